@@ -1,0 +1,48 @@
+"""What the benchmarks share: thread pinning, timing in turns, and tables. Import it before NumPy."""
+
+import os
+import platform
+import statistics
+import sys
+import time
+from pathlib import Path
+
+# BLAS reads its thread count when it is loaded, so `--threads N` is taken here.
+THREADS = int(sys.argv[sys.argv.index("--threads") + 1]) if "--threads" in sys.argv else 1
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    os.environ[variable] = str(THREADS)
+
+SIZES = [(25, 1, 65, 100), (50, 16, 32, 64), (50, 50, 128, 128), (100, 64, 256, 512), (1000, 8, 16, 32)]
+
+
+def in_turns(*contenders, rounds=9, seconds=0.1):
+    """Each contender's seconds per call: the median over rounds in which all take a turn.
+
+    Taking turns gives a drifting machine's fast and slow moments to all alike.
+    """
+    times = [[] for _ in contenders]
+    for _ in range(rounds):
+        for contender, taken in zip(contenders, times):
+            if THREADS > 1:
+                time.sleep(0.2)  # let the last contender's threads stop spinning
+            contender()
+            calls, start = 0, time.perf_counter()
+            while not calls or time.perf_counter() - start < seconds:
+                contender()
+                calls += 1
+            taken.append((time.perf_counter() - start) / calls)
+    return [statistics.median(taken) for taken in times]
+
+
+def print_machine(*libraries):
+    info = Path("/proc/cpuinfo")
+    names = [line for line in info.read_text().splitlines() if "model name" in line] if info.exists() else []
+    processor = names[0].split(": ")[1] if names else platform.processor()
+    versions = ", ".join(f"{library.__name__} {library.__version__}" for library in libraries)
+    print(f"{processor}; {THREADS} thread(s); Python {platform.python_version()}, {versions}\n")
+
+
+def print_row(*cells, header=False):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    if header:
+        print("|---" * len(cells) + "|")

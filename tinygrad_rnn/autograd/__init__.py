@@ -1,0 +1,1 @@
+"""The engine. Read it in this order: ops, graph, sums, tensor; then scope, custom and arrays."""

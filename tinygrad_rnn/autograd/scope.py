@@ -1,0 +1,58 @@
+"""What surrounds an op when it runs: whether gradients are on, which step this is, who is watching.
+
+Each is a ContextVar, so a `with` block in one thread never affects another.
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A place in the unrolled network. It labels nodes and never affects the mathematics."""
+
+    t: int
+    layer: int
+    outer: "Step | None"  # the step that this one runs inside, if any
+
+    def __str__(self) -> str:
+        return f"step {self.t} of layer {self.layer}"
+
+
+class Watcher(Protocol):
+    """Runs every op in the engine's place. Tracing and gradient checks are built on this one hook."""
+
+    def run(self, op: Any, inputs: Any, options: dict[str, Any]) -> list[Any]: ...
+
+
+grad_enabled: ContextVar[bool] = ContextVar("grad_enabled", default=True)
+current_step: ContextVar[Step | None] = ContextVar("current_step", default=None)
+current_watcher: ContextVar[Watcher | None] = ContextVar("current_watcher", default=None)
+
+
+@contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[T]:
+    token = variable.set(value)
+    try:
+        yield value
+    finally:
+        variable.reset(token)
+
+
+@contextmanager
+def no_grad() -> Iterator[None]:
+    """Record no graph in this block, or in a function decorated with `@no_grad()`."""
+    with setting(grad_enabled, False):
+        yield
+
+
+def step(t: int, layer: int = 0) -> AbstractContextManager[Step | None]:
+    """Mark the ops in this block as step `t` of a hand-written loop. Both numbers count from 0."""
+    if not all(hasattr(n, "__index__") and n >= 0 for n in (t, layer)):
+        raise ValueError(f"step() takes whole numbers that count from 0, got t={t!r}, layer={layer!r}.")
+    return setting(current_step, Step(int(t), int(layer), current_step.get()))

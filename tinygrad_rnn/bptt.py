@@ -1,0 +1,135 @@
+"""Backpropagation through time is a loop, and truncating it is a `detach`. Both are here."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol, TypeVar, runtime_checkable
+
+import numpy as np
+
+from .autograd.scope import Step, current_step, current_watcher, step
+from .autograd.sums import Array
+from .autograd.tensor import Tensor, as_tensor
+from .functions import stack, where
+from .nests import map_tensors, tensors_in, with_tensors
+
+State = TypeVar("State")
+Cell = Callable[[Tensor, Any], Any]
+
+
+@runtime_checkable
+class StepWatcher(Protocol):
+    """A watcher that wants the steps of a run one by one, as `trace_steps` does."""
+
+    def saw_step(self, at: Step, run: object, reverse: bool, x: Tensor, states: tuple[Any, Any, Any]) -> None:
+        """`states` are the one that came in, the one that the cell computed, and the one carried on."""
+
+
+def step_watcher() -> StepWatcher | None:
+    watcher = current_watcher.get()
+    return watcher if watcher is not None and isinstance(watcher, StepWatcher) else None
+
+
+def unroll(
+    cell: Cell, xs: Any, state: Any = None, *, lengths: Any = None, reverse: bool = False, layer: int = 0
+) -> tuple[Tensor, Any]:
+    """Run `state = cell(x, state)` over axis 0 of `xs`. Returns the stacked outputs and the last state.
+
+    A step's output is the first tensor of its state: h, of an LSTM's (h, c). With `lengths`, row b
+    of the batch (axis 1) stops after lengths[b] steps: its state is held and its outputs are 0.
+    `reverse` runs from the last step to the first. `layer` only labels the steps.
+    """
+    if not isinstance(xs, (list, tuple)):
+        xs = as_tensor(xs).unbind()
+    outputs, state = run_steps(cell, [as_tensor(x) for x in xs], state, lengths, reverse, layer)
+    return stack(outputs), state
+
+
+def run_steps(
+    cell: Cell, xs: Sequence[Tensor], state: Any, lengths: Any, reverse: bool, layer: int
+) -> tuple[list[Tensor], Any]:
+    """`unroll`, from a list of steps to a list of steps."""
+    if not xs:
+        raise ValueError("There is nothing to unroll: the sequence has 0 steps.")
+    padded = None if lengths is None else padding_mask(lengths, len(xs), len(xs[0]))
+    outputs: dict[int, Tensor] = {}
+    watcher, this_run = step_watcher(), object()
+    for t in reversed(range(len(xs))) if reverse else range(len(xs)):
+        with step(t, layer):
+            before = state
+            state = computed = cell(xs[t] if padded is None else _unless(padded[t], xs[t], 0), state)
+            outputs[t] = _output_of(computed, before)
+            if padded is not None:
+                new = tensors_in(computed)
+                old = [0] * len(new) if before is None else tensors_in(before)
+                state = with_tensors(computed, [_unless(padded[t], *pair) for pair in zip(new, old)])
+                outputs[t] = _unless(padded[t], outputs[t], 0)
+            if watcher and (at := current_step.get()):
+                watcher.saw_step(at, this_run, reverse, xs[t], (before, computed, state))
+    return [outputs[t] for t in range(len(xs))], state
+
+
+def detach(state: State) -> State:
+    """Keep the value of every tensor in `state`, and cut it from the graph that made it."""
+    detached: State = map_tensors(Tensor.detach, state)
+    return detached
+
+
+def truncated_bptt(
+    chunk_loss: Callable[..., tuple[Tensor, Any]], *sequences: Any, window: int, state: Any = None, dim: int = 0
+) -> Iterator[tuple[Tensor, Any]]:
+    """Go through long sequences `window` steps at a time, with one backward() for each chunk.
+
+    `chunk_loss(*chunks, state)` returns `(loss, state)`. Both are yielded, detached, after the
+    chunk's backward(): step your optimizer there. Time is axis `dim` of every sequence.
+    """
+    tensors = [as_tensor(sequence) for sequence in sequences]
+    steps = {x.shape[dim] for x in tensors}
+    if len(steps) != 1 or 0 in steps:
+        raise ValueError(f"Give sequences of one length, above 0, along axis {dim}; got {[x.shape for x in tensors]}.")
+    if window < 1:
+        raise ValueError(f"The window must be at least 1 step, got {window}.")
+    if not all(x.is_leaf for x in tensors):
+        raise ValueError(
+            "A sequence has a graph behind it, which the first chunk's backward() would free. "
+            "Compute it (an embedding, say) inside chunk_loss, or detach it."
+        )
+
+    def chunks(state: Any) -> Iterator[tuple[Tensor, Any]]:
+        for start in range(0, max(steps), window):
+            span = slice(start, start + window)
+            loss, state = chunk_loss(*[x[*[slice(None)] * (dim % x.ndim), span] for x in tensors], state)
+            loss.backward()
+            loss, state = detach((loss, state))  # the value crosses the cut; the gradient will not
+            yield loss, state
+
+    return chunks(state)
+
+
+def padding_mask(lengths: Any, steps: int, batch: int) -> Array:
+    """(steps, batch), true where a row has already ended."""
+    ends = np.asarray(lengths)
+    if ends.shape != (batch,) or ends.dtype.kind not in "iu" or ((ends < 1) | (ends > steps)).any():
+        raise ValueError(
+            f"lengths must be {batch} whole numbers, one per row of the batch, each from 1 to {steps}; "
+            f"got {ends.tolist()}."
+        )
+    return np.asarray(np.arange(steps)[:, None] >= ends)
+
+
+def _unless(padded: Array, x: Tensor, instead: Any) -> Tensor:
+    """Choosing, unlike multiplying by 0, keeps a NaN in the padding from spreading."""
+    return where(padded.reshape(-1, *[1] * (x.ndim - 1)), instead, x)
+
+
+def _output_of(state: Any, before: Any) -> Tensor:
+    new = tensors_in(state)
+    if not new:
+        raise TypeError(f"A cell must return its new state, a tensor or a nest of them; got {type(state).__name__}.")
+    if before is not None:
+        shapes, expected = [x.shape for x in new], [x.shape for x in tensors_in(before)]
+        if expected and shapes != expected:
+            raise ValueError(
+                f"The cell took a state of shape {', '.join(map(str, expected))} and returned "
+                f"{', '.join(map(str, shapes))}. Return the new state alone, and start from one of the same "
+                "shape: use .expand() to share a state across the batch."
+            )
+    return new[0]

@@ -1,0 +1,70 @@
+"""The ops as functions: those that join several tensors, and `tr.tanh(x)` for `x.tanh()`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from .autograd import ops
+from .autograd.tensor import Operand, Tensor, apply, as_tensor, promote
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors along an axis that they have."""
+    return _join(ops.cat, tensors, dim)
+
+
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors of one shape along a new axis."""
+    return _join(ops.stack, tensors, dim)
+
+
+def where(condition: Operand, input: Operand, other: Operand) -> Tensor:
+    """`input` where the condition holds and `other` elsewhere. Each gets the gradient where it was chosen."""
+    mask = as_tensor(condition)
+    if mask.dtype != bool:
+        raise TypeError(f"where() needs a boolean condition, not {mask.dtype}. Use a comparison, such as x > 0.")
+    return apply(ops.where, mask, *promote(input, other))
+
+
+def _join(op: ops.Op, tensors: Sequence[Tensor], dim: int) -> Tensor:
+    if isinstance(tensors, Tensor) or len(tensors) == 0:
+        raise ValueError(f"{op.__name__}() needs a list of at least one tensor.")
+    return apply(op, *promote(*tensors), dim=dim)
+
+
+def _function(method: Callable[Concatenate[Tensor, P], R]) -> Callable[Concatenate[Any, P], R]:
+    @functools.wraps(method)
+    def function(input: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return method(as_tensor(input), *args, **kwargs)
+
+    return function
+
+
+abs = _function(Tensor.abs)
+amax = _function(Tensor.amax)
+argmax = _function(Tensor.argmax)
+chunk = _function(Tensor.chunk)
+clamp = _function(Tensor.clamp)
+exp = _function(Tensor.exp)
+flatten = _function(Tensor.flatten)
+flip = _function(Tensor.flip)
+log = _function(Tensor.log)
+logsumexp = _function(Tensor.logsumexp)
+matmul = _function(Tensor.matmul)
+maximum = _function(Tensor.maximum)
+mean = _function(Tensor.mean)
+permute = _function(Tensor.permute)
+pow = _function(Tensor.pow)
+relu = _function(Tensor.relu)
+reshape = _function(Tensor.reshape)
+sigmoid = _function(Tensor.sigmoid)
+sqrt = _function(Tensor.sqrt)
+squeeze = _function(Tensor.squeeze)
+sum = _function(Tensor.sum)
+tanh = _function(Tensor.tanh)
+transpose = _function(Tensor.transpose)
+unbind = _function(Tensor.unbind)
+unsqueeze = _function(Tensor.unsqueeze)

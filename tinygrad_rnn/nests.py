@@ -1,0 +1,46 @@
+"""A state is a tensor, or any nest of tuples, lists, dicts and dataclasses that holds tensors."""
+
+import copy
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from .autograd.tensor import Tensor
+
+
+def map_tensors(function: Callable[[Tensor], Any], nest: Any) -> Any:
+    """The same nest with each tensor replaced by `function(tensor)`."""
+    if isinstance(nest, Tensor):
+        return function(nest)
+    if isinstance(nest, (tuple, list)):
+        items = [map_tensors(function, item) for item in nest]
+        return type(nest)(*items) if hasattr(nest, "_fields") else type(nest)(items)
+    if isinstance(nest, dict):
+        mapped = copy.copy(nest)
+        mapped.update({key: map_tensors(function, item) for key, item in nest.items()})
+        return mapped
+    if dataclasses.is_dataclass(nest) and not isinstance(nest, type):
+        fields = [field.name for field in dataclasses.fields(nest) if field.init]
+        return dataclasses.replace(nest, **{name: map_tensors(function, getattr(nest, name)) for name in fields})
+    if nest is None or isinstance(nest, (int, float, str)) or hasattr(nest, "dtype"):
+        return nest
+    raise TypeError(
+        f"Cannot find the tensors in a {type(nest).__name__}. Keep the state in a tuple, list, dict or dataclass."
+    )
+
+
+def tensors_in(nest: Any) -> list[Tensor]:
+    found: list[Tensor] = []
+
+    def collect(tensor: Tensor) -> Tensor:
+        found.append(tensor)
+        return tensor
+
+    map_tensors(collect, nest)
+    return found
+
+
+def with_tensors(nest: Any, tensors: list[Tensor]) -> Any:
+    """A nest of the same form, holding these tensors."""
+    remaining = iter(tensors)
+    return map_tensors(lambda _: next(remaining), nest)

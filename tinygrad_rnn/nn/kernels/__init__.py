@@ -1,0 +1,12 @@
+"""BPTT by hand: one layer's whole sequence as one op. Read `rnn` first; `lstm` and `gru` follow its plan.
+
+Every kernel takes x (T, B, I), an initial state (B, H) and the four parameters, and returns every
+h_t as (T, B, H). Its options are `padded`, a (T, B) mask of the steps past a row's end or None,
+and `save`, false when no backward will follow.
+"""
+
+from .gru import gru
+from .lstm import lstm
+from .rnn import rnn
+
+__all__ = ["gru", "lstm", "rnn"]

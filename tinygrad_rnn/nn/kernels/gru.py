@@ -1,0 +1,86 @@
+"""The GRU, forward and backward. z_t and W are as in `rnn`, so the update gate is called u here.
+
+    r, u = σ(W z_t)
+    m    = W_hn h_{t−1} + b_hn
+    n    = tanh(W_in x_t + b_in + r ⊙ m)
+    h_t  = n + u ⊙ (h_{t−1} − n)
+
+    dh_t = (what the loss sends to h_t) + dh_{t+1} ⊙ u_{t+1} + [da_r, da_u, dm]_{t+1} W_hh
+    da_n = dh_t ⊙ (1 − u) ⊙ (1 − n²)    da_u = dh_t ⊙ (h_{t−1} − n) ⊙ u(1 − u)
+    dm   = da_n ⊙ r                     da_r = da_n ⊙ m ⊙ r(1 − r)
+"""
+
+import numpy as np
+
+from ...autograd.ops import Result, shared_dtype
+from ...autograd.sums import Array, Gradient, Product
+from .layout import blocks_backward, empty, history, joined_inputs, joined_weights, multiplier, rows
+
+
+def gru(
+    x: Array, h0: Array, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array,
+    *, padded: Array | None, save: bool,
+) -> Result:  # fmt: skip
+    """`padded` needs no work here: a row that runs past its end stays bounded, and nothing reads it."""
+    steps, (batch, hidden), dtype = len(x), h0.shape, shared_dtype(x, h0, w_ih, w_hh)
+    z, h = joined_inputs(x, h0)
+    z_h, z_x = z[:, :, : hidden + 1], z[:, :, hidden:]  # [h, 1] and [1, x]
+    ru, n_rows = slice(2 * hidden), slice(2 * hidden, None)
+    w_ru = joined_weights(w_hh[ru], (b_ih + b_hh)[ru], w_ih[ru]) / 2  # σ(a) = ½ + ½ tanh(a/2)
+    times_w_ru, half = multiplier(w_ru.reshape(2, hidden, -1).mT, batch), np.array(0.5, dtype)
+    times_w_hn = multiplier(np.vstack([w_hh[n_rows].T, b_hh[n_rows]]), batch)
+    times_w_in = multiplier(np.vstack([b_ih[n_rows], w_ih[n_rows].T]), batch)
+    gates = history(steps, (4, batch, hidden), dtype, save)
+    state, scratch = h0.copy(), empty(h0.shape, dtype)
+
+    each_step = zip(z, z_h, z_x, gates[:, :2], *gates.swapaxes(0, 1), h[1:])
+    for z_t, z_h_t, z_x_t, sigmoids, r, u, m, n, h_t in each_step:
+        times_w_ru(z_t, sigmoids)
+        np.tanh(sigmoids, sigmoids)
+        sigmoids *= half
+        sigmoids += half
+        times_w_hn(z_h_t, m)
+        times_w_in(z_x_t, n)
+        n += np.multiply(r, m, scratch)
+        np.tanh(n, n)
+        state -= n
+        state *= u
+        state += n
+        h_t[...] = state
+
+    def vjp(g: Array) -> tuple[Gradient, ...]:
+        times_w_hh = multiplier(w_hh, batch)
+        da, dh = empty((steps, batch, 4 * hidden), dtype), np.zeros(h0.shape, dtype)
+        da_by_gate = da.reshape(steps, batch, 4, hidden).swapaxes(1, 2)
+        da_x, da_h = da[:, :, : 3 * hidden], da[:, :, hidden:]  # [da_n, da_r, da_u] and [da_r, da_u, dm]
+        through_gates = empty(h0.shape, dtype)
+
+        for span in blocks_backward(steps, dh):
+            each_step = (g[span], _slopes(gates[span], h[span]), gates[span, 1], da_by_gate[span], da_h[span])
+            for g_t, slopes, u, da_by_gate_t, da_h_t in zip(*[array[::-1] for array in each_step]):
+                dh += g_t
+                slopes *= dh
+                da_by_gate_t[...] = slopes
+                times_w_hh(da_h_t, through_gates)
+                dh *= u  # now dh becomes what step t sends to step t − 1
+                dh += through_gates
+
+        from_h = rows(da_h).T @ rows(z_h)
+        from_x = np.roll(rows(da_x).T @ rows(z_x), -hidden, 0)  # from n, r, u to PyTorch's r, u, n
+        dx = Product(rows(da_x), np.roll(w_ih, hidden, 0))
+        return dx, dh, from_x[:, 1:], from_h[:, :-1], from_x[:, 0], from_h[:, -1]
+
+    return (h[1:], vjp) if save else (h[1:].copy(), None)
+
+
+def _slopes(gates: Array, h_before: Array) -> Array:
+    """For a block of steps: what multiplies dh in da_n, da_r, da_u and dm."""
+    r, u, m, n = gates.swapaxes(0, 1)
+    slopes = empty(gates.shape, gates.dtype)
+    of_n, of_r, of_u, of_m = slopes.swapaxes(0, 1)
+    renewed = 1 - u
+    np.multiply(renewed, 1 - n * n, of_n)
+    np.multiply(of_n, r, of_m)
+    np.multiply(of_m * m, 1 - r, of_r)
+    np.multiply((h_before - n) * u, renewed, of_u)
+    return slopes

@@ -1,0 +1,93 @@
+"""The LSTM, forward and backward. z_t and W are as in `rnn`; W holds four gates' rows.
+
+    i, f, o = σ(W z_t),  g = tanh(W z_t)
+    c_t = f ⊙ c_{t−1} + i ⊙ g
+    h_t = o ⊙ tanh(c_t)
+
+    dh_t = (what the loss sends to h_t) + da_{t+1} W_hh
+    dc_t = dc_{t+1} ⊙ f_{t+1} + dh_t ⊙ o ⊙ (1 − tanh²(c_t))
+    da_i = dc_t ⊙ g ⊙ i(1 − i)         da_g = dc_t ⊙ i ⊙ (1 − g²)
+    da_f = dc_t ⊙ c_{t−1} ⊙ f(1 − f)    da_o = dh_t ⊙ tanh(c_t) ⊙ o(1 − o)
+
+dc meets no weight on its way back, only the forget gate. That is why it lasts.
+"""
+
+import numpy as np
+
+from ...autograd.ops import Result, shared_dtype
+from ...autograd.sums import Array, Gradient, Product
+from .layout import (
+    blocks_backward,
+    empty,
+    history,
+    joined_inputs,
+    joined_weights,
+    multiplier,
+    rows,
+    split_weights,
+)
+
+
+def lstm(
+    x: Array, h0: Array, c0: Array, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array,
+    *, padded: Array | None, save: bool,
+) -> Result:  # fmt: skip
+    """Returns every h_t, and the last c."""
+    steps, (batch, hidden), dtype = len(x), h0.shape, shared_dtype(x, h0, c0, w_ih, w_hh)
+    z, h = joined_inputs(x, h0)
+    # σ(a) = ½ + ½ tanh(a/2). With the inner ½ in the weights, one tanh serves all four gates.
+    w = joined_weights(w_hh, b_ih + b_hh, w_ih).reshape(4, hidden, -1)[[0, 1, 3, 2]]  # i, f, o, g
+    w[:3] *= 0.5
+    times_w, half = multiplier(w.mT, batch), np.array(0.5, dtype)
+    gates = history(steps, (4, batch, hidden), dtype, save)
+    c, tanh_c = history(steps + 1, h0.shape, dtype, save), history(steps, h0.shape, dtype, save)
+    c[0], scratch = c0, empty(h0.shape, dtype)
+
+    each_step = zip(z, gates, gates[:, :3], *gates.swapaxes(0, 1), c, c[1:], tanh_c, h[1:])
+    for t, (z_t, a, sigmoids, i, f, o, g, c_before, c_t, tanh_c_t, h_t) in enumerate(each_step):
+        times_w(z_t, a)
+        np.tanh(a, a)
+        sigmoids *= half
+        sigmoids += half
+        if padded is not None:
+            i[padded[t]], f[padded[t]] = 0, 1  # past its end, a row keeps its c
+        np.multiply(f, c_before, c_t)
+        c_t += np.multiply(i, g, scratch)
+        h_t[...] = np.multiply(o, np.tanh(c_t, tanh_c_t), scratch)
+
+    def vjp(upstream: tuple[Array, Array]) -> tuple[Gradient, ...]:
+        from_loss, dc = upstream[0], upstream[1].copy()
+        times_w_hh = multiplier(w_hh, batch)
+        da, dh = empty((steps, batch, 4 * hidden), dtype), np.zeros(h0.shape, dtype)
+        da_by_gate = da.reshape(steps, batch, 4, hidden).swapaxes(1, 2)
+
+        for span in blocks_backward(steps, dh):
+            slopes, h_to_c = _slopes(gates[span], c[span], tanh_c[span])
+            each_step = (from_loss[span], h_to_c, slopes, slopes[:, :3], slopes[:, 3], gates[span, 1])
+            for loss_t, h_to_c_t, all_four, ifg, o, f, da_by_gate_t, da_t in zip(
+                *[array[::-1] for array in (*each_step, da_by_gate[span], da[span])]
+            ):
+                dh += loss_t
+                dc += np.multiply(dh, h_to_c_t, h_to_c_t)
+                ifg *= dc
+                o *= dh
+                da_by_gate_t[...] = all_four
+                dc *= f  # now dc and dh become what step t sends to step t − 1
+                times_w_hh(da_t, dh)
+
+        dw_hh, db, dw_ih = split_weights(rows(da).T @ rows(z), hidden)
+        return Product(rows(da), w_ih), dh, dc, dw_ih, dw_hh, db, db
+
+    return ((h[1:], c[-1].copy()), vjp) if save else ((h[1:].copy(), c[-1]), None)
+
+
+def _slopes(gates: Array, c_before: Array, tanh_c: Array) -> tuple[Array, Array]:
+    """For a block of steps: what multiplies dc or dh in da_i, da_f, da_g and da_o, and ∂h_t/∂c_t."""
+    i, f, o, g = gates.swapaxes(0, 1)
+    slopes = empty(gates.shape, gates.dtype)
+    written, h = i * g, o * tanh_c
+    np.multiply(written, 1 - i, slopes[:, 0])
+    np.multiply(c_before * f, 1 - f, slopes[:, 1])
+    np.subtract(i, written * g, slopes[:, 2])
+    np.multiply(h, 1 - o, slopes[:, 3])
+    return slopes, o - h * tanh_c

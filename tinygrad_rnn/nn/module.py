@@ -1,0 +1,177 @@
+"""`Module` finds the parameters among its attributes, so that a model can be trained and saved whole."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..autograd.tensor import Tensor
+from ..rng import generator
+
+
+class Parameter(Tensor):
+    """A tensor that a `Module` counts as its own, and that requires its gradient."""
+
+    __slots__ = ()
+
+    def __init__(self, data: Any, requires_grad: bool = True) -> None:
+        super().__init__(data._array if isinstance(data, Tensor) else data, requires_grad=requires_grad)
+
+
+def uniform_parameter(*shape: int, fan: int, dtype: Any) -> Parameter:
+    """PyTorch's default for linear and recurrent weights: uniform within ±1/√fan."""
+    bound = fan**-0.5
+    return Parameter(generator().uniform(-bound, bound, shape).astype(np.float32 if dtype is None else dtype))
+
+
+def check_sizes(**sizes: int) -> None:
+    for name, size in sizes.items():
+        if not isinstance(size, (int, np.integer)) or size < 1:
+            raise ValueError(f"{name} must be a whole number of at least 1, got {size!r}.")
+
+
+def clear_grads(parameters: Iterable[Tensor], set_to_none: bool) -> None:
+    for p in parameters:
+        p.grad = None if set_to_none or p.grad is None else np.zeros(p.shape)
+
+
+class IncompatibleKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+class Module:
+    """Subclass it, assign parameters and modules as attributes, and write `forward`."""
+
+    training = True
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not hasattr(self, "forward"):
+            raise NotImplementedError(f"{type(self).__name__} has no forward() method. Write one.")
+        return self.forward(*args, **kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, Parameter):
+            value.named(name)
+        elif isinstance(value, Module):
+            for inner, p in value.named_parameters():
+                p.named(f"{name}.{inner}")
+        elif isinstance(vars(self).get(name), Parameter) and value is not None:
+            raise TypeError(f"{name} is a parameter. Assign an nn.Parameter, or set {name}.data.")
+        elif isinstance(value, (list, tuple, dict)):
+            items = value.values() if isinstance(value, dict) else value
+            if any(isinstance(item, (Module, Parameter)) for item in items):
+                raise TypeError(
+                    f"parameters() would miss what the {type(value).__name__} {name!r} holds. "
+                    "Use nn.ModuleList for modules, and one attribute for each parameter."
+                )
+        super().__setattr__(name, value)
+
+    def _members(self, kind: type) -> list[tuple[str, Any]]:
+        return [(name, x) for name, x in vars(self).items() if isinstance(x, kind)]
+
+    def _all_names(self) -> Iterator[tuple[str, Parameter]]:
+        yield from self._members(Parameter)
+        for name, child in self._members(Module):
+            yield from ((f"{name}.{inner}", p) for inner, p in child._all_names())
+
+    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
+        """Each parameter once, even if it is tied to several names."""
+        first_names: dict[Parameter, str] = {}
+        for name, p in self._all_names():
+            first_names.setdefault(p, name)
+        return ((name, p) for p, name in first_names.items())
+
+    def parameters(self) -> Iterator[Parameter]:
+        return (p for _, p in self.named_parameters())
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """The parameters' values now. Later training does not change them."""
+        return {name: p.detach() for name, p in self._all_names()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
+        """Copy in tensors or arrays. If any does not fit, nothing is changed."""
+        own = dict(self._all_names())
+        keys = IncompatibleKeys([k for k in own if k not in state_dict], [k for k in state_dict if k not in own])
+        if strict and any(keys):
+            raise RuntimeError(
+                f"The state_dict does not fit this {type(self).__name__}: missing {keys.missing_keys}, "
+                f"unexpected {keys.unexpected_keys}. Pass strict=False to load the rest."
+            )
+        arrays = {
+            name: np.asarray(x.detach() if hasattr(x, "detach") else x, own[name].dtype)
+            for name, x in state_dict.items()
+            if name in own
+        }
+        for name, array in arrays.items():
+            if array.shape != own[name].shape:
+                raise RuntimeError(
+                    f"{name} has shape {own[name].shape} here and {array.shape} in the state_dict. "
+                    "Build the model with the sizes that it was saved with."
+                )
+        for name, array in arrays.items():
+            own[name].data = array
+        return keys
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the gradients, which backward() would otherwise add to."""
+        clear_grads(self.parameters(), set_to_none)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for p in self.parameters():
+            p.requires_grad = requires_grad
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        """Turn dropout on, here and in every module inside."""
+        self.training = mode
+        for _, child in self._members(Module):
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def double(self) -> Self:
+        return self._convert(np.float64)
+
+    def float(self) -> Self:
+        return self._convert(np.float32)
+
+    def _convert(self, dtype: Any) -> Self:
+        for p in self.parameters():
+            p._rebind(p._array.astype(dtype))
+            p.grad = p.grad  # the setter converts it
+        return self
+
+    def __repr__(self) -> str:
+        lines = [f"{name}: {p.shape}" for name, p in self._members(Parameter)]
+        lines += [f"{name}: {child!r}" for name, child in self._members(Module)]
+        body = textwrap.indent("\n".join(lines), "  ")
+        return f"{type(self).__name__}(\n{body}\n)" if lines else f"{type(self).__name__}()"
+
+
+class ModuleList(Module):
+    """A list of modules whose parameters are found, under the names 0, 1, 2…"""
+
+    def __init__(self, modules: Iterable[Module] = ()) -> None:
+        for module in modules:
+            self.append(module)
+
+    def append(self, module: Module) -> Self:
+        if not isinstance(module, Module):
+            raise TypeError(f"A ModuleList holds modules, not {type(module).__name__}.")
+        setattr(self, str(len(self)), module)
+        return self
+
+    def __iter__(self) -> Iterator[Any]:
+        return (child for _, child in self._members(Module))
+
+    def __len__(self) -> int:
+        return len(self._members(Module))
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return ModuleList(list(self)[index]) if isinstance(index, slice) else list(self)[index]

@@ -1,0 +1,176 @@
+"""Optimizers: each is one update rule, with PyTorch's arguments, defaults and names for its state."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .autograd.sums import Array
+from .autograd.tensor import Tensor
+from .nn.module import clear_grads
+
+__all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop"]
+
+Params = Iterable[Tensor] | Iterable[dict[str, Any]]
+Options = dict[str, Any]
+
+
+class Optimizer:
+    """Holds the parameters in `param_groups`; a schedule may set `group["lr"]` between steps."""
+
+    def __init__(self, params: Params, defaults: Options) -> None:
+        if isinstance(params, Tensor):
+            raise TypeError("An optimizer takes a list of tensors, such as model.parameters(), not one tensor.")
+        given: list[Any] = list(params)
+        groups = given if given and isinstance(given[0], dict) else [{"params": given}]
+        self.param_groups = [_checked_group(group, defaults) for group in groups]
+        self.state: dict[Tensor, dict[str, Any]] = {}
+        everything = self._parameters()
+        if not everything:
+            raise ValueError("The optimizer got no parameters. Was the generator used up? Call parameters() again.")
+        if len(set(everything)) < len(everything):
+            raise ValueError("A parameter is listed twice, so it would be updated twice. List each once.")
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the gradients, which backward() would otherwise add to."""
+        clear_grads(self._parameters(), set_to_none)
+
+    def step(self) -> None:
+        """Update every parameter that has a gradient."""
+        for group in self.param_groups:
+            for p in group["params"]:
+                if p.grad is not None:
+                    updated = self._updated(p._array, p.grad.numpy(), self.state.setdefault(p, {}), group)
+                    p._rebind(np.asarray(updated, p.dtype))
+
+    def _updated(self, p: Array, g: Array, state: dict[str, Any], options: Options) -> Any:
+        raise NotImplementedError
+
+    def state_dict(self) -> dict[str, Any]:
+        """Options and running averages, with parameters as their positions, laid out as PyTorch does."""
+        position = {p: i for i, p in enumerate(self._parameters())}
+        return {
+            "state": {
+                position[p]: {name: Tensor(np.asarray(x)) for name, x in state.items()}
+                for p, state in self.state.items()
+            },
+            "param_groups": [{**group, "params": [position[p] for p in group["params"]]} for group in self.param_groups],
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        saved, ours = ([len(g["params"]) for g in groups] for groups in (state_dict["param_groups"], self.param_groups))
+        if saved != ours:
+            raise ValueError(f"The saved optimizer has groups of {saved} parameters, and this one has {ours}.")
+        parameters = self._parameters()
+        loaded = {parameters[i]: _restored(state, parameters[i]) for i, state in state_dict["state"].items()}
+        self.state = loaded
+        for group, options in zip(self.param_groups, state_dict["param_groups"]):
+            group.update({name: options[name] for name in group if name != "params"})
+
+    def _parameters(self) -> list[Tensor]:
+        return [p for group in self.param_groups for p in group["params"]]
+
+
+class SGD(Optimizer):
+    """p ← p − lr · v, where v ← momentum · v + g."""
+
+    def __init__(self, params: Params, lr: float = 1e-3, momentum: float = 0, *, weight_decay: float = 0) -> None:
+        super().__init__(params, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
+
+    def _updated(self, p: Array, g: Array, state: dict[str, Any], options: Options) -> Any:
+        g = _with_decay(g, p, options)
+        if options["momentum"]:
+            g = state["momentum_buffer"] = options["momentum"] * state.get("momentum_buffer", 0) + g
+        return p - options["lr"] * g
+
+
+class Adagrad(Optimizer):
+    """p ← p − lr · g / √(Σ g²): each element slows down as its gradients add up."""
+
+    def __init__(self, params: Params, lr: float = 1e-2, *, weight_decay: float = 0, eps: float = 1e-10) -> None:
+        super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "eps": eps})
+
+    def _updated(self, p: Array, g: Array, state: dict[str, Any], options: Options) -> Any:
+        g = _with_decay(g, p, options)
+        state["sum"] = state.get("sum", 0) + g * g
+        return p - options["lr"] * g / (np.sqrt(state["sum"]) + options["eps"])
+
+
+class RMSprop(Optimizer):
+    """Adagrad with a running mean of g² in place of the sum, so that it forgets."""
+
+    def __init__(
+        self, params: Params, lr: float = 1e-2, alpha: float = 0.99, eps: float = 1e-8,
+        weight_decay: float = 0, momentum: float = 0,
+    ) -> None:  # fmt: skip
+        options = {"lr": lr, "alpha": alpha, "eps": eps, "weight_decay": weight_decay, "momentum": momentum}
+        super().__init__(params, options)
+
+    def _updated(self, p: Array, g: Array, state: dict[str, Any], options: Options) -> Any:
+        g, alpha = _with_decay(g, p, options), options["alpha"]
+        state["square_avg"] = alpha * state.get("square_avg", 0) + (1 - alpha) * g * g
+        g = g / (np.sqrt(state["square_avg"]) + options["eps"])
+        if options["momentum"]:
+            g = state["momentum_buffer"] = options["momentum"] * state.get("momentum_buffer", 0) + g
+        return p - options["lr"] * g
+
+
+class Adam(Optimizer):
+    """p ← p − lr · m / √v, with running means m of g and v of g², corrected for starting at 0."""
+
+    def __init__(
+        self, params: Params, lr: float = 1e-3, betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8, weight_decay: float = 0,
+    ) -> None:  # fmt: skip
+        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay})
+
+    def _updated(self, p: Array, g: Array, state: dict[str, Any], options: Options) -> Any:
+        return p - self._move(_with_decay(g, p, options), state, options)
+
+    def _move(self, g: Array, state: dict[str, Any], options: Options) -> Any:
+        beta1, beta2 = options["betas"]
+        n = state["step"] = state.get("step", 0) + 1
+        m = state["exp_avg"] = beta1 * state.get("exp_avg", 0) + (1 - beta1) * g
+        v = state["exp_avg_sq"] = beta2 * state.get("exp_avg_sq", 0) + (1 - beta2) * g * g
+        return options["lr"] / (1 - beta1**n) * m / (np.sqrt(v / (1 - beta2**n)) + options["eps"])
+
+
+class AdamW(Adam):
+    """Adam, with weight decay that shrinks the weights directly instead of joining the gradient."""
+
+    def __init__(
+        self, params: Params, lr: float = 1e-3, betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8, weight_decay: float = 1e-2,
+    ) -> None:  # fmt: skip
+        super().__init__(params, lr, betas, eps, weight_decay)
+
+    def _updated(self, p: Array, g: Array, state: dict[str, Any], options: Options) -> Any:
+        return p * (1 - options["lr"] * options["weight_decay"]) - self._move(g, state, options)
+
+
+def _with_decay(g: Array, p: Array, options: Options) -> Any:
+    return g + options["weight_decay"] * p if options["weight_decay"] else g
+
+
+def _checked_group(group: Options, defaults: Options) -> Options:
+    options = {**defaults, **group}
+    params = options.pop("params")
+    for name, value in options.items():
+        if name not in defaults:
+            raise TypeError(f"This optimizer has no option {name!r}. It has: {', '.join(defaults)}.")
+        limit = 1 if name == "betas" else np.inf
+        if not all(0 <= x < limit for x in np.atleast_1d(value)):
+            raise ValueError(f"{name} must be at least 0 and below {limit}, got {value}.")
+    params = [params] if isinstance(params, Tensor) else list(params)
+    if not all(isinstance(p, Tensor) and p.is_leaf for p in params):
+        raise TypeError("An optimizer updates leaf tensors, such as model.parameters(), not results of ops.")
+    return {"params": params, **options}
+
+
+def _restored(state: Mapping[str, Any], p: Tensor) -> dict[str, Any]:
+    restored: dict[str, Any] = {}
+    for name, saved in state.items():
+        restored[name] = int(saved) if name == "step" else np.asarray(saved).astype(p.dtype)
+        if name != "step" and restored[name].shape != p.shape:
+            raise ValueError(f"The saved {name} has shape {restored[name].shape}, but its parameter has {p.shape}.")
+    return restored
