@@ -15,7 +15,7 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
 SIZES = [(25, 1, 65, 100), (50, 16, 32, 64), (50, 50, 128, 128), (100, 64, 256, 512), (1000, 8, 16, 32)]
 
 
-def in_turns(*contenders, rounds=9, seconds=0.1):
+def in_turns(*contenders, rounds=21, seconds=0.04):
     """Each contender's seconds per call: the median over rounds in which all take a turn.
 
     Taking turns gives a drifting machine's fast and slow moments to all alike.

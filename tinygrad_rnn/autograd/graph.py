@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .scope import Step, current_step
-from .sums import Array, Gradient, Shape, Sum
+from .sums import Array, Gradient, Shape, Total, added, finished
 
 Vjp: TypeAlias = Callable[[Any], Sequence[Gradient | None]]
 
@@ -29,7 +29,7 @@ class Node:
 
     def __init__(self, op: str, inputs: list["Value"], result: Any, vjp: Vjp | None) -> None:
         self.op, self.inputs, self.vjp = op, inputs, vjp
-        self.outputs = [(y.shape, y.dtype) for y in result] if isinstance(result, tuple) else None
+        self.outputs = [(y.shape, y.dtype) for y in result] if type(result) is tuple else None
         self.order = next(_clock)
         self.step: Step | None = current_step.get()
 
@@ -87,28 +87,26 @@ def gradients(root: Value, seed: Array, retain_graph: bool) -> dict[Value, Array
                 "state = tr.detach(state).\nGoing through one graph twice? Pass retain_graph=True the first time."
             )
 
-    # waiting[node] holds the sums for that node's outputs; the leaves wait under None until the end.
-    waiting: dict[Node | None, dict[Value, Sum]] = defaultdict(dict)
-    waiting[root.node][root] = Sum(root.shape, root.dtype)
-    waiting[root.node][root].add(seed, "backward")
+    sums: dict[Value, Total] = {root: seed}
+    reached: dict[Node | None, list[Value]] = defaultdict(list, {root.node: [root]})
     kept: dict[Value, Array] = {}
 
     for node in nodes:
         upstream: dict[int, Array] = {}
-        for output, arrived in waiting.pop(node, {}).items():
-            upstream[output.index] = arrived.total()
+        for output in reached.pop(node, ()):  # everything that used it has had its turn: the sum is whole
+            upstream[output.index] = finished(sums.pop(output), output.shape, output.dtype)
             if output.retains or output.shown is not None:
                 kept[output] = upstream[output.index]
         for value, grad in zip(node.inputs, node.pull_back(upstream) if upstream else ()):
             if value.requires_grad and grad is not None:
-                sums = waiting[value.node]
-                if value not in sums:
-                    sums[value] = Sum(value.shape, value.dtype)
-                sums[value].add(grad, node.op)
+                total = sums.get(value)
+                sums[value] = added(total, grad, value.shape, node.op)
+                if total is None:
+                    reached[value.node].append(value)
         if not retain_graph:
             node.vjp = None
 
-    return kept | {leaf: arrived.total() for leaf, arrived in waiting[None].items()}
+    return kept | {leaf: finished(total, leaf.shape, leaf.dtype) for leaf, total in sums.items()}
 
 
 def backward(root: Value, seed: Array, retain_graph: bool) -> None:

@@ -65,6 +65,8 @@ def matmul(a: Array, b: Array) -> Result:
     if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-2 if b.ndim > 1 else 0]:
         raise ValueError(f"Cannot multiply shapes {a.shape} @ {b.shape}: the inner sizes must be equal.")
     shared_dtype(a, b)
+    if a.ndim == b.ndim == 2:
+        return a @ b, lambda g: (Product(g, b.T), Product(a.T, g))
     if b.ndim > 2:
         left = a[None] if a.ndim == 1 else a
 
@@ -112,7 +114,7 @@ def tanh(x: Array) -> Result:
 
 @np.errstate(over="ignore")  # e⁻ˣ = ∞ gives the right answer, 0
 def sigmoid(x: Array) -> Result:
-    y = 1 / (1 + np.exp(-x))
+    y = np.reciprocal(1 + np.exp(-x))
     return y, lambda g: (g * y * (1 - y),)
 
 
@@ -218,18 +220,18 @@ def cat(*xs: Array, dim: int) -> Result:
 
 
 def stack(*xs: Array, dim: int) -> Result:
-    return np.stack(xs, dim), lambda g: tuple(np.moveaxis(g, dim, 0))
+    return np.stack(xs, dim), lambda g: _slices(g, dim)
 
 
 def chunk(x: Array, *, chunks: int, dim: int) -> Result:
     length, before = x.shape[dim], (slice(None),) * (dim % x.ndim)
     size = math.ceil(length / chunks)
     starts = range(0, length, size) if length else [0] * chunks
-    return tuple(x[*before, i : i + size] for i in starts), lambda gs: (np.concatenate(gs, dim),)
+    return tuple([x[*before, i : i + size] for i in starts]), lambda gs: (np.concatenate(gs, dim),)
 
 
 def unbind(x: Array, *, dim: int) -> Result:
-    return tuple(np.moveaxis(x, dim, 0)), lambda gs: (np.stack(gs, dim),)
+    return _slices(x, dim), lambda gs: (np.stack(gs, dim),)
 
 
 # No gradient flows through these
@@ -248,6 +250,10 @@ def discrete(*xs: Array, function: Callable[..., Any], **options: Any) -> Result
 def _keep(reduced: Array, dims: Dims, keepdim: bool) -> Array:
     """Put back the axes that a reduction removed, so that its result broadcasts against its input."""
     return reduced if keepdim or dims is None else np.expand_dims(reduced, dims)
+
+
+def _slices(x: Array, dim: int) -> tuple[Array, ...]:
+    return tuple(np.moveaxis(x, dim, 0) if dim else x)
 
 
 def as_rows(x: Array) -> Array:

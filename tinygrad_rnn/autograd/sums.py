@@ -8,7 +8,7 @@ a `Scatter` or a `Product`, which describe it.
 """
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, final
 
 import numpy as np
 
@@ -16,6 +16,7 @@ Array: TypeAlias = np.ndarray[Any, Any]
 Shape: TypeAlias = tuple[int, ...]
 
 
+@final
 @dataclass(slots=True)
 class Scatter:
     """Zero everywhere except at `key`. The T gradients of `x[t]` then share one array of zeros."""
@@ -24,6 +25,7 @@ class Scatter:
     values: Array
 
 
+@final
 @dataclass(slots=True)
 class Product:
     """`left @ right`, not yet multiplied: nothing is spent on an input that needs no gradient, and a
@@ -34,57 +36,49 @@ class Product:
 
 
 Gradient: TypeAlias = Array | Scatter | Product
+Total: TypeAlias = Array | list[Any]  # a sum so far: an array, or [an array or 0, *terms that are waiting]
 
 
-class Sum:
-    """The running total for a tensor of this shape. It never writes into an array that it was sent."""
+def added(total: Total | None, grad: Gradient, shape: Shape, sender: str) -> Total:
+    """total + grad, for a tensor of this shape. Arrays may be shared, so none is written to."""
+    if type(grad) is Product and not len(grad.left) > len(grad.right) < grad.right.shape[1]:
+        grad = (grad.left @ grad.right).reshape(shape)  # only a thin product gains by waiting
+    if type(grad) is Product or type(grad) is Scatter:
+        terms = total if isinstance(total, list) else [0 if total is None else total]
+        terms.append(grad)
+        return terms
+    if grad.shape != shape:
+        grad = unbroadcast(grad, shape, sender)
+    if isinstance(total, list):
+        total[0] = total[0] + grad
+        return total
+    return grad if total is None else total + grad
 
-    __slots__ = ("dense", "dtype", "products", "scatters", "shape")
 
-    def __init__(self, shape: Shape, dtype: np.dtype[Any]) -> None:
-        self.shape, self.dtype = shape, dtype
-        self.dense: Array | None = None
-        self.products: list[Product] = []
-        self.scatters: list[Scatter] = []
-
-    def add(self, grad: Gradient, sender: str) -> None:
-        if isinstance(grad, Scatter):
-            return self.scatters.append(grad)
-        if isinstance(grad, Product):
-            rows, inner = grad.left.shape
-            if inner < rows and inner < grad.right.shape[1]:
-                return self.products.append(grad)
-            grad = (grad.left @ grad.right).reshape(self.shape)
-        elif grad.shape != self.shape:
-            grad = unbroadcast(grad, self.shape, sender)
-        self.dense = grad if self.dense is None else self.dense + grad
-
-    def total(self) -> Array:
-        total = self.dense
-        if self.products:
-            left = np.concatenate([product.left.T for product in self.products]).T
-            right = np.concatenate([product.right for product in self.products])
-            merged = (left @ right).reshape(self.shape)
-            total = merged if total is None else total + merged
-        if total is None or self.scatters:
-            total = np.zeros(self.shape, self.dtype) if total is None else np.array(total)
-            for scatter in self.scatters:
-                if any(isinstance(part, np.ndarray) for part in scatter.key):
-                    np.add.at(total, scatter.key, scatter.values)  # += would count a repeated index once
-                else:
-                    total[scatter.key] += scatter.values
-        return np.asarray(total, self.dtype)
+def finished(total: Total, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    if not isinstance(total, list):
+        return np.asarray(total, dtype)
+    result = np.full(shape, total[0], dtype)
+    if products := [term for term in total if type(term) is Product]:
+        left = np.concatenate([product.left.T for product in products]).T
+        result += (left @ np.concatenate([product.right for product in products])).reshape(shape)
+    for term in total:
+        if type(term) is Scatter and any(isinstance(part, np.ndarray) for part in term.key):
+            np.add.at(result, term.key, term.values)  # += would count a repeated index once
+        elif type(term) is Scatter:
+            result[term.key] += term.values
+    return result
 
 
 def unbroadcast(grad: Array, shape: Shape, sender: str) -> Array:
     """Broadcasting used each element many times, so sum the gradient over the axes that it stretched."""
-    added = grad.ndim - len(shape)
-    if added >= 0 and grad.shape[added:] == shape:
-        return np.asarray(np.add.reduce(grad, tuple(range(added))))
-    if added < 0 or any(size not in (1, got) for size, got in zip(shape, grad.shape[added:])):
+    extra = grad.ndim - len(shape)
+    if grad.shape[1:] == shape:  # a bias, at every step
+        return np.asarray(np.add.reduce(grad))
+    if extra < 0 or any(size not in (1, got) for size, got in zip(shape, grad.shape[extra:])):
         raise ValueError(
             f"The VJP of {sender} returned a gradient of shape {grad.shape} for an input of shape {shape}. "
             "Give each gradient its input's shape, or the shape that the input was broadcast to."
         )
-    stretched = [added + axis for axis, size in enumerate(shape) if size == 1]
-    return np.asarray(grad.sum((*range(added), *stretched))).reshape(shape)
+    stretched = [extra + axis for axis, size in enumerate(shape) if size == 1]
+    return np.asarray(grad.sum((*range(extra), *stretched))).reshape(shape)

@@ -16,6 +16,7 @@ import numpy as np
 from . import graph, ops
 from .arrays import ArrayLike, common_dtype, to_array
 from .graph import Node, Value, Vjp
+from .memory import aligned
 from .scope import current_watcher, grad_enabled
 from .sums import Array, Shape
 
@@ -47,7 +48,7 @@ class Tensor(ArrayLike):
             raise RuntimeError("This tensor is the result of an op. To stop its gradient, use .detach().")
         self._value.requires_grad = wanted
         if wanted and self.is_leaf:
-            self._value.shown = self._array
+            self._rebind(self._array)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         self.requires_grad = requires_grad
@@ -126,9 +127,11 @@ class Tensor(ArrayLike):
         self._rebind(self._fitted(data, "data"))
 
     def _rebind(self, array: Array) -> None:
-        self._array, self._value.dtype = array, array.dtype
-        if self.is_leaf and self._value.shown is not None:
-            self._value.shown = array
+        weight = self.is_leaf and self.requires_grad
+        self._array = aligned(array) if weight and array.ndim == 2 else array
+        self._value.dtype = array.dtype
+        if weight or (self.is_leaf and self._value.shown is not None):
+            self._value.shown = self._array
 
     def _fitted(self, data: Operand, role: str) -> Array:
         array = np.asarray(data._array, self.dtype) if isinstance(data, Tensor) else to_array(data, self.dtype)
@@ -290,6 +293,8 @@ class Tensor(ArrayLike):
         return tuple(run(ops.chunk, [self], {"chunks": chunks, "dim": self._axis(dim)}))
 
     def __getitem__(self, key: Any) -> Tensor:
+        if not isinstance(key, _INDEX_ARRAYS):
+            return apply(ops.index, self, key=(key,))
         parts = key if isinstance(key, tuple) else (key,)
         arrays = {i: as_tensor(p) for i, p in enumerate(parts) if isinstance(p, _INDEX_ARRAYS)}
         if arrays and any(isinstance(part, (int, np.integer)) for part in parts):
@@ -327,7 +332,7 @@ def floating(x: Tensor) -> Tensor:
 def promote(*operands: Any) -> Sequence[Tensor]:
     """The operands as tensors of one dtype."""
     for x in operands:
-        if not isinstance(x, Tensor) or x._array.dtype != operands[0]._array.dtype:
+        if not isinstance(x, Tensor) or x._array.dtype is not operands[0]._array.dtype:
             break
     else:
         return operands
@@ -339,7 +344,8 @@ def promote(*operands: Any) -> Sequence[Tensor]:
 def wrap(array: Array, node: Node | None = None, index: int = 0) -> Tensor:
     """A tensor around an array that nobody will write to, so it needs no copy."""
     tensor = Tensor.__new__(Tensor)
-    tensor._array, tensor._value = array, Value(array, node, index)
+    tensor._array = array = np.asarray(array)  # NumPy returns a scalar where a 0-d array is due
+    tensor._value = Value(array, node if array.dtype.kind == "f" else None, index)
     return tensor
 
 
@@ -358,13 +364,11 @@ def run(op: ops.Op, inputs: Sequence[Tensor], options: dict[str, Any]) -> list[T
 
 def record(op: str, inputs: Sequence[Tensor], result: Any, vjp: Vjp | None) -> list[Tensor]:
     """Wrap an op's results, and add a node to the graph if a gradient will have to pass through."""
-    node = None
-    if vjp is not None and grad_enabled.get():
-        for x in inputs:
-            if x._value.requires_grad:
-                node = Node(op, [x._value for x in inputs], result, vjp)
-                break
-    outputs = []
-    for index, y in enumerate(result if isinstance(result, tuple) else (result,)):
-        outputs.append(wrap(np.asarray(y), node if y.dtype.kind == "f" else None, index))
-    return outputs
+    values, tracked = [], False
+    for x in inputs:
+        values.append(x._value)
+        tracked |= x._value.requires_grad
+    node = Node(op, values, result, vjp) if tracked and vjp and grad_enabled.get() else None
+    if type(result) is tuple:
+        return [wrap(y, node, index) for index, y in enumerate(result)]
+    return [wrap(result, node)]

@@ -27,7 +27,7 @@ def linear(x: Array, weight: Array, *bias: Array) -> Result:
         g = as_rows(g)
         return (Product(g, weight), Product(g.T, rows), g)[: 2 + len(bias)]
 
-    return y.reshape(*x.shape[:-1], len(weight)), vjp
+    return y if x.ndim == 2 else y.reshape(*x.shape[:-1], len(weight)), vjp
 
 
 def embedding(ids: Array, weight: Array) -> Result:

@@ -65,7 +65,7 @@ class _Recurrent(Module):
         # Laying out a kernel's weights costs more than it saves on a single step, as in sampling.
         run_layers = self._cell_by_cell if step_watcher() or len(x) == 1 else self._fused
         out, finals = run_layers(x, initial, padded)
-        state = [stack(parts) for parts in zip(*finals)]
+        state = [stack(parts) if len(parts) > 1 else parts[0][None] for parts in zip(*finals)]
         if given.ndim == 2:
             out, state = out.squeeze(1), [part.squeeze(1) for part in state]
         elif self.batch_first:

@@ -12,9 +12,10 @@
 
 import numpy as np
 
+from ...autograd.memory import aligned, empty
 from ...autograd.ops import Result, shared_dtype
 from ...autograd.sums import Array, Gradient, Product
-from .layout import blocks_backward, empty, history, joined_inputs, joined_weights, multiplier, rows
+from .layout import blocks_backward, history, joined_inputs, joined_weights, multiplier, rows
 
 
 def gru(
@@ -31,7 +32,7 @@ def gru(
     times_w_hn = multiplier(np.vstack([w_hh[n_rows].T, b_hh[n_rows]]), batch)
     times_w_in = multiplier(np.vstack([b_ih[n_rows], w_ih[n_rows].T]), batch)
     gates = history(steps, (4, batch, hidden), dtype, save)
-    state, scratch = h0.copy(), empty(h0.shape, dtype)
+    state, scratch = aligned(h0), empty(h0.shape, dtype)
 
     each_step = zip(z, z_h, z_x, gates[:, :2], *gates.swapaxes(0, 1), h[1:])
     for z_t, z_h_t, z_x_t, sigmoids, r, u, m, n, h_t in each_step:
@@ -50,17 +51,18 @@ def gru(
 
     def vjp(g: Array) -> tuple[Gradient, ...]:
         times_w_hh = multiplier(w_hh, batch)
-        da, dh = empty((steps, batch, 4 * hidden), dtype), np.zeros(h0.shape, dtype)
+        da, dh = empty((steps, batch, 4 * hidden), dtype), aligned(np.zeros_like(h0))
         da_by_gate = da.reshape(steps, batch, 4, hidden).swapaxes(1, 2)
         da_x, da_h = da[:, :, : 3 * hidden], da[:, :, hidden:]  # [da_n, da_r, da_u] and [da_r, da_u, dm]
         through_gates = empty(h0.shape, dtype)
 
-        for span in blocks_backward(steps, dh):
-            each_step = (g[span], _slopes(gates[span], h[span]), gates[span, 1], da_by_gate[span], da_h[span])
-            for g_t, slopes, u, da_by_gate_t, da_h_t in zip(*[array[::-1] for array in each_step]):
+        for span, room in blocks_backward(g, spare=8):
+            slopes = _slopes(gates[span], h[span], room)
+            block = g[span], slopes, gates[span, 1], da_by_gate[span], da_h[span]
+            for g_t, all_four, u, da_by_gate_t, da_h_t in zip(*[array[::-1] for array in block]):
                 dh += g_t
-                slopes *= dh
-                da_by_gate_t[...] = slopes
+                all_four *= dh
+                da_by_gate_t[...] = all_four
                 times_w_hh(da_h_t, through_gates)
                 dh *= u  # now dh becomes what step t sends to step t − 1
                 dh += through_gates
@@ -73,14 +75,15 @@ def gru(
     return (h[1:], vjp) if save else (h[1:].copy(), None)
 
 
-def _slopes(gates: Array, h_before: Array) -> Array:
+def _slopes(gates: Array, h_before: Array, room: Array) -> Array:
     """For a block of steps: what multiplies dh in da_n, da_r, da_u and dm."""
-    r, u, m, n = gates.swapaxes(0, 1)
-    slopes = empty(gates.shape, gates.dtype)
-    of_n, of_r, of_u, of_m = slopes.swapaxes(0, 1)
-    renewed = 1 - u
-    np.multiply(renewed, 1 - n * n, of_n)
+    r, u, m, n, of_n, of_r, of_u, of_m = room
+    room[:4] = gates.swapaxes(0, 1)
+    np.subtract(1, room[:2], room[5:7])  # 1 − r and 1 − u
+    np.subtract(1, np.square(n, of_n), of_n)
+    of_n *= of_u
     np.multiply(of_n, r, of_m)
-    np.multiply(of_m * m, 1 - r, of_r)
-    np.multiply((h_before - n) * u, renewed, of_u)
-    return slopes
+    of_r *= np.multiply(of_m, m, m)
+    of_u *= u
+    of_u *= np.subtract(h_before, n, n)
+    return room[4:].swapaxes(0, 1)

@@ -7,18 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ...autograd.memory import aligned, empty
 from ...autograd.sums import Array, Shape
 
-CACHE_LINE = 64  # bytes
-BLOCK = 8192  # elements per gate in a block of steps, so that the block's derivatives stay in cache
+BLOCK = 16384  # elements per gate in a block of steps, so that the block's derivatives stay in cache
 TILE_COLUMNS = 64
 TILE_PRODUCTS = 1_000_000  # up to here, OpenBLAS on AVX-512 multiplies without first copying the matrix
-
-
-def empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
-    """Starts on a cache line: vector loads that straddle two are up to twice as slow."""
-    raw = np.empty(math.prod(shape) * dtype.itemsize + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
 
 
 def history(steps: int, shape: Shape, dtype: np.dtype[Any], save: bool) -> Array:
@@ -52,10 +46,12 @@ def rows(x: Array) -> Array:
     return x.reshape(x.shape[0] * x.shape[1], math.prod(x.shape[2:]))
 
 
-def blocks_backward(steps: int, h: Array) -> Iterator[slice]:
-    """Spans of steps from the last to the first."""
-    size = max(BLOCK // max(h.size, 1), 1)
-    return (slice(max(end - size, 0), end) for end in range(steps, 0, -size))
+def blocks_backward(like: Array, spare: int) -> Iterator[tuple[slice, Array]]:
+    """Spans of steps from the last to the first, each with room for `spare` arrays like `like[span]`."""
+    size = min(max(BLOCK // max(like[0].size, 1), 1), len(like))
+    room = empty((spare, size, *like.shape[1:]), like.dtype)
+    for end in range(len(like), 0, -size):
+        yield slice(max(end - size, 0), end), room[:, : min(end, size)]
 
 
 def multiplier(matrix: Array, batch: int) -> Callable[[Array, Array], Any]:
@@ -65,25 +61,23 @@ def multiplier(matrix: Array, batch: int) -> Callable[[Array, Array], Any]:
     into its own layout on every call. Cut into small tiles, once, it is used where it lies.
     """
     inner, width = matrix.shape[-2:]
+    if batch == 1:  # a matrix-vector product is fast in any layout
+        columns = matrix if matrix.ndim == 2 else matrix.mT.reshape(-1, inner).T
+        return lambda x, out: x.dot(columns, out.reshape(1, -1))
     height = _tile_height(batch, inner, width)
     if not height:
-        whole = _aligned(matrix)
-        return lambda x, out: np.matmul(x, whole, out)
+        whole = aligned(matrix)
+        product: Any = np.ndarray.dot if matrix.ndim == 2 else np.matmul
+        return lambda x, out: product(x, whole, out)
 
     across, down = width // TILE_COLUMNS, batch // height
-    tiles = _aligned(matrix.reshape(-1, inner, across, 1, TILE_COLUMNS).transpose(0, 2, 3, 1, 4))
+    tiles = aligned(matrix.reshape(-1, inner, across, 1, TILE_COLUMNS).transpose(0, 2, 3, 1, 4))
 
     def tiled(x: Array, out: Array) -> None:
         out = out.reshape(-1, down, height, across, TILE_COLUMNS).transpose(0, 3, 1, 2, 4)
         np.matmul(x.reshape(down, height, inner), tiles, out)
 
     return tiled
-
-
-def _aligned(x: Array) -> Array:
-    copy = empty(x.shape, x.dtype)
-    copy[...] = x
-    return copy
 
 
 def _tile_height(batch: int, inner: int, width: int) -> int:

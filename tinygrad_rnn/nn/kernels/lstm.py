@@ -14,18 +14,10 @@ dc meets no weight on its way back, only the forget gate. That is why it lasts.
 
 import numpy as np
 
+from ...autograd.memory import aligned, empty
 from ...autograd.ops import Result, shared_dtype
 from ...autograd.sums import Array, Gradient, Product
-from .layout import (
-    blocks_backward,
-    empty,
-    history,
-    joined_inputs,
-    joined_weights,
-    multiplier,
-    rows,
-    split_weights,
-)
+from .layout import blocks_backward, history, joined_inputs, joined_weights, multiplier, rows, split_weights
 
 
 def lstm(
@@ -36,19 +28,22 @@ def lstm(
     steps, (batch, hidden), dtype = len(x), h0.shape, shared_dtype(x, h0, c0, w_ih, w_hh)
     z, h = joined_inputs(x, h0)
     # σ(a) = ½ + ½ tanh(a/2). With the inner ½ in the weights, one tanh serves all four gates.
-    w = joined_weights(w_hh, b_ih + b_hh, w_ih).reshape(4, hidden, -1)[[0, 1, 3, 2]]  # i, f, o, g
-    w[:3] *= 0.5
-    times_w, half = multiplier(w.mT, batch), np.array(0.5, dtype)
+    w = joined_weights(w_hh, b_ih + b_hh, w_ih).reshape(4, hidden, -1)
+    scale, shift = empty((2, 4, batch, hidden), dtype)
+    scale[...], shift[...], scale[2], shift[2] = 0.5, 0.5, 1, 0  # gate 2 is g, a plain tanh
+    w[:2] *= 0.5
+    w[3] *= 0.5
+    times_w = multiplier(w.mT, batch)
     gates = history(steps, (4, batch, hidden), dtype, save)
     c, tanh_c = history(steps + 1, h0.shape, dtype, save), history(steps, h0.shape, dtype, save)
     c[0], scratch = c0, empty(h0.shape, dtype)
 
-    each_step = zip(z, gates, gates[:, :3], *gates.swapaxes(0, 1), c, c[1:], tanh_c, h[1:])
-    for t, (z_t, a, sigmoids, i, f, o, g, c_before, c_t, tanh_c_t, h_t) in enumerate(each_step):
+    each_step = zip(z, gates, *gates.swapaxes(0, 1), c, c[1:], tanh_c, h[1:])
+    for t, (z_t, a, i, f, g, o, c_before, c_t, tanh_c_t, h_t) in enumerate(each_step):
         times_w(z_t, a)
         np.tanh(a, a)
-        sigmoids *= half
-        sigmoids += half
+        a *= scale
+        a += shift
         if padded is not None:
             i[padded[t]], f[padded[t]] = 0, 1  # past its end, a row keeps its c
         np.multiply(f, c_before, c_t)
@@ -56,21 +51,20 @@ def lstm(
         h_t[...] = np.multiply(o, np.tanh(c_t, tanh_c_t), scratch)
 
     def vjp(upstream: tuple[Array, Array]) -> tuple[Gradient, ...]:
-        from_loss, dc = upstream[0], upstream[1].copy()
+        from_loss, dc = upstream[0], aligned(upstream[1])
         times_w_hh = multiplier(w_hh, batch)
-        da, dh = empty((steps, batch, 4 * hidden), dtype), np.zeros(h0.shape, dtype)
+        da, dh = empty((steps, batch, 4 * hidden), dtype), aligned(np.zeros_like(h0))
         da_by_gate = da.reshape(steps, batch, 4, hidden).swapaxes(1, 2)
 
-        for span in blocks_backward(steps, dh):
-            slopes, h_to_c = _slopes(gates[span], c[span], tanh_c[span])
-            each_step = (from_loss[span], h_to_c, slopes, slopes[:, :3], slopes[:, 3], gates[span, 1])
-            for loss_t, h_to_c_t, all_four, ifg, o, f, da_by_gate_t, da_t in zip(
-                *[array[::-1] for array in (*each_step, da_by_gate[span], da[span])]
-            ):
+        for span, room in blocks_backward(from_loss, spare=9):
+            slopes, h_to_c = _slopes(gates[span], c[span], tanh_c[span], room)
+            block = from_loss[span], h_to_c, slopes, slopes[:, :3], slopes[:, 3], gates[span, 1]
+            each_step = zip(*[array[::-1] for array in (*block, da_by_gate[span], da[span])])
+            for loss_t, h_to_c_t, all_four, of_ifg, of_o, f, da_by_gate_t, da_t in each_step:
                 dh += loss_t
                 dc += np.multiply(dh, h_to_c_t, h_to_c_t)
-                ifg *= dc
-                o *= dh
+                of_ifg *= dc
+                of_o *= dh
                 da_by_gate_t[...] = all_four
                 dc *= f  # now dc and dh become what step t sends to step t − 1
                 times_w_hh(da_t, dh)
@@ -81,13 +75,16 @@ def lstm(
     return ((h[1:], c[-1].copy()), vjp) if save else ((h[1:].copy(), c[-1]), None)
 
 
-def _slopes(gates: Array, c_before: Array, tanh_c: Array) -> tuple[Array, Array]:
+def _slopes(gates: Array, c_before: Array, tanh_c: Array, room: Array) -> tuple[Array, Array]:
     """For a block of steps: what multiplies dc or dh in da_i, da_f, da_g and da_o, and ∂h_t/∂c_t."""
-    i, f, o, g = gates.swapaxes(0, 1)
-    slopes = empty(gates.shape, gates.dtype)
-    written, h = i * g, o * tanh_c
-    np.multiply(written, 1 - i, slopes[:, 0])
-    np.multiply(c_before * f, 1 - f, slopes[:, 1])
-    np.subtract(i, written * g, slopes[:, 2])
-    np.multiply(h, 1 - o, slopes[:, 3])
-    return slopes, o - h * tanh_c
+    i, f, g, o, of_i, of_f, of_g, of_o, spare = room
+    room[:4] = gates.swapaxes(0, 1)  # each gate in one piece, which NumPy is twice as fast on
+    np.subtract(1, room[:4], room[4:8])  # 1 − i, 1 − f, …
+    of_f *= np.multiply(f, c_before, f)
+    written = np.multiply(i, g, spare)
+    of_i *= written
+    np.subtract(i, np.multiply(written, g, g), of_g)  # i − (i g) g
+    h = np.multiply(o, tanh_c, spare)
+    of_o *= h
+    o -= np.multiply(h, tanh_c, h)  # o − (o tanh c) tanh c
+    return room[4:8].swapaxes(0, 1), o

@@ -10,16 +10,17 @@
 
 import numpy as np
 
+from ...autograd.memory import aligned, empty
 from ...autograd.ops import Result, shared_dtype
 from ...autograd.sums import Array, Gradient, Product
-from .layout import blocks_backward, empty, joined_inputs, joined_weights, multiplier, rows, split_weights
+from .layout import blocks_backward, joined_inputs, joined_weights, multiplier, rows, split_weights
 
 
 def rnn(
     x: Array, h0: Array, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array,
     *, nonlinearity: str, padded: Array | None, save: bool,
 ) -> Result:  # fmt: skip
-    steps, (batch, hidden), dtype = len(x), h0.shape, shared_dtype(x, h0, w_ih, w_hh)
+    (batch, hidden), dtype = h0.shape, shared_dtype(x, h0, w_ih, w_hh)
     z, h = joined_inputs(x, h0)
     times_w = multiplier(joined_weights(w_hh, b_ih + b_hh, w_ih).T, batch)
     a = empty(h0.shape, dtype)
@@ -32,12 +33,15 @@ def rnn(
 
     def vjp(g: Array) -> tuple[Gradient, ...]:
         times_w_hh = multiplier(w_hh, batch)
-        da, dh = empty(g.shape, dtype), np.zeros(h0.shape, dtype)
+        da, dh = empty(g.shape, dtype), aligned(np.zeros_like(h0))
 
-        for span in blocks_backward(steps, dh):
+        for span, (y,) in blocks_backward(g, spare=1):
             # The slopes need no gradient, so a block of them is worked out at once, outside the loop.
-            y = h[1:][span]
-            da[span] = 1 - y * y if nonlinearity == "tanh" else y > 0
+            y[...] = h[1:][span]
+            if nonlinearity == "tanh":
+                np.subtract(1, np.square(y, y), da[span])
+            else:
+                da[span] = y > 0
             if padded is not None:
                 da[span][padded[span]] = 0
             for g_t, da_t in zip(g[span][::-1], da[span][::-1]):
