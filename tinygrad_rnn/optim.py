@@ -54,7 +54,7 @@ class Optimizer:
                 position[p]: {name: Tensor(np.asarray(x)) for name, x in state.items()}
                 for p, state in self.state.items()
             },
-            "param_groups": [{**group, "params": [position[p] for p in group["params"]]} for group in self.param_groups],
+            "param_groups": [{**g, "params": [position[p] for p in g["params"]]} for g in self.param_groups],
         }
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:

@@ -268,4 +268,4 @@ def shared_dtype(first: Array, *others: Array) -> np.dtype[Any]:
                 f"Cannot multiply {first.dtype} with {other.dtype}. "
                 "Convert the input, or the model, with .float() or .double()."
             )
-    return first.dtype
+    return np.dtype(first.dtype)

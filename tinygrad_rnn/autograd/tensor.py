@@ -145,9 +145,11 @@ class Tensor(ArrayLike):
             raise RuntimeError("Update a leaf that requires its gradient under tr.no_grad(), or through .data.")
         if result.dtype.kind != self.dtype.kind:
             raise TypeError(f"A {result.dtype} result cannot update a {self.dtype} tensor. Write x = x + y.")
-        self._rebind(self._fitted(result, "update"))
-        if grad_enabled.get() or not self.requires_grad:
-            self._value = result.to(self.dtype)._value
+        array = self._fitted(result, "update")
+        if self.requires_grad and not grad_enabled.get():
+            self._rebind(array)  # a parameter keeps its place in the graph, and its .grad
+        else:
+            self._array, self._value = array, result.to(self.dtype)._value
         return self
 
     def __iadd__(self, other: Operand) -> Self: return self._update(self + other)

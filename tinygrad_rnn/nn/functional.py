@@ -93,7 +93,7 @@ def cross_entropy(input: Operand, target: Any, *, ignore_index: int = -100, redu
         losses = cross_entropy(rows, target.flatten(), ignore_index=ignore_index, reduction="none")
         losses = losses.reshape(target.shape)
     if reduction == "mean":
-        return losses.sum() / max(np.count_nonzero(target.numpy() != ignore_index), 1)
+        return losses.sum() / max(int((target.numpy() != ignore_index).sum()), 1)
     return _reduced(losses, reduction)
 
 
@@ -136,5 +136,5 @@ def _ids(given: Any, count: int, kind: str, ignore_index: int | None = None) -> 
     values = ids._array
     bad = values[((values < 0) | (values >= count)) & (values != ignore_index)]
     if bad.size:
-        raise IndexError(f"Got {kind} id {bad.flat[0]}, but with {count} to choose from, ids run from 0 to {count - 1}.")
+        raise IndexError(f"Got {kind} id {bad.flat[0]}, but the {count} ids run from 0 to {count - 1}.")
     return ids

@@ -10,8 +10,10 @@ from ..norms import norm
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
+Parameters = Tensor | Iterable[Tensor]
 
-def clip_grad_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float, *, error_if_nonfinite: bool = True) -> Tensor:
+
+def clip_grad_norm_(parameters: Parameters, max_norm: float, *, error_if_nonfinite: bool = True) -> Tensor:
     """Shrink all the gradients together, keeping their direction, until their norm is at most `max_norm`.
 
     Returns the norm from before, in float64. If that is infinite or NaN no gradient is changed.
@@ -31,13 +33,13 @@ def clip_grad_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float, *, e
     return Tensor(total, np.float64)
 
 
-def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
+def clip_grad_value_(parameters: Parameters, clip_value: float) -> None:
     """Cut each element of each gradient to within ±clip_value. Unlike norm clipping, this turns the gradient."""
     for p, grad in _gradients(parameters, "clip_value", clip_value).items():
         p.grad = np.clip(grad, -clip_value, clip_value)
 
 
-def _gradients(parameters: Tensor | Iterable[Tensor], name: str, limit: float) -> dict[Tensor, np.ndarray]:
+def _gradients(parameters: Parameters, name: str, limit: float) -> dict[Tensor, np.ndarray]:
     if not limit >= 0:
         raise ValueError(f"{name} must be at least 0, got {limit}.")
     listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)

@@ -15,7 +15,8 @@ import numpy as np
 from ...autograd.memory import aligned, empty
 from ...autograd.ops import Result, shared_dtype
 from ...autograd.sums import Array, Gradient, Product
-from .layout import blocks_backward, history, joined_inputs, joined_weights, multiplier, rows
+from .layout import blocks_backward, history, joined_inputs, joined_weights, rows
+from .products import multiplier
 
 
 def gru(

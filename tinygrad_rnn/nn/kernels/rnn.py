@@ -13,7 +13,8 @@ import numpy as np
 from ...autograd.memory import aligned, empty
 from ...autograd.ops import Result, shared_dtype
 from ...autograd.sums import Array, Gradient, Product
-from .layout import blocks_backward, joined_inputs, joined_weights, multiplier, rows, split_weights
+from .layout import blocks_backward, joined_inputs, joined_weights, rows, split_weights
+from .products import multiplier
 
 
 def rnn(

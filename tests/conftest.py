@@ -1,0 +1,24 @@
+import os
+
+# Test processes run side by side, and their small products gain nothing from threads.
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import tinygrad_rnn as tr
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    tr.manual_seed(0)
+
+
+@pytest.fixture(scope="module")
+def torch():
+    return pytest.importorskip("torch")

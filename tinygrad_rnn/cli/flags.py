@@ -1,0 +1,25 @@
+"""Types for flags, which turn a senseless value into one clear line."""
+
+import argparse
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+Number = TypeVar("Number", int, float)
+
+
+def between(kind: type[Number], low: float, high: float = math.inf) -> Callable[[str], Number]:
+    """A finite number of this kind, from `low` to `high`, both included."""
+    wanted = "a whole number" if kind is int else "a number"
+    wanted += f" of at least {low:,}" if high == math.inf else f" from {low:,} to {high:,}"
+
+    def parse(text: str) -> Number:
+        try:
+            number = kind(text)
+            if low <= number <= high and number != math.inf:
+                return number
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"expected {wanted}, got {text!r}")
+
+    return parse
