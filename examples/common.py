@@ -35,7 +35,7 @@ def train(model, batch_loss, steps, lr=0.01):
 
 def accuracy(logits, labels):
     """How often the highest score, along the last axis, is the label's."""
-    return float((logits.numpy().argmax(-1) == labels).mean())
+    return float((logits.argmax(-1).numpy() == labels).mean())
 
 
 def report(what, score, baseline_name, baseline, form=".1%"):
