@@ -1,0 +1,111 @@
+"""Find the guilty op. The chain rule is exact, so if every op is right alone, their composition is right too."""
+
+import textwrap
+
+import numpy as np
+
+from ..autograd import ops
+from .comparison import Comparison, compare, nudged
+from .differences import Differences
+from .hints import hint
+from .subject import Call, Subject
+
+MAX_ELEMENTS = 16  # lower than for a whole function, because there may be thousands of ops
+
+
+class GradientError(AssertionError):
+    """A check failed. `op` is the name of the op at fault, or None if no one op is."""
+
+    def __init__(self, message: str, op: str | None = None) -> None:
+        super().__init__(message)
+        self.op = op
+
+
+class UndecidedWarning(UserWarning):
+    """Finite differences found nothing wrong, but were too blunt to show that the gradient is right."""
+
+
+def check_each_op(subject: Subject, whole: Comparison | None) -> bool:
+    """Raise for the first op that is wrong on the inputs that it had. Otherwise, say whether any sat on a kink."""
+    kinked = False
+    for call in sorted(subject.calls(), key=_is_built_in):
+        alone = call.alone()
+        try:
+            found = compare(alone, MAX_ELEMENTS)
+        except Exception as error:
+            raise GradientError(_crash_report(call, error), call.op.__name__) from error
+        kinked |= found.kinked
+        if found.kinked and not found.mismatch:
+            found = compare(nudged(alone), MAX_ELEMENTS)
+        if found.mismatch:
+            raise GradientError(_op_report(call, found, whole), call.op.__name__)
+    return kinked
+
+
+def unexplained(subject: Subject, whole: Comparison) -> GradientError:
+    """The error for a wrong gradient whose ops are each right."""
+    assert whole.mismatch is not None
+    lines = ["The gradient is wrong, though each op's VJP is right.", *_evidence(whole)]
+    if not np.isfinite(whole.mismatch.slope.claimed).all():
+        for call in subject.calls():
+            alone = call.alone()
+            if not np.isfinite(alone.gradient(np.zeros_like(alone.y))).all():
+                lines.append(
+                    f"Hint: {call} has no finite slope at its input, and 0 · ∞ is NaN even in a branch that where() "
+                    "drops. Make that input safe first, with clamp() or another where()."
+                )
+                return GradientError("\n".join(lines), call.op.__name__)
+    for call in subject.recorder.calls:
+        if call.node is None and not (call.op is ops.detach and subject.hold_detached):
+            cause = "by detach() or .data" if call.op is ops.detach else "because it ran under no_grad()"
+            lines.append(f"Hint: the graph is cut at {call}, {cause}.")
+            return GradientError("\n".join(lines), call.op.__name__)
+    lines.append("Hint: a value left the graph and came back. Look for .item(), .tolist() or float(x).")
+    return GradientError("\n".join(lines))
+
+
+def _is_built_in(call: Call) -> bool:
+    """These are asked last: they are the many, and the least likely."""
+    return call.op.__module__.startswith("tinygrad_rnn.")
+
+
+def _op_report(call: Call, found: Comparison, whole: Comparison | None) -> str:
+    lines = [f"The VJP of {call} is wrong.", _arguments(call), *_evidence(found)]
+    if advice := hint(call, found):
+        lines.append(f"Hint: {advice}")
+    if whole and whole.mismatch and len(whole.differences.subject.recorder.calls) > 1:
+        lines += ["It shows in the whole function too.", *_evidence(whole)]
+    return "\n".join(lines)
+
+
+def _crash_report(call: Call, error: Exception) -> str:
+    lines = [f"The VJP of {call} fails.", _arguments(call), textwrap.indent(f"{type(error).__name__}: {error}", "  ")]
+    if any(x.shape != x.shape[::-1] and f"gradient of shape {x.shape[::-1]}" in str(error) for x in call.arrays):
+        lines.append("Hint: the gradient is transposed.")
+    return "\n".join(lines)
+
+
+def _arguments(call: Call) -> str:
+    return f"  input shapes: {', '.join(str(array.shape) for array in call.arrays)}"
+
+
+def _evidence(found: Comparison) -> list[str]:
+    assert found.mismatch is not None
+    subject, where, slope = found.differences.subject, found.mismatch.where, found.mismatch.slope
+    name, element = subject.locate(int(where[0]))
+    loss = "a randomly weighted sum of the outputs"
+    if len(where) > 1:
+        place = f"{len(where)} elements moved together, from {name}, element {list(element)}"
+    else:
+        place = f"{name}{f', element {list(element)}' if element else ''} (value {subject.x[where[0]]:.6g})"
+        # With every upstream gradient 1, the reader can work the numbers out by hand.
+        plain = Differences(subject, np.isfinite(subject.y)[None].astype(float)).slope(where, np.ones(1))
+        if not plain.agrees:
+            slope, loss = plain, "the output" if subject.y.size == 1 else "the sum of the outputs"
+    k = int(np.argmax(abs(slope.claimed - slope.measured) - slope.error))
+    room = slope.error[k] + (0 if slope.bend is None else slope.bend[k])
+    return [
+        f"  at {place}, the gradient of {loss} is",
+        f"    {slope.claimed[k]: .8g} by backward()",
+        f"    {slope.measured[k]: .8g} by finite differences, ± {room:.1g}",
+    ]

@@ -1,0 +1,108 @@
+"""Set backward() beside finite differences, for every checked tensor of one function at one point."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..autograd.sums import Array
+from .differences import SHARP, Differences, Slope
+from .subject import Subject
+
+DIRECTIONS = 2  # for each tensor that is not checked element by element
+
+
+@dataclass
+class Mismatch:
+    where: Array  # the elements of x that were moved: one, unless only moving several shows the fault
+    slope: Slope
+
+
+@dataclass
+class Comparison:
+    differences: Differences
+    mismatch: Mismatch | None = None
+    kinked: bool = False
+    undecided: list[str] = field(default_factory=list)  # tensors for which differences are too blunt
+    flat: list[str] = field(default_factory=list)  # tensors whose gradient is 0 both ways
+
+
+def compare(subject: Subject, max_elements: int) -> Comparison:
+    """Element by element if there are at most `max_elements` in all, and otherwise along random directions."""
+    random = np.random.default_rng(0)
+    # Upstream gradients of 1 would hide a VJP that ignores them. Each output gets one of either sign.
+    upstream = random.uniform(0.5, 1.5, (2, subject.y.size)) * _signs(random, subject.y.size) * [[1], [-1]]
+    result = Comparison(Differences(subject, upstream * np.isfinite(subject.y)))
+    movable = np.isfinite(subject.x)
+    for name, span in subject.spans.items():
+        slopes = []
+        for where, direction in _lines(
+            span.start + np.flatnonzero(movable[span]), subject.x.size <= max_elements, random
+        ):
+            slopes.append(slope := result.differences.slope(where, direction))
+            result.kinked |= slope.bend is not None
+            if _refutes(slope, subject):
+                result.mismatch = _narrowed(result.differences, where, direction, slope)
+                return result
+        if not _decided(slopes):
+            result.undecided.append(name)
+        elif not any(slope.claimed.any() for slope in slopes):
+            result.flat.append(name)
+    if result.kinked:
+        # Tied maxima that rise together stay tied, so along this line their shares must add up to 1.
+        where = np.flatnonzero(movable)
+        slope = result.differences.slope(where, np.ones(len(where)))
+        if slope.bend is None and _refutes(slope, subject):
+            result.mismatch = Mismatch(where, slope)
+    return result
+
+
+def nudged(subject: Subject) -> Subject:
+    """The same function at a point close by, and so almost surely on no kink."""
+    random, x = np.random.default_rng(1), subject.x
+    shift = 1e-3 * random.uniform(0.5, 1.5, x.size) * _signs(random, x.size)
+    return subject.at(np.where(abs(x) < 1e-6, x + shift, x * (1 + shift)))
+
+
+def _lines(where: Array, by_element: bool, random: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+    if by_element or len(where) <= DIRECTIONS:
+        yield from ((element, np.ones(1)) for element in where[:, None])
+    else:
+        for _ in range(DIRECTIONS):
+            yield where, random.uniform(0.5, 1.5, len(where)) * _signs(random, len(where))
+
+
+def _signs(random: np.random.Generator, count: int) -> Array:
+    return np.where(random.random(count) < 0.5, -1, 1)
+
+
+def _refutes(slope: Slope, subject: Subject) -> bool:
+    if slope.agrees or not np.isfinite(slope.error).all():
+        return False
+    if not np.isfinite(slope.claimed).all():  # right where the function is vertical, or not finite itself
+        steep = np.isinf(slope.claimed).all() and (slope.error > SHARP * abs(slope.measured)).any()
+        return bool(np.isfinite(subject.y).all() and not steep)
+    # Kinks that feed one another can rightly give a gradient outside the slopes on either side.
+    return slope.bend is None or slope.moved == 1
+
+
+def _decided(slopes: list[Slope]) -> bool:
+    """Whether a gradient 1% off would have shown. Kinks are left to a second look, from close by."""
+    smooth = [slope for slope in slopes if slope.bend is None]
+    if not all(np.isfinite(slope.error + slope.claimed).all() for slope in slopes):
+        return False
+    size = max((abs(slope.claimed).max() for slope in slopes), default=0)
+    return not size or all(slope.error.max() <= SHARP * size for slope in smooth)
+
+
+def _narrowed(differences: Differences, where: Array, direction: Array, slope: Slope) -> Mismatch:
+    """Halve a direction that shows a fault until one element is left."""
+    while len(where) > 1:
+        for half in slice(len(where) // 2), slice(len(where) // 2, None):
+            part = differences.slope(where[half], direction[half])
+            if _refutes(part, differences.subject):
+                where, direction, slope = where[half], direction[half], part
+                break
+        else:
+            return Mismatch(where, slope)
+    return Mismatch(where, slope if direction[0] == 1 else differences.slope(where, np.ones(1)))

@@ -1,0 +1,126 @@
+"""A slope from finite differences, with an estimate of its own error.
+
+(f(x + h) − f(x − h)) / 2h is off by about h² from curvature and by about ε/h from rounding. No one h
+suits every function, so we try a ladder of them and let each rung's neighbours say how good it is.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..autograd.sums import Array
+from .subject import Subject
+
+EPS = float(np.finfo(np.float64).eps)
+RTOL = 1e-6  # slopes this close are equal
+SAFETY = 10  # an estimate of an error is itself rough
+SHARP = 0.005  # a measurement must be this good to tell that a gradient is 1% off
+RATIO = 6.7  # between rungs. Not a round number, or their rounding errors would line up
+LADDER = 0.2 * RATIO ** np.arange(-12.0, 1)
+
+
+@dataclass
+class Slope:
+    """Of each loss along one direction: every array has one entry per upstream gradient."""
+
+    claimed: Array  # by backward()
+    measured: Array
+    error: Array  # how far apart the two may be
+    bend: Array | None = None  # at a kink, how far the slopes on either side are from `measured`
+    moved: int = 0  # how many outputs the direction changes
+
+    @property
+    def agrees(self) -> bool:
+        room = self.error if self.bend is None else self.error + self.bend
+        return bool((abs(self.claimed - self.measured) <= room).all())
+
+
+class Differences:
+    """Measures the losses `upstream[k] · y`, and sets them beside their gradients `grads[k]`."""
+
+    def __init__(self, subject: Subject, upstream: Array) -> None:
+        self.subject, self.upstream = subject, upstream
+        self.grads = np.array([subject.gradient(g) for g in upstream])
+        self.counted = np.isfinite(subject.y)
+
+    def change(self, where: Array, step: Array | float) -> Array:
+        """Subtracting output by output keeps the rounding of the large ones out of the small ones."""
+        x = self.subject.x.copy()
+        x[where] += step
+        return np.where(self.counted, self.subject(x) - self.subject.y, 0)
+
+    def slope(self, where: Array, direction: Array) -> Slope:
+        """Along the line on which x[where] moves by `direction` and the rest stays."""
+        terms = self.grads[:, where] * direction
+        claimed, allowed = terms.sum(1), RTOL * np.hypot.reduce(terms, 1, initial=0)
+        scale = float(abs(self.subject.x[where]).mean()) or 1.0
+
+        def central(h: float) -> Array:
+            return np.asarray(
+                self.upstream @ (self.change(where, h * direction) - self.change(where, -h * direction)) / (2 * h)
+            )
+
+        # Six digits do not agree by chance, so a right gradient seldom needs more than two evaluations.
+        # Zeros do: too small a step changes nothing.
+        short, long = 1e-5 * scale, 1e-3 * max(scale, 1)
+        if not terms.any():
+            if not (central(short).any() or central(long).any()):
+                return Slope(claimed, claimed, allowed)
+        elif np.isfinite(claimed).all():
+            for h in short, long, short / 100:
+                if (abs((measured := central(h)) - claimed) <= allowed).all():
+                    return Slope(claimed, measured, allowed)
+        return self._climb(where, direction, scale, claimed, allowed)
+
+    def _climb(self, where: Array, direction: Array, scale: float, claimed: Array, allowed: Array) -> Slope:
+        h = _steps(scale)[:, None]
+        up, down = (np.array([self.change(where, step * direction) for step in sign * h]) for sign in (1, -1))
+        central = (up - down) @ self.upstream.T / (2 * h)  # (rungs, losses)
+        bend = abs(up + down) @ abs(self.upstream.T) / (2 * h)
+        moved = (abs(up) > 0) | (abs(down) > 0)
+        noise = np.fmax(self._rounding(where, moved), _jitter(central, h)) / h
+
+        curvature = (central[1:] - central[:-1]) / ((h[1:] / h[:-1]) ** 2 - 1)
+        measured = central[:-1] - curvature  # Richardson's extrapolation
+        error = SAFETY * (abs(curvature) + noise[:-1])
+        error[:2] = np.inf  # no rungs below these to show their noise
+        error[~np.isfinite(error + measured)] = np.inf
+        best = int(error.sum(1).argmin())
+
+        # Rounding inside the function can hide a term from all the short steps alike. If another rung
+        # is sharp, contradicts the best one and sides with backward(), the doubt goes to backward().
+        rivals = (abs(measured - claimed) <= error) & (error <= SHARP * abs(claimed))
+        rivals &= abs(measured - measured[best]) > error + error[best]
+        if rivals.all(1).any():
+            best = int(np.where(rivals.all(1), error.sum(1), np.inf).argmin())
+
+        # Curvature's bend shrinks with the step. A kink's does not.
+        kinked = (bend[best] > np.maximum(bend[best + 1] / 2, SAFETY * noise[best])).any()
+        # An output too large to register even the longest step may still have a slope, and backward() rounds too.
+        unseen = abs(self.subject.y[self.counted]).max(initial=0) / h[-1] + _finite(self.grads).max(1)
+        room = error[best] + _finite(allowed) + SAFETY * EPS * unseen
+        return Slope(claimed, measured[best], room, bend[best] if kinked else None, int(moved[best].sum()))
+
+    def _rounding(self, where: Array, moved: Array) -> Array:
+        """The least noise to expect in each loss, on each rung."""
+        x, y = abs(self.subject.x[where]), _finite(self.subject.y)
+        seen = abs(self.upstream) @ (y * moved.any(0)) + _finite(self.grads[:, where]) @ x
+        # If nothing moved, the step may have been lost in a sum that we cannot see, such as log(1 + tiny).
+        hidden = max(1, y.max(initial=0), _finite(self.subject.x).max())
+        return np.asarray(EPS * (seen + hidden * ~moved.any(1, keepdims=True)))
+
+
+def _steps(scale: float) -> Array:
+    """From far below the smaller of `scale` and 1 to just below the larger: log x needs one, x + 1 the other."""
+    low, high = min(scale, 1) * LADDER, max(scale, 1) * LADDER
+    return np.concatenate([low[low < high[0] / 2], high])
+
+
+def _jitter(central: Array, h: Array) -> Array:
+    """The noise that shows: how far the shorter steps' changes are from what each rung's slope predicts."""
+    shorter = np.tri(len(h), k=-1, dtype=bool)[..., None]
+    return np.asarray(np.fmax.reduce(np.where(shorter, abs(central - central[:, None]) * h, 0), 1))
+
+
+def _finite(x: Array) -> Array:
+    return np.where(np.isfinite(x), abs(x), 0)

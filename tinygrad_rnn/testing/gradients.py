@@ -1,0 +1,163 @@
+"""`gradcheck`: choose what to check, compare it with finite differences, and pass, warn or blame."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .. import rng
+from ..autograd.tensor import Tensor, as_tensor
+from ..nests import tensors_in
+from ..nn import Module
+from .blame import GradientError, UndecidedWarning, check_each_op, unexplained
+from .comparison import Comparison, compare, nudged
+from .subject import Subject
+
+Params: TypeAlias = Module | Tensor | Mapping[str, Tensor] | Iterable[Tensor]
+
+MAX_ELEMENTS = 256  # up to this many in all, each is checked by itself
+
+
+def gradcheck(fn: Callable[..., Any], inputs: Any = (), *, params: Params = (), hold_detached: bool = True) -> bool:
+    """Check the gradients of `fn(*inputs)` against finite differences. Returns True, or raises GradientError.
+
+    The inputs that require their gradient are checked; if none does, all the floating ones are. So
+    are the parameters of `fn`, if it is a module, and `params`, for those that it uses by closure.
+    What `detach` returns is held fixed, as truncated BPTT assumes, unless `hold_detached` is false.
+    """
+    __tracebackhide__ = True
+    if doubt := verify(fn, inputs, params, hold_detached):
+        warnings.warn(doubt, UndecidedWarning, stacklevel=2)
+    return True
+
+
+def verify(fn: Callable[..., Any], inputs: Any, params: Params, hold_detached: bool) -> str | None:
+    """`gradcheck`, returning what it could not decide instead of warning of it."""
+    __tracebackhide__ = True
+    arguments = [_as_tensors(x) for x in (inputs if type(inputs) in (list, tuple) else [inputs])]
+    checked = _to_check(arguments, named_parameters(fn, params))
+    random_state = rng.get_state()
+    try:
+        with np.errstate(all="ignore"):  # a step may leave the domain, and the NaN is dealt with
+            subject = Subject(lambda: fn(*arguments), checked, hold_detached)
+            _require_checkable(subject)
+            return _judge(subject)
+    finally:
+        rng.set_state(random_state)
+
+
+def named_parameters(fn: Any, params: Params) -> dict[str, Tensor]:
+    """The trainable parameters of `fn`, or of the module whose method it is, and then `params`."""
+    owner = getattr(fn, "__self__", fn)
+    named: list[tuple[str, Any]] = []
+    for module in owner, params:
+        if isinstance(module, Module):
+            named += [(name, p) for name, p in module.named_parameters() if p.requires_grad]
+    if isinstance(params, Mapping):
+        named += params.items()
+    elif not isinstance(params, Module):
+        listed = [params] if isinstance(params, Tensor) else params
+        named += [(getattr(p, "name", None) or f"parameter {i}", p) for i, p in enumerate(listed)]
+    for name, p in named:
+        if not isinstance(p, Tensor) or p.dtype.kind != "f":
+            raise TypeError(f"params holds the floating tensors that the function uses, and {name} is not one.")
+    return _each_once(named)
+
+
+def _judge(subject: Subject) -> str | None:
+    __tracebackhide__ = True
+    found = _compared(subject)
+    if not (found.mismatch or found.kinked or found.undecided or found.flat):
+        return _doubt(found)
+    # An op alone is one step from its output, so it can be judged even where the whole gradient has vanished.
+    on_kink = check_each_op(subject, found) or found.kinked
+    if on_kink and (not found.mismatch or np.isfinite(found.mismatch.slope.claimed).all()):
+        stray = found.mismatch
+        # On a kink the chain rule gives one of many valid answers. Close by there is only one.
+        found = _compared(subject := nudged(subject))
+        if found.mismatch:
+            check_each_op(subject, found)
+        elif stray:
+            return (
+                "Kinks meet at this point, as in relu(x) − relu(−x) at 0, and the chain rule's answer is not the "
+                "function's slope. Each op is right, and so is the gradient close by."
+            )
+    if found.mismatch:
+        raise unexplained(subject, found)
+    return _doubt(found)
+
+
+def _compared(subject: Subject) -> Comparison:
+    try:
+        return compare(subject, MAX_ELEMENTS)
+    except Exception:
+        check_each_op(subject, None)  # if a VJP raised, say whose
+        raise
+
+
+def _doubt(found: Comparison) -> str | None:
+    if unusable := int(np.isnan(found.differences.subject.y).sum()):
+        return f"{unusable} outputs are NaN, and were not checked. Choose inputs inside the function's domain."
+    if not found.undecided:
+        return None
+    return (
+        f"Finite differences cannot decide the gradient of {', '.join(found.undecided)}: it is lost in the rounding "
+        "of the outputs, or the function is not smooth here. No op was found wrong alone. "
+        "Try a shorter sequence, or inputs away from saturation and from the edge of the domain."
+    )
+
+
+def _require_checkable(subject: Subject) -> None:
+    if not np.isfinite(subject.y).any():
+        raise ValueError(
+            "There is nothing to check: the function returned no finite floating tensor. "
+            "Return tensors, not .item() or arrays, and choose inputs inside its domain."
+        )
+    if not subject.repeats():
+        raise GradientError(
+            "The function is not deterministic: two calls on the same inputs gave different outputs.\n"
+            "Is dropout on? Call .eval(), or call tr.manual_seed(0) inside the function to fix its masks."
+        )
+    if not subject.recorder.reached.intersection(subject.outputs):
+        raise GradientError(
+            f"No output has a graph that leads back to {', '.join(subject.checked)}.\n"
+            "Is it unused, or cut off by detach(), .data, .item() or no_grad()? "
+            "Return the loss with its graph, and leave backward() to the check."
+        )
+
+
+def _to_check(arguments: list[Any], parameters: dict[str, Tensor]) -> dict[str, Tensor]:
+    floats = []
+    for i, argument in enumerate(arguments):
+        try:
+            tensors = tensors_in(argument)
+        except TypeError:  # an option, such as a slice or a function
+            continue
+        for j, x in enumerate(tensors):
+            if x.dtype.kind == "f":
+                floats.append((x.name or (f"input {i}" if x is argument else f"input {i}[{j}]"), x))
+    marked = [(name, x) for name, x in floats if x.requires_grad]
+    checked = _each_once([*(marked or floats), *parameters.items()])
+    if not any(np.isfinite(x._array).any() for x in checked.values()):
+        raise ValueError(
+            "There is nothing to check: no input or parameter holds a finite float. "
+            "Pass floating tensors or arrays as inputs, or name what the function closes over with params=."
+        )
+    return checked
+
+
+def _each_once(named: list[tuple[str, Tensor]]) -> dict[str, Tensor]:
+    """Each tensor under its first name, with primes on a name that is taken."""
+    names: dict[Tensor, str] = {}
+    for name, x in named:
+        while name in names.values():
+            name += "′"
+        names.setdefault(x, name)
+    return {name: x for x, name in names.items()}
+
+
+def _as_tensors(x: Any) -> Any:
+    if type(x) in (list, tuple):
+        return type(x)(map(_as_tensors, x))
+    return as_tensor(x) if isinstance(x, np.ndarray) else x
