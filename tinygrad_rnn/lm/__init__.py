@@ -1,7 +1,14 @@
 """A character language model, and decoding for any model that predicts one token at a time."""
 
+from .checkpoint import load
 from .decoding import beam_search, greedy, sample
+from .evaluation import evaluate
+from .generation import generate
 from .model import CharModel
+from .text import read_text
+from .training import train
 from .vocabulary import Vocabulary
 
-__all__ = ["CharModel", "Vocabulary", "beam_search", "greedy", "sample"]
+__all__ = [
+    "CharModel", "Vocabulary", "beam_search", "evaluate", "generate", "greedy", "load", "read_text", "sample", "train",
+]  # fmt: skip

@@ -1,0 +1,41 @@
+"""A run's loss and gradient norm, step by step, as a picture."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .files import check_writable
+from .trainer import Trainer
+
+
+def history_drawer(path: Path) -> Callable[[Trainer], Path]:
+    """Call this before training, so that a bad name or a missing matplotlib costs no time, and its result after."""
+    from ..viz.plot import Plot  # here, so that a run without a plot loads none of `viz`
+
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"A plot is saved as .png, .svg or .pdf, and {path} is none of them.")
+    check_writable(path)
+    plot = Plot(rows=2, size=(7, 5.5))
+
+    def draw(trainer: Trainer) -> Path:
+        _draw(trainer, *plot.axes)
+        return plot.save(path)
+
+    return draw
+
+
+def _draw(trainer: Trainer, above: Any, below: Any) -> None:
+    steps, kept = np.arange(1, trainer.steps_done + 1), trainer.result()
+    above.plot(steps, trainer.losses, linewidth=0.7, label="training window")
+    above.plot(*zip(*trainer.checks), linewidth=2, label="held out, averaged weights")
+    above.plot(kept.step, kept.loss, "ko", label=f"kept: step {kept.step:,}")
+    above.set(ylabel="loss, nats per character")
+    below.plot(steps, trainer.grad_norms, linewidth=0.7, label="before clipping")
+    if 0 < trainer.settings.clip < 3 * max(trainer.grad_norms, default=0):
+        below.axhline(trainer.settings.clip, color="black", linestyle=":", label="clipped above this")
+    below.set(xlabel="step", ylabel="gradient norm", yscale="log" if any(trainer.grad_norms) else "linear")
+    below.sharex(above)
+    for axes in (above, below):
+        axes.legend(frameon=False, loc="upper right")

@@ -1,0 +1,129 @@
+"""Training by truncated backpropagation through time. `Trainer.step` is the whole algorithm."""
+
+import hashlib
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..autograd.sums import Array
+from ..bptt import detach
+from ..nn import functional as F
+from ..nn.utils import clip_grad_norm_
+from ..optim import AdamW
+from ..rng import manual_seed
+from .evaluation import mean_loss
+from .model import CharModel
+from .settings import Settings
+from .streams import Streams, side_by_side, split
+from .vocabulary import Vocabulary
+
+AVERAGING = 16  # the average remembers about the last sixteenth of the steps so far
+CHECK_EVERY = 100  # steps, or once an epoch if that is sooner
+CHECK_ROWS, CHECK_LENGTH = 32, 1024  # a check reads this much of the held-out text, at most
+
+
+class Diverged(ValueError):
+    """The loss or its gradient has blown up."""
+
+
+class Snapshot(NamedTuple):
+    """The averaged weights after some step, and their loss on held-out text."""
+
+    step: int
+    loss: float
+    weights: dict[str, Array]
+
+
+class Trainer:
+    """A run in progress. Nothing in it depends on how long it will last, so any run can be extended.
+
+    At a constant learning rate the weights jitter around a good place. Their running average sits
+    closer to it than any one of them, and is what we test and keep. A small text is soon learned by
+    heart, so of those averages we keep the one that does best on held-out text.
+    """
+
+    def __init__(self, text: str, settings: Settings) -> None:
+        self.settings, self.vocabulary = settings, Vocabulary(text)
+        ids = self.vocabulary.encode(text)
+        self.digest = digest(self.vocabulary, ids)
+        training, held_out = split(ids, settings.batch, settings.window)
+        self.streams, self.held_out = Streams(training, settings.batch, settings.window), held_out.copy()
+        rows = min(math.ceil(len(held_out) / CHECK_LENGTH), CHECK_ROWS)
+        self.checked_ids = side_by_side(held_out, rows, min(len(held_out), CHECK_LENGTH))
+
+        self._spare = settings.new_model(self.vocabulary).eval()  # to try other weights in
+        manual_seed(settings.seed)
+        self.model = settings.new_model(self.vocabulary)
+        self.optimizer = AdamW(self.model.parameters(), settings.lr, weight_decay=settings.weight_decay)
+        self.state: Any = None
+        self.average = self.weights()
+        self.losses: list[float] = []
+        self.grad_norms: list[float] = []
+        self.best = self.snapshot()
+        self.checks = [(0, self.best.loss)]
+
+    @property
+    def steps_done(self) -> int:
+        return len(self.losses)
+
+    @np.errstate(all="ignore")  # an overflow ends in `Diverged`, which says more than NumPy's warning
+    def step(self) -> None:
+        """One window: forward, backward, clip, update."""
+        window = self.steps_done % self.streams.windows
+        inputs, targets = self.streams[window]
+        logits, state = self.model(inputs, self.state if window else None)
+        loss = F.cross_entropy(logits.flatten(0, 1), targets.ravel())
+
+        self.optimizer.zero_grad()
+        loss.backward()
+        norm = clip_grad_norm_(self.model.parameters(), self.settings.clip or math.inf, error_if_nonfinite=False)
+        self._stop_if_diverged(loss.item(), norm.item())
+        self.optimizer.step()
+        self.state = detach(state)  # the next window starts from this value, but its gradient stops here
+
+        share = AVERAGING / (AVERAGING + self.steps_done)
+        self.average = {name: w * share + self.average[name] * (1 - share) for name, w in self.weights().items()}
+        self.losses.append(loss.item())
+        self.grad_norms.append(norm.item())
+
+    def check_if_due(self) -> None:
+        if self.steps_done % min(self.streams.windows, CHECK_EVERY) == 0:
+            now = self.snapshot()
+            self.checks.append((now.step, now.loss))
+            self.best = now if now.loss < self.best.loss else self.best
+
+    def result(self) -> Snapshot:
+        """What to keep if the run ends here. Asking changes nothing, so stopping and resuming leaves no trace."""
+        if self.checks[-1][0] == self.steps_done:
+            return self.best
+        now = self.snapshot()
+        return now if now.loss < self.best.loss else self.best
+
+    @np.errstate(all="ignore")
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.steps_done, mean_loss(self.model_with(self.average), self.checked_ids), self.average)
+
+    def weights(self) -> dict[str, Array]:
+        return {name: weight.numpy() for name, weight in self.model.state_dict().items()}
+
+    def model_with(self, weights: dict[str, Array]) -> CharModel:
+        """A second model, in eval mode. It is the same object at every call."""
+        self._spare.load_state_dict(weights)
+        return self._spare
+
+    def _stop_if_diverged(self, loss: float, norm: float) -> None:
+        guessing = math.log(len(self.vocabulary))
+        if not (loss < 3 * max(guessing, 3) and math.isfinite(norm)):
+            raise Diverged(
+                f"Training diverged at step {self.steps_done + 1:,}: the loss is {loss:.3g}, where guessing gets "
+                f"{guessing:.3g}, and the gradient's norm is {norm:.3g}. Lower --lr (now {self.settings.lr:g}), "
+                "or clip harder with --clip."
+            )
+
+
+def digest(vocabulary: Vocabulary, ids: Array) -> str:
+    """Tells one text from another, so that a run is never resumed on the wrong one."""
+    hashed = hashlib.sha256(vocabulary.characters.encode("utf-8", "surrogatepass"))
+    hashed.update(ids.astype(ids.dtype.newbyteorder("<"), copy=False).data)
+    return hashed.hexdigest()
