@@ -25,7 +25,9 @@ from .creation import (
 )
 from .functions import (
     abs,
+    all,
     amax,
+    any,
     argmax,
     cat,
     chunk,
@@ -54,16 +56,17 @@ from .functions import (
     where,
 )
 from .rng import manual_seed
+from .tracing import trace_steps
 
 float32, float64 = _np.dtype(_np.float32), _np.dtype(_np.float64)
 int64 = long = _np.dtype(_np.int64)
 bool = _np.dtype(_np.bool)
 
 __all__ = [
-    "Tensor", "abs", "amax", "arange", "argmax", "bool", "cat", "chunk", "clamp", "detach", "exp", "eye", "flatten",
-    "flip", "float32", "float64", "from_numpy", "full", "int64", "linspace", "log", "logsumexp", "long",
-    "manual_seed", "matmul", "maximum", "mean", "nn", "no_grad", "ones", "ones_like", "op", "optim", "permute",
-    "pow", "rand", "randint", "randn", "randperm", "relu", "reshape", "sigmoid", "sqrt", "squeeze", "stack", "step",
-    "sum", "tanh", "tensor", "transpose", "truncated_bptt", "unbind", "unroll", "unsqueeze", "where", "zeros",
-    "zeros_like",
+    "Tensor", "abs", "all", "amax", "any", "arange", "argmax", "bool", "cat", "chunk", "clamp", "detach", "exp",
+    "eye", "flatten", "flip", "float32", "float64", "from_numpy", "full", "int64", "linspace", "log", "logsumexp",
+    "long", "manual_seed", "matmul", "maximum", "mean", "nn", "no_grad", "ones", "ones_like", "op", "optim",
+    "permute", "pow", "rand", "randint", "randn", "randperm", "relu", "reshape", "sigmoid", "sqrt", "squeeze",
+    "stack", "step", "sum", "tanh", "tensor", "trace_steps", "transpose", "truncated_bptt", "unbind", "unroll",
+    "unsqueeze", "where", "zeros", "zeros_like",
 ]  # fmt: skip

@@ -44,7 +44,9 @@ def _function(method: Callable[Concatenate[Tensor, P], R]) -> Callable[Concatena
 
 
 abs = _function(Tensor.abs)
+all = _function(Tensor.all)
 amax = _function(Tensor.amax)
+any = _function(Tensor.any)
 argmax = _function(Tensor.argmax)
 chunk = _function(Tensor.chunk)
 clamp = _function(Tensor.clamp)

@@ -44,3 +44,13 @@ def with_tensors(nest: Any, tensors: list[Tensor]) -> Any:
     """A nest of the same form, holding these tensors."""
     remaining = iter(tensors)
     return map_tensors(lambda _: next(remaining), nest)
+
+
+def named_tensors(nest: Any) -> list[tuple[str | None, Tensor]]:
+    """Each tensor with its key or field, where the nest is flat and has them."""
+    fields = nest._asdict() if hasattr(nest, "_asdict") else nest
+    if dataclasses.is_dataclass(nest):
+        fields = {field.name: getattr(nest, field.name) for field in dataclasses.fields(nest)}
+    if isinstance(fields, dict) and all(isinstance(item, Tensor) for item in fields.values()):
+        return [(str(key), item) for key, item in fields.items()]
+    return [(None, tensor) for tensor in tensors_in(nest)]

@@ -14,6 +14,8 @@ __all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop"]
 Params = Iterable[Tensor] | Iterable[dict[str, Any]]
 Options = dict[str, Any]
 
+_OTHER_RULES = ("nesterov", "dampening", "amsgrad", "centered", "maximize", "lr_decay")  # PyTorch has them
+
 
 class Optimizer:
     """Holds the parameters in `param_groups`; a schedule may set `group["lr"]` between steps."""
@@ -61,9 +63,17 @@ class Optimizer:
         saved, ours = ([len(g["params"]) for g in groups] for groups in (state_dict["param_groups"], self.param_groups))
         if saved != ours:
             raise ValueError(f"The saved optimizer has groups of {saved} parameters, and this one has {ours}.")
+        for group, options in zip(self.param_groups, state_dict["param_groups"]):
+            foreign = [name for name in _OTHER_RULES if options.get(name)] + [n for n in group if n not in options]
+            if options.get("decoupled_weight_decay", isinstance(self, AdamW)) != isinstance(self, AdamW):
+                foreign.append("decoupled_weight_decay")
+            if foreign:
+                raise ValueError(
+                    f"The saved optimizer follows another rule than this {type(self).__name__}: they differ in "
+                    f"{', '.join(foreign)}. Use the optimizer that saved it, or start afresh."
+                )
         parameters = self._parameters()
-        loaded = {parameters[i]: _restored(state, parameters[i]) for i, state in state_dict["state"].items()}
-        self.state = loaded
+        self.state = {parameters[i]: _restored(state, parameters[i]) for i, state in state_dict["state"].items()}
         for group, options in zip(self.param_groups, state_dict["param_groups"]):
             group.update({name: options[name] for name in group if name != "params"})
 

@@ -20,7 +20,7 @@ _OPERATORS = {
 _OUR_NAMES = {
     "concatenate": "cat", "hstack": "cat", "vstack": "cat", "stack": "stack", "where": "where",
     "absolute": "abs", "clip": "clamp", "max": "amax", "dot": "matmul", "expand_dims": "unsqueeze",
-    "split": "chunk", "swapaxes": "transpose", "square": "pow",
+    "split": "chunk", "swapaxes": "transpose", "square": "pow", "zeros_like": "zeros_like", "ones_like": "ones_like",
 }  # fmt: skip
 
 
@@ -109,11 +109,14 @@ class ArrayLike:
 
     def _through_numpy(self, function: Any, name: str, args: Any, kwargs: Any) -> Any:
         def plain(x: Any) -> Any:
+            if isinstance(x, ArrayLike) and name in ("shape", "ndim", "size"):
+                return x._array
             if isinstance(x, ArrayLike) and x.requires_grad:
-                ours = _OUR_NAMES.get(name, name if hasattr(self, name) and name != "shape" else None)
+                ours = _OUR_NAMES.get(name, name if hasattr(self, name) else None)
                 raise TypeError(
                     f"np.{name} would cut this tensor from its graph. "
-                    f"{f'Use tr.{ours}' if ours else 'Write it as a @tr.op'}, or .detach() the tensor first."
+                    f"{f'Use tr.{ours}' if ours else 'For a gradient, write a @tr.op'}; "
+                    "for the value alone, .detach() the tensor first."
                 )
             if type(x) in (list, tuple):
                 return type(x)(map(plain, x))

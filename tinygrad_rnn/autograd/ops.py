@@ -134,8 +134,8 @@ def maximum(a: Array, b: Array) -> Result:
 
 
 def clamp(x: Array, *, low: float | None, high: float | None) -> Result:
-    y = np.clip(x, low, high)
-    return y, lambda g: (np.where(y == x, g, 0),)
+    inside = (low is None or x >= low) & (high is None or x <= high)
+    return np.clip(x, low, high), lambda g: (np.where(inside, g, 0),)
 
 
 def where(condition: Array, a: Array, b: Array) -> Result:
@@ -172,7 +172,7 @@ def amax(x: Array, *, dims: Dims, keepdim: bool) -> Result:
     return y, vjp
 
 
-@np.errstate(divide="ignore")  # log 0 = −∞ is the right answer when every x is −∞
+@np.errstate(divide="ignore", over="ignore")  # an infinite x gives an infinite result, rightly
 def logsumexp(x: Array, *, dims: Dims, keepdim: bool) -> Result:
     """Subtracting the peak first keeps exp from overflowing. The slope is softmax(x)."""
     peak = x.max(dims, keepdims=True, initial=-np.inf)

@@ -3,12 +3,14 @@
 Each is a ContextVar, so a `with` block in one thread never affects another.
 """
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeVar
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
@@ -44,11 +46,22 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[T]:
         variable.reset(token)
 
 
-@contextmanager
-def no_grad() -> Iterator[None]:
+class no_grad:
     """Record no graph in this block, or in a function decorated with `@no_grad()`."""
-    with setting(grad_enabled, False):
-        yield
+
+    def __init__(self) -> None:
+        self._tokens: list[Token[bool]] = []
+
+    def __enter__(self) -> None:
+        self._tokens.append(grad_enabled.set(False))
+
+    def __exit__(self, *error: object) -> None:
+        grad_enabled.reset(self._tokens.pop())
+
+    def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
+        if inspect.isgeneratorfunction(function):
+            raise TypeError("A generator runs after its decorator has left. Put `with tr.no_grad():` inside it.")
+        return setting(grad_enabled, False)(function)
 
 
 def step(t: int, layer: int = 0) -> AbstractContextManager[Step | None]:

@@ -62,7 +62,7 @@ class Tensor(ArrayLike):
     def grad(self) -> Tensor | None:
         """The sum of every backward() so far. The result of an op has one only after `retain_grad()`."""
         value = self._value
-        return wrap(value.grad) if value.retains and value.grad is not None else None
+        return _Grad(value) if value.retains and value.grad is not None else None
 
     @grad.setter
     def grad(self, grad: Tensor | Array | None) -> None:
@@ -99,7 +99,7 @@ class Tensor(ArrayLike):
     def name(self) -> str | None:
         return self._value.name
 
-    def named(self, name: str) -> Self:
+    def named(self, name: str | None) -> Self:
         self._value.name = name
         return self
 
@@ -145,17 +145,20 @@ class Tensor(ArrayLike):
             raise RuntimeError("Update a leaf that requires its gradient under tr.no_grad(), or through .data.")
         if result.dtype.kind != self.dtype.kind:
             raise TypeError(f"A {result.dtype} result cannot update a {self.dtype} tensor. Write x = x + y.")
+        result = result.to(self.dtype).named(self.name)
         array = self._fitted(result, "update")
-        if self.requires_grad and not grad_enabled.get():
+        if isinstance(self, _Grad) or (self.requires_grad and not grad_enabled.get()):
             self._rebind(array)  # a parameter keeps its place in the graph, and its .grad
         else:
-            self._array, self._value = array, result.to(self.dtype)._value
+            self._array, self._value = result._array, result._value
         return self
 
     def __iadd__(self, other: Operand) -> Self: return self._update(self + other)
     def __isub__(self, other: Operand) -> Self: return self._update(self - other)
     def __imul__(self, other: Operand) -> Self: return self._update(self * other)
     def __itruediv__(self, other: Operand) -> Self: return self._update(self / other)
+    def __ipow__(self, other: Operand) -> Self: return self._update(self**other)
+    def __imatmul__(self, other: Operand) -> Self: return self._update(self @ other)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         raise TypeError(
@@ -171,8 +174,8 @@ class Tensor(ArrayLike):
     def __rsub__(self, other: Operand) -> Tensor: return apply(ops.sub, *promote(other, self))
     def __mul__(self, other: Operand) -> Tensor: return apply(ops.mul, *promote(self, other))
     def __rmul__(self, other: Operand) -> Tensor: return apply(ops.mul, *promote(other, self))
-    def __truediv__(self, other: Operand) -> Tensor: return apply(ops.div, *map(floating, promote(self, other)))
-    def __rtruediv__(self, other: Operand) -> Tensor: return apply(ops.div, *map(floating, promote(other, self)))
+    def __truediv__(self, other: Operand) -> Tensor: return apply(ops.div, *promote(self, other, floats=True))
+    def __rtruediv__(self, other: Operand) -> Tensor: return apply(ops.div, *promote(other, self, floats=True))
     def __matmul__(self, other: Operand) -> Tensor: return apply(ops.matmul, self, as_tensor(other))
     def __rmatmul__(self, other: Operand) -> Tensor: return apply(ops.matmul, as_tensor(other), self)
     def __neg__(self) -> Tensor: return apply(ops.neg, self)
@@ -196,9 +199,10 @@ class Tensor(ArrayLike):
     __abs__, pow, matmul = abs, __pow__, __matmul__
 
     def clamp(self, min: builtins.float | None = None, max: builtins.float | None = None) -> Tensor:
-        if min is None and max is None:
-            raise ValueError("clamp() needs min, max or both.")
-        x = promote(self, *[bound for bound in (min, max) if bound is not None])[0]
+        bounds = [bound for bound in (min, max) if bound is not None]
+        if not bounds or not all(map(np.isscalar, bounds)):
+            raise TypeError("clamp() takes min, max or both, as plain numbers. For a tensor, use tr.maximum.")
+        x = promote(self, *bounds)[0]
         low, high = (None if bound is None else x.dtype.type(bound) for bound in (min, max))
         return apply(ops.clamp, x, low=low, high=high)
 
@@ -260,7 +264,6 @@ class Tensor(ArrayLike):
 
     def reshape(self, *shape: int | Sequence[int]) -> Tensor: return apply(ops.reshape, self, shape=as_ints(*shape))
     def permute(self, *dims: int | Sequence[int]) -> Tensor: return apply(ops.permute, self, dims=as_ints(*dims))
-    def flip(self, dims: int | Sequence[int]) -> Tensor: return apply(ops.flip, self, dims=as_ints(dims))
     def unsqueeze(self, dim: int) -> Tensor: return self.reshape(np.expand_dims(self._array, dim).shape)
     def unbind(self, dim: int = 0) -> tuple[Tensor, ...]: return tuple(run(ops.unbind, [self], {"dim": dim}))
     def __iter__(self) -> Iterator[Tensor]: return iter(self.unbind())
@@ -270,6 +273,9 @@ class Tensor(ArrayLike):
     @property
     def T(self) -> Tensor:
         return self.permute(range(self.ndim)[::-1])
+
+    def flip(self, dims: int | Sequence[int], *more: int) -> Tensor:
+        return apply(ops.flip, self, dims=as_ints(dims, *more))
 
     def transpose(self, dim0: int, dim1: int) -> Tensor:
         dims, a, b = list(range(self.ndim or 1)), self._axis(dim0), self._axis(dim1)
@@ -282,6 +288,8 @@ class Tensor(ArrayLike):
 
     def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Tensor:
         start, end = self._axis(start_dim), self._axis(end_dim) + 1
+        if start >= end:
+            raise ValueError(f"flatten() needs start_dim before end_dim, got {start_dim} and {end_dim}.")
         return self.reshape(*self.shape[:start], int(np.prod(self.shape[start:end])), *self.shape[end:])
 
     def expand(self, *sizes: int | Sequence[int]) -> Tensor:
@@ -297,22 +305,38 @@ class Tensor(ArrayLike):
     def __getitem__(self, key: Any) -> Tensor:
         if not isinstance(key, _INDEX_ARRAYS):
             return apply(ops.index, self, key=(key,))
-        parts = key if isinstance(key, tuple) else (key,)
-        arrays = {i: as_tensor(p) for i, p in enumerate(parts) if isinstance(p, _INDEX_ARRAYS)}
-        if arrays and any(isinstance(part, (int, np.integer)) for part in parts):
-            # PyTorch applies plain integers before index arrays; NumPy would reorder the axes.
+        parts = list(key) if isinstance(key, tuple) else [key]
+        arrays = {i: as_tensor(p if np.size(p) or hasattr(p, "dtype") else np.array(p, int))
+                  for i, p in enumerate(parts) if isinstance(p, _INDEX_ARRAYS)}  # fmt: skip
+        single = [i for i, p in enumerate(parts) if hasattr(p, "__index__") and not np.ndim(p)]
+        if single and set(arrays) - set(single):
+            # PyTorch applies single integers before index arrays; NumPy would reorder the axes.
             first, then = [], []
             for i, part in enumerate(parts):
                 axes = arrays[i].ndim if i in arrays and arrays[i].dtype == bool else 1
-                first += [slice(None)] * axes if i in arrays else [part]
-                if not isinstance(part, (int, np.integer)):
-                    then.append(part if i in arrays or part is ... else slice(None))
+                first += [int(part)] if i in single else [slice(None)] * axes if i in arrays else [part]
+                then += [] if i in single else [part if i in arrays or part is ... else slice(None)]
             return self[*first][*then]
-        key = tuple(np.ndarray if i in arrays else part for i, part in enumerate(parts)) if arrays else parts
+        key = tuple(np.ndarray if i in arrays else part for i, part in enumerate(parts))
         return apply(ops.index, self, *arrays.values(), key=key)
 
     def _axis(self, dim: int) -> int:
         return np.lib.array_utils.normalize_axis_index(dim, self.ndim or 1)
+
+
+class _Grad(Tensor):
+    """What `.grad` hands out. Updating it, as in `p.grad.data /= n`, updates the stored gradient."""
+
+    __slots__ = ("_owner",)
+
+    def __init__(self, owner: Value) -> None:
+        assert owner.grad is not None
+        self._array, self._value, self._owner = owner.grad, Value(owner.grad), owner
+
+    def _rebind(self, array: Array) -> None:
+        if self._owner.grad is self._array:
+            self._owner.grad = array
+        self._array = array
 
 
 _INDEX_ARRAYS = (Tensor, np.ndarray, list, tuple, range)
@@ -331,15 +355,15 @@ def floating(x: Tensor) -> Tensor:
     return x if x._array.dtype.kind == "f" else x.float()
 
 
-def promote(*operands: Any) -> Sequence[Tensor]:
+def promote(*operands: Any, floats: bool = False) -> Sequence[Tensor]:
     """The operands as tensors of one dtype."""
     for x in operands:
         if not isinstance(x, Tensor) or x._array.dtype is not operands[0]._array.dtype:
             break
     else:
-        return operands
+        return list(map(floating, operands)) if floats else operands
     converted = [x if np.isscalar(x) else as_tensor(x) for x in operands]
-    dtype = common_dtype(converted)
+    dtype = common_dtype([*converted, 1.0] if floats else converted)
     return [x.to(dtype) if isinstance(x, Tensor) else wrap(to_array(x, dtype)) for x in converted]
 
 

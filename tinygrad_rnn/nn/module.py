@@ -54,7 +54,9 @@ class Module:
         return self.forward(*args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, Parameter):
+        if value is vars(self).get(name):
+            pass  # `self.weight -= …` assigns the same tensor again
+        elif isinstance(value, Parameter):
             value.named(name)
         elif isinstance(value, Module):
             for inner, p in value.named_parameters():

@@ -35,6 +35,7 @@ def embedding(ids: Array, weight: Array) -> Result:
     return weight[ids], lambda g: (None, Scatter((ids,), g))
 
 
+@np.errstate(divide="ignore", over="ignore")  # a logit too far below the peak rightly gives −∞
 def log_softmax(x: Array, *, dim: int) -> Result:
     shifted = x - x.max(dim, keepdims=True, initial=-np.inf)
     y = shifted - np.log(np.exp(shifted).sum(dim, keepdims=True))
@@ -47,6 +48,7 @@ def softplus(x: Array) -> Result:
     return y, lambda g: (g * ops.sigmoid(x)[0],)
 
 
+@np.errstate(over="ignore")
 def cross_entropy(logits: Array, targets: Array, *, ignore_index: int) -> Result:
     """−log p[target] for each row of (rows, classes), where p = softmax(logits). The slope is p − y."""
     counted = targets != ignore_index

@@ -42,7 +42,6 @@ class _Recurrent(Module):
         self.batch_first, self.dropout, self.bidirectional = batch_first, dropout, bidirectional
         self.learn_initial_state = learn_initial_state
         self._directions = 2 if bidirectional else 1
-        self._options: dict[str, Any] = {}
         for layer in range(num_layers):
             inputs = hidden_size * self._directions if layer else input_size
             for suffix in self._suffixes(layer):
@@ -113,6 +112,11 @@ class _Recurrent(Module):
                 x = where(padded[..., None], 0, x)
         return x, finals
 
+    @property
+    def _options(self) -> dict[str, Any]:
+        """What both the step and the kernel take besides tensors."""
+        return {}
+
     def _time_first(self, x: Tensor) -> Tensor:
         if x.ndim not in (2, 3) or x.shape[-1] != self.input_size:
             axes = "batch, T" if self.batch_first else "T, batch"
@@ -161,7 +165,11 @@ class RNN(_Recurrent):
     ) -> None:  # fmt: skip
         check_nonlinearity(nonlinearity)
         super().__init__(input_size, hidden_size, num_layers, *args, **kwargs)
-        self.nonlinearity = self._options["nonlinearity"] = nonlinearity
+        self.nonlinearity = nonlinearity
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {"nonlinearity": self.nonlinearity}
 
 
 class LSTM(_Recurrent):

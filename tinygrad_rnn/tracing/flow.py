@@ -1,0 +1,102 @@
+"""The gradient of one loss over the grid: at each cell, along each link, and into each weight."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ..autograd.graph import Value
+from ..autograd.sums import Array, Gradient
+from ..norms import norm
+from .bands import Band
+from .cells import Cell
+from .grid import Grid, Link
+from .losses import Output
+from .reach import Via
+from .tape import Call, Totals
+
+
+class Flow:
+    """One replay of backward, from `seeds`. `outputs` are the parts of the loss that it starts from, if known."""
+
+    def __init__(self, grid: Grid, seeds: Mapping[Value, Array], outputs: Sequence[Output]) -> None:
+        self.grid, self.outputs = grid, outputs
+        self.sent: dict[Cell, Totals] = defaultdict(Totals)  # by each cell, to what it read from outside
+
+        def note(call: Call, value: Value, grad: Gradient) -> bool:
+            if (cell := grid.owner.get(call)) and grid.reach.cell_of(value) is not cell:
+                self.sent[cell].add(value, grad, call.op)
+            return True
+
+        self.totals = grid.tape.replay(seeds, lambda call: call.passes_gradient, note)
+
+    def share(self, weight: Value, sender: Cell | Output) -> Array | None:
+        """What one cell or loss adds to the weight's gradient, directly or through glue. None if it has no part."""
+        values = sender.ports if isinstance(sender, Cell) else sender.parts
+        ports = [port for port in values if weight in self.grid.reach.ends(port)]
+        if not ports or (isinstance(sender, Output) and sender not in self.outputs):
+            return np.zeros(weight.shape, weight.dtype) if ports else None
+        if isinstance(sender, Output):
+            return self._through_glue(self.grid.terms.seeds_of([sender]))[weight]
+        if ports == [weight]:
+            return self.sent[sender][weight]
+        return self._through_glue({port: self.sent[sender][port] for port in ports})[weight]
+
+    @np.errstate(all="ignore")
+    def weight_grads(self, weight: Value) -> tuple[list[int], Array]:
+        """The columns where the weight is at work, and dW_t for each."""
+        shares: dict[int, Array] = {}
+        bands: set[Band] = set()
+        senders: list[Cell | Output] = [*self.grid.cells, *self.grid.outputs]
+        for sender in senders:
+            if (share := self.share(weight, sender)) is not None:
+                shares[sender.column] = shares[sender.column] + share if sender.column in shares else share
+                cells = [sender] if isinstance(sender, Cell) else map(self.grid.reach.cell_of, sender.sources)
+                bands.update(self.grid.band_of[cell] for cell in cells if cell)
+        columns = sorted({cell.column for band in bands for cell in band.cells})
+        zero = np.zeros(weight.shape, weight.dtype)
+        return columns, np.array([shares.get(column, zero) for column in columns])
+
+    @cached_property
+    def link_norms(self) -> dict[Link, float]:
+        """The size of the gradient that goes back along each link. At a cut, of the one that is stopped."""
+        norms = {}
+        indirect: dict[Cell | Output, list[Link]] = defaultdict(list)
+        for link in self.grid.links:
+            if isinstance(link.target, Cell) and (Via.DETACH in link.via or link.ports == link.values):
+                norms[link] = joint_norm([self.sent[link.target][port] for port in link.ports])
+            elif not link.via & (Via.CHOICE | Via.DETACH):
+                indirect[link.target].append(link)
+        for batch in _with_no_source_in_common(indirect):
+            seeds = self.grid.terms.seeds_of([target for target in batch if isinstance(target, Output)])
+            for target, links in batch.items():
+                if isinstance(target, Cell):
+                    seeds.update({port: self.sent[target][port] for link in links for port in link.ports})
+            arrived = self._through_glue(seeds)
+            for link in (link for links in batch.values() for link in links):
+                norms[link] = joint_norm([arrived[value] for value in link.values])
+        return norms
+
+    def _through_glue(self, seeds: Mapping[Value, Array]) -> Totals:
+        return self.grid.tape.replay(seeds, lambda call: call.passes_gradient and call not in self.grid.owner)
+
+
+def joint_norm(arrays: Sequence[Array]) -> float:
+    """The norm of all their elements together."""
+    norms = [norm(array) for array in arrays]
+    return math.nan if any(map(math.isnan, norms)) else math.hypot(*norms)
+
+
+def _with_no_source_in_common(links: Mapping[Cell | Output, list[Link]]) -> list[dict[Cell | Output, list[Link]]]:
+    """Targets whose gradients cannot meet are replayed together: usually in one pass, not T."""
+    batches: list[tuple[set[Value], dict[Cell | Output, list[Link]]]] = []
+    for target, own in links.items():
+        values = {value for link in own for value in link.values}
+        batch = next((batch for batch in batches if values.isdisjoint(batch[0])), None)
+        if batch is None:
+            batches.append(batch := (set(), {}))
+        batch[0].update(values)
+        batch[1][target] = own
+    return [targets for _, targets in batches]

@@ -1,0 +1,180 @@
+"""The tape: every op of a run, with its values and its VJP, kept after backward() has freed the graph.
+
+Because the VJPs are kept, backward can be replayed: from one loss alone, from one unit of a state,
+or with cuts that the run did not have. Every number that a trace reports comes from such a replay.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..autograd.graph import Node, Value, Vjp
+from ..autograd.ops import Op, detach
+from ..autograd.scope import Step, grad_enabled
+from ..autograd.sums import Array, Gradient, Total, added, finished
+from ..autograd.tensor import Tensor, record
+from ..nests import named_tensors
+from ..nn.module import Parameter
+
+MATRIX_PRODUCTS = ("matmul", "linear")
+
+
+class Call(Node):
+    """A node that is never freed, and that exists even where no gradient was asked for."""
+
+    __slots__ = ("arrays", "function", "options", "results", "tracked")
+
+    def __init__(self, op: str, inputs: list[Value], result: Any, vjp: Vjp | None) -> None:
+        super().__init__(op, inputs, result, vjp)
+        self.function: Op | None = None
+        self.arrays: list[Array] = []
+        self.options: dict[str, Any] = {}
+        self.results: list[Value] = []
+        self.tracked = grad_enabled.get()
+
+    @property
+    def passes_gradient(self) -> bool:
+        return self.tracked and self.op != "detach"
+
+
+@dataclass
+class Note:
+    """What `unroll` says of one of its steps. Each state is by name."""
+
+    run: object
+    reverse: bool
+    x: Value
+    before: dict[str, Value]
+    computed: dict[str, Value]
+    carried: dict[str, Value]
+
+
+class Totals:
+    """Gradients by value. One that nothing reached is zero."""
+
+    def __init__(self, dtype: Any = None) -> None:
+        self.sums: dict[Value, Total] = {}
+        self.dtype = dtype
+
+    def add(self, value: Value, grad: Gradient, sender: str) -> None:
+        self.sums[value] = added(self.sums.get(value), grad, value.shape, sender)
+
+    @np.errstate(all="ignore")
+    def __getitem__(self, value: Value) -> Array:
+        dtype = np.dtype(self.dtype or value.dtype)
+        if value not in self.sums:
+            return np.zeros(value.shape, dtype)
+        total = self.sums[value] = finished(self.sums[value], value.shape, dtype)
+        return total
+
+
+class Tape:
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self.maker: dict[Value, Call] = {}
+        self.readers: dict[Value, list[Call]] = defaultdict(list)
+        self.data: dict[Value, Array] = {}
+        self.parameters: set[Value] = set()
+        self.notes: dict[Step, Note] = {}
+        self._adopted: dict[Node, Call] = {}
+
+    def run(self, op: Op, inputs: Sequence[Tensor], options: dict[str, Any]) -> list[Tensor]:
+        arrays = [x._array for x in inputs]
+        result, vjp = op(*arrays, **options)
+        outputs = record(op.__name__, inputs, result, vjp)
+        for x in inputs:
+            self._meet(x)
+        if op is detach:
+            vjp = _straight_through  # for a replay that asks what the cut cost
+        call = Call(op.__name__, [x._value for x in inputs], result, vjp)
+        call.function, call.arrays, call.options = op, arrays, options
+        self._append(call)
+        for y in outputs:
+            call.results.append(y._value)
+            self.maker[y._value], self.data[y._value] = call, y._array
+        return outputs
+
+    def saw_step(self, at: Step, run: object, reverse: bool, x: Tensor, states: tuple[Any, Any, Any]) -> None:
+        names = _state_names(states[1])
+        for tensor in [x, *(tensor for state in states for _, tensor in named_tensors(state))]:
+            self._meet(tensor)
+        by_name = [{name: t._value for name, (_, t) in zip(names, named_tensors(state))} for state in states]
+        self.notes[at] = Note(run, reverse, x._value, *by_name)
+
+    def _append(self, call: Call) -> None:
+        self.calls.append(call)
+        for value in call.inputs:
+            self.readers[value].append(call)
+
+    def _meet(self, x: Tensor) -> None:
+        """Take in a tensor from before the trace with the graph behind it, such as a W.T made earlier."""
+        if x._value in self.data:
+            return
+        self.data[x._value] = x._array
+        if isinstance(x, Parameter):
+            self.parameters.add(x._value)
+        stack = [x._value]
+        while stack:
+            value = stack.pop()
+            if (node := value.node) is None or value in self.maker:
+                continue
+            if node not in self._adopted:
+                call = self._adopted[node] = Call(node.op, node.inputs, None, node.vjp)
+                call.outputs, call.order, call.step, call.tracked = node.outputs, node.order, None, True
+                self._append(call)
+                stack += node.inputs
+            self.maker[value] = self._adopted[node]
+            self.maker[value].results.append(value)
+
+    @np.errstate(all="ignore")  # an exploding gradient is a result here, not an accident
+    def replay(
+        self,
+        seeds: Mapping[Value, Array],
+        through: Callable[[Call], bool],
+        along: Callable[[Call, Value, Gradient], bool] = lambda call, value, grad: True,
+        dtype: Any = None,
+    ) -> Totals:
+        """The engine's backward loop, steered: it enters the calls that `through` allows, and shows
+        `along` each gradient on its way from a call to an input, to let it go on or to stop it."""
+        totals = Totals(dtype)
+        reached: dict[Call, list[Value]] = {}
+        queue: list[tuple[int, Call]] = []
+
+        def send(value: Value, grad: Gradient, sender: str) -> None:
+            call = self.maker.get(value)
+            if value not in totals.sums and call is not None and call.vjp is not None and through(call):
+                if call not in reached:
+                    heapq.heappush(queue, (-call.order, call))
+                reached.setdefault(call, []).append(value)
+            totals.add(value, grad, sender)
+
+        for value, seed in seeds.items():
+            send(value, seed, "backward")
+        while queue:
+            _, call = heapq.heappop(queue)
+            grads = call.pull_back({value.index: totals[value] for value in reached[call]})
+            for value, grad in zip(call.inputs, grads):
+                if grad is not None and value.dtype.kind == "f" and along(call, value, grad):
+                    send(value, grad, call.op)
+        return totals
+
+
+def _straight_through(g: Array) -> tuple[Array]:
+    return (g,)
+
+
+def _state_names(state: Any) -> list[str]:
+    """Each tensor's field or own name. Without them, the first is h and a second is c."""
+    found = named_tensors(state)
+    names = [field or tensor.name or "" for field, tensor in found]
+    if all(names) and len(set(names)) == len(names):
+        return names
+    return default_names(len(found))
+
+
+def default_names(count: int) -> list[str]:
+    return ["h", "c"][:count] if count <= 2 else ["h", *(f"s{i}" for i in range(1, count))]
