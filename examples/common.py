@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinygrad_rnn import nn, optim
+import tinygrad_rnn.nn.functional as F
+from tinygrad_rnn import lm, nn, optim
 
 SMALL = "--small" in sys.argv
 GOOD, BAD, GREY = "#0B7A63", "#C0392B", "#8A93A0"  # for right answers, wrong ones and baselines
@@ -50,7 +51,67 @@ def save(picture, lesson_file):
     print(f"Saved {name}")
 
 
+# Sentences
+
+START, END, PADDING = 0, 1, -100  # cross_entropy ignores a target of −100
+
+
+class Tokens:
+    """Ids for words or characters, after those of START and END."""
+
+    def __init__(self, tokens):
+        self.tokens = ["<start>", "<end>", *sorted(set(tokens))]
+        self.ids = {token: i for i, token in enumerate(self.tokens)}
+
+    def __len__(self):
+        return len(self.tokens)
+
+    def encode(self, sequences, padding=END):
+        """Ids (T, batch) for sequences of tokens, each followed by END and padded; and their lengths."""
+        rows = [[*(self.ids[token] for token in sequence), END] for sequence in sequences]
+        lengths = [len(row) for row in rows]
+        longest = max(lengths)
+        return np.array([row + [padding] * (longest - len(row)) for row in rows]).T, lengths
+
+    def shifted(self, sequences):
+        """What a decoder reads, START a b c, and what it should write at each of those steps, a b c END."""
+        targets, _ = self.encode(sequences, PADDING)
+        return np.insert(np.where(targets == PADDING, END, targets)[:-1], 0, START, axis=0), targets
+
+    def decode(self, rows, separator=" "):
+        return [separator.join(self.tokens[i] for i in row) for row in rows]
+
+
+class Decoder(nn.Module):
+    """One vector in, a sentence out. The vector sets a GRU's first state; the translation lesson explains the rest."""
+
+    def __init__(self, features, words, hidden=64):
+        self.words = Tokens(words)
+        self.first_state, self.embed = nn.Linear(features, hidden), nn.Embedding(len(self.words), 16)
+        self.gru, self.next_word = nn.GRU(16, hidden), nn.Linear(hidden, len(self.words))
+
+    def loss(self, features, sentences):
+        inputs, targets = self.words.shifted([sentence.split() for sentence in sentences])
+        states, _ = self.gru(self.embed(inputs), self.first_state(features).tanh()[None])
+        return F.cross_entropy(self.next_word(states).flatten(0, 1), targets.flatten())
+
+    def step(self, words, h):
+        states, h = self.gru(self.embed(words)[None], h)
+        return self.next_word(states[0]), h
+
+    def write(self, features):
+        h = self.first_state(features).tanh()[None]
+        return self.words.decode(lm.greedy(self.step, [START] * len(features), h, max_length=12, end=END))
+
+
+def exact(written, wanted):
+    """How often a whole sentence is right."""
+    return float(np.mean([a == b for a, b in zip(written, wanted, strict=True)]))
+
+
 # Handwritten digits
+
+NUMBERS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 
 
 class Digits(NamedTuple):
@@ -74,3 +135,97 @@ def digits():
     order = np.random.default_rng(0).permutation(len(bundled.target))
     images, labels = (bundled.images[order] / 16).astype(np.float32), bundled.target[order]
     return Digits(images[400:], labels[400:]), Digits(images[:400], labels[:400])
+
+
+# Clips of a moving digit
+
+DIRECTIONS, MOVES = ["up", "right", "down", "left"], np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])
+
+
+class Clips(NamedTuple):
+    frames: np.ndarray  # (7, count, 14, 14)
+    digits: np.ndarray  # (count,)
+    directions: np.ndarray  # (6, count): the move that led to each frame after the first
+    captions: list
+
+
+def clips(rng, source):
+    """A grainy clip of each of the `source` digits. It moves a pixel a frame, and turns once or never."""
+    count = len(source.labels)
+    first, second = rng.integers(4, size=(2, count))
+    directions = np.where(np.arange(6)[:, None] < rng.integers(2, 5, size=count), first, second)
+    path = np.insert(MOVES[directions].cumsum(0), 0, 0, axis=0)
+    path += rng.integers(-path.min(0), 7 - path.max(0))  # start anywhere that keeps it in view
+    frames = 0.2 * rng.standard_normal((7, count, 14, 14), np.float32)
+    windows = np.lib.stride_tricks.sliding_window_view(frames, (8, 8), axis=(2, 3), writeable=True)
+    windows[np.arange(7)[:, None], np.arange(count), path[..., 0], path[..., 1]] += source.images
+    captions = [
+        f"{NUMBERS[digit]} goes {DIRECTIONS[a]}" + (f" then {DIRECTIONS[b]}" if a != b else "")
+        for digit, a, b in zip(source.labels, first, second)
+    ]
+    return Clips(frames, source.labels, directions, captions)
+
+
+# Scenes: a digit in a place, perhaps with a thing beside it
+
+PLACES = {"beach": (0.96, 0.84, 0.55), "grass": (0.45, 0.75, 0.35), "snow": (1.0, 1.0, 1.0)}
+THINGS = {
+    "nothing": ((0, 0, 0), "....."),
+    "surfboard": ((0.95, 0.45, 0.1), "..#.. .###. .###. .###. .###. .###. ..#.."),
+    "ball": ((0.85, 0.15, 0.25), ".##.. ####. ####. .##.."),
+    "tree": ((0.1, 0.45, 0.2), "..#.. .###. .###. ##### ##### ..#.. ..#.."),
+}
+
+
+def scene(rng, digit_image, place, thing):
+    """A colour picture (12, 16, 3)."""
+    picture = np.full((12, 16, 3), (0.75, 0.88, 1.0), np.float32)
+    picture[rng.integers(7, 10) :] = PLACES[place]
+    top, left = rng.integers(1, 4), rng.integers(3)
+    picture[top : top + 8, left : left + 8] *= 1 - digit_image[..., None]
+    colour, drawing = THINGS[thing]
+    shape = np.array([list(row) for row in drawing.split()]) == "#"
+    bottom, left = rng.integers(10, 12), rng.integers(10, 12)
+    picture[bottom - len(shape) : bottom, left : left + 5][shape] = colour
+    return (picture + 0.03 * rng.standard_normal(picture.shape, np.float32)).clip(0, 1)
+
+
+# Floor plans
+
+
+def floor_plans(rng, count, side=11):
+    """`count` different plans (count, side, side), true where there is a wall. Every room can be reached."""
+    plans = {}
+    while len(plans) < count:
+        walls = np.ones((side, side), bool)
+        walls[1:-1, 1:-1] = False
+        _divide(walls[1:-1, 1:-1], rng)
+        plans[walls.tobytes()] = walls
+    return np.array(list(plans.values()))
+
+
+def _divide(room, rng):
+    """Split a room by a wall with one door, then each half. Walls are on odd lines and doors on even ones."""
+    if room.shape[0] < room.shape[1] or (room.shape[0] == room.shape[1] and rng.random() < 0.5):
+        room = room.T
+    if room.size > 20:
+        wall, door = rng.choice(range(1, room.shape[0], 2)), rng.choice(range(0, room.shape[1], 2))
+        room[wall] = np.arange(room.shape[1]) != door
+        _divide(room[:wall], rng)
+        _divide(room[wall + 1 :], rng)
+
+
+def errands(rng, plans):
+    """A start and a goal in each plan, as two arrays of (row, column): different squares, and not in a wall."""
+    chosen = (rng.random(plans.shape) + plans).reshape(len(plans), -1).argsort(1)[:, :2]
+    return np.stack(np.unravel_index(chosen.T, plans.shape[1:]), -1)
+
+
+def distances(plans, goals):
+    """The fewest moves from each square of each plan to that plan's goal; infinite in a wall."""
+    before, moves = None, np.full(plans.shape, np.inf, np.float32)
+    moves[np.arange(len(plans)), *goals.T] = 0
+    while not np.array_equal(before, moves):
+        nearest = np.min([np.roll(moves, move, (1, 2)) for move in MOVES], axis=0)
+        before, moves = moves, np.where(plans, np.inf, np.minimum(moves, nearest + 1))
+    return moves
