@@ -55,7 +55,7 @@ class Value:
         self.grad: Array | None = None
         self.seed: Array | None = None  # what backward() was started with here, if it was
         self.name: str | None = None
-        self.shown: Array | None = data if data.size <= SMALL else None
+        self.shown: Array | None = data.copy() if data.size <= SMALL else None  # a view would hold its base
 
 
 def ancestors(roots: Iterable[Value]) -> list[Node]:
@@ -96,7 +96,7 @@ def gradients(root: Value, seed: Array, retain_graph: bool) -> dict[Value, Array
         for output in reached.pop(node, ()):  # everything that used it has had its turn: the sum is whole
             upstream[output.index] = finished(sums.pop(output), output.shape, output.dtype)
             if output.retains or output.shown is not None:
-                kept[output] = upstream[output.index]
+                kept[output] = upstream[output.index].copy()
         for value, grad in zip(node.inputs, node.pull_back(upstream) if upstream else ()):
             if value.requires_grad and grad is not None:
                 total = sums.get(value)

@@ -8,6 +8,7 @@ that it ran on.
 from __future__ import annotations
 
 import builtins
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, Self, TypeAlias
 
@@ -305,16 +306,17 @@ class Tensor(ArrayLike):
     def __getitem__(self, key: Any) -> Tensor:
         if not isinstance(key, _INDEX_ARRAYS):
             return apply(ops.index, self, key=(key,))
-        parts = list(key) if isinstance(key, tuple) else [key]
+        parts: list[Any] = list(key) if isinstance(key, tuple) else [key]
         arrays = {i: as_tensor(p if np.size(p) or hasattr(p, "dtype") else np.array(p, int))
                   for i, p in enumerate(parts) if isinstance(p, _INDEX_ARRAYS)}  # fmt: skip
         single = [i for i, p in enumerate(parts) if hasattr(p, "__index__") and not np.ndim(p)]
         if single and set(arrays) - set(single):
             # PyTorch applies single integers before index arrays; NumPy would reorder the axes.
-            first, then = [], []
+            first: list[Any] = []
+            then: list[Any] = []
             for i, part in enumerate(parts):
                 axes = arrays[i].ndim if i in arrays and arrays[i].dtype == bool else 1
-                first += [int(part)] if i in single else [slice(None)] * axes if i in arrays else [part]
+                first += [operator.index(parts[i])] if i in single else [slice(None)] * axes if i in arrays else [part]
                 then += [] if i in single else [part if i in arrays or part is ... else slice(None)]
             return self[*first][*then]
         key = tuple(np.ndarray if i in arrays else part for i, part in enumerate(parts))

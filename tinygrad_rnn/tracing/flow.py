@@ -44,6 +44,10 @@ class Flow:
             return self.sent[sender][weight]
         return self._through_glue({port: self.sent[sender][port] for port in ports})[weight]
 
+    def shares(self, weights: Sequence[Value], cell: Cell) -> list[Array]:
+        found = [self.share(weight, cell) for weight in weights]
+        return [np.zeros(w.shape, w.dtype) if share is None else share for w, share in zip(weights, found)]
+
     @np.errstate(all="ignore")
     def weight_grads(self, weight: Value) -> tuple[list[int], Array]:
         """The columns where the weight is at work, and dW_t for each."""

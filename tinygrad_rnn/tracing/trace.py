@@ -17,7 +17,7 @@ from ..norms import norm
 from . import experiments
 from .bands import Band
 from .cells import Cell
-from .flow import Flow
+from .flow import Flow, joint_norm
 from .grid import Grid
 from .tape import Tape
 
@@ -95,9 +95,17 @@ class Trace:
         """‖∂L/∂h_t‖ in float64: (T,). Vanishing shows with `loss=-1`; summed losses hide it."""
         return _norms(self.state_grads(layer, state=state, of=of, loss=loss))
 
-    def weight_grad_norms(self, weight: Tensor, *, loss: Loss = None) -> Array:
-        """‖dW_t‖ in float64: (T,)."""
-        return _norms(self.weight_grads(weight, loss=loss))
+    def weight_grad_norms(
+        self, weight: Tensor | None = None, *, layer: int = 0, of: Part = None, loss: Loss = None
+    ) -> Array:
+        """‖dW_t‖ in float64: (T,). With no weight given, W is all of the layer's together, as in the grid."""
+        if weight is not None:
+            return _norms(self.weight_grads(weight, loss=loss))
+        flow, shares = self._flow(loss), defaultdict[int, list[Array]](list)
+        for band in self._bands(layer, of, flow.grid):
+            for cell in band.cells:
+                shares[cell.column] += flow.shares(band.weights, cell)
+        return np.array([joint_norm(shares[column]) for column in sorted(shares)])
 
     def weight_grads_by_loss(self, weight: Tensor) -> Array:
         """[t, k] is what loss t sends into the weight at step k: (T, T, *weight.shape).
@@ -132,6 +140,13 @@ class Trace:
         values = np.full(jacobians.shape[:2], np.nan)
         values[finite] = np.linalg.svd(jacobians[finite], compute_uv=False)
         return values
+
+    def singular_value_bound(self, weight_hh: Tensor) -> Array:
+        """σ_max(W_hh)^(T−t): (T,). No singular value of a tanh or ReLU RNN's ∂h_T/∂h_t is above it."""
+        band = self._bands(0, weight_hh)[0]
+        largest = np.linalg.norm(self._tape.data[weight_hh._value].astype(np.float64), 2)
+        with np.errstate(over="ignore"):
+            return np.asarray(largest ** np.arange(len(band.cells))[:: 1 if band.reverse else -1])
 
     def truncation_errors(self, weight: Tensor, windows: Sequence[int]) -> Array:
         """For each window, how far the truncated gradient is from full BPTT's, relative to its size."""
@@ -178,14 +193,28 @@ class Trace:
         output = outputs[loss if loss < 0 else columns.index(loss)]
         return Flow(grid, grid.terms.seeds_of([output]), [output])
 
+    def _flow_to_draw(self, loss: Loss) -> Flow | None:
+        return self._flow(loss) if loss is not None or self._grid.terms.had_backward else None
+
+    def _cell(self, t: int, layer: int, of: Part, grid: Grid) -> Cell:
+        cells = [cell for band in self._bands(layer, of, grid) for cell in band.cells]
+        columns = [cell.column for cell in cells]
+        wanted = t if t >= 0 else max(columns) + 1 + t
+        if wanted not in columns:
+            raise ValueError(f"This layer has no step {t}. Choose from {min(columns)} to {max(columns)}.")
+        return cells[columns.index(wanted)]
+
+    def _state_names(self, layer: int, of: Part) -> list[str]:
+        return list(self._bands(layer, of)[0].runs[0].cells[0].computed)
+
     def _by_loss(self, row: Callable[[int], Array]) -> Array:
         grid = self._with_loss()
         rows = {output.column: row(output.column) for output in grid.outputs}
         zero = np.zeros_like(next(iter(rows.values())))
         return np.array([rows.get(column, zero) for column in range(grid.steps)])
 
-    def _bands(self, layer: int, of: Part) -> list[Band]:
-        bands = self._grid.bands
+    def _bands(self, layer: int, of: Part, grid: Grid | None = None) -> list[Band]:
+        bands = (grid or self._grid).bands
         if of is not None:
             chosen = {p._value for p in ([of] if isinstance(of, Tensor) else of.parameters())}
             bands = [band for band in bands if not chosen.isdisjoint(band.weights)]

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from .style import LAYER_COLOURS
+from .style import LINE_COLOURS
 
 _DASHES = ["-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1))]
 
@@ -21,7 +21,7 @@ class Plot:
         self.figure = Figure(size, layout="constrained")
         self.axes: Any = self.figure.subplots(rows, columns)
         for axes in self.figure.axes:
-            axes.set_prop_cycle(color=LAYER_COLOURS, linestyle=_DASHES)
+            axes.set_prop_cycle(color=LINE_COLOURS, linestyle=_DASHES)
             axes.spines[["top", "right"]].set_visible(False)
 
     def save(self, path: str | PathLike[str]) -> Path:

@@ -1,0 +1,60 @@
+"""Words and numbers for labels."""
+
+import math
+import unicodedata
+
+import numpy as np
+
+from ..autograd.sums import Array
+from ..norms import norm
+
+_SIGNS = {" ": "␣", "\n": "↵", "\t": "⇥", "\x7f": "␡"}
+_BELOW = str.maketrans("0123456789t-", "₀₁₂₃₄₅₆₇₈₉ₜ₋")
+_ABOVE = str.maketrans("0123456789()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾")
+
+
+def visible(text: object, keep_spaces: bool = False) -> str:
+    """The text as typed, with a sign for each character that would not show."""
+
+    def sign(character: str) -> str:
+        if character.isprintable() and (keep_spaces or character != " "):
+            return character
+        if character in _SIGNS:
+            return _SIGNS[character]
+        return chr(0x2400 + ord(character)) if character < " " else f"⟨U+{ord(character):04X}⟩"
+
+    return "".join(map(sign, str(text)))
+
+
+def width_of(text: str, size: float) -> float:
+    """A generous guess, in points."""
+    return size * sum(1.05 if unicodedata.east_asian_width(c) in "WF" or c in "WMmw@%" else 0.63 for c in text)
+
+
+def subscript(text: object) -> str:
+    return str(text).translate(_BELOW)
+
+
+def superscript(text: object) -> str:
+    return str(text).translate(_ABOVE)
+
+
+def number(x: float) -> str:
+    """Two or three digits. Only 0 prints as 0."""
+    if not math.isfinite(x):
+        return "NaN" if math.isnan(x) else "∞" if x > 0 else "-∞"
+    size = abs(x)
+    if size == 0 or 10 <= size < 1e4:
+        return f"{x:.1f}" if 10 <= size < 100 else f"{x + 0.0:.0f}"
+    if 0.01 <= size < 10:
+        return f"{x:.2f}" if size >= 0.1 else f"{x:.3f}"
+    digits, exponent = f"{x:.1e}".split("e")
+    return f"{digits}e{int(exponent)}"
+
+
+def summary(x: Array) -> str:
+    """A few elements in full; more by their norm."""
+    items = [number(item) if x.dtype.kind == "f" else str(item) for item in np.ravel(x)[:4].tolist()]
+    if x.size > 4:
+        return f"norm {number(norm(x))}" if x.dtype.kind == "f" else f"[{', '.join(items[:3])}, …]"
+    return f"[{', '.join(items)}]" if x.ndim else items[0]
