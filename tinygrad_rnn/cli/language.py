@@ -7,8 +7,9 @@ from typing import Any
 
 from .. import lm
 from ..lm.evaluation import described
-from ..lm.files import check_distinct
+from ..lm.files import check_distinct, check_writable, write_atomically
 from ..lm.model import CELLS
+from ..lm.page import held_out_source
 from ..lm.settings import NUMBERS, Settings
 from ..lm.text import library_source
 from ..rng import manual_seed
@@ -85,13 +86,22 @@ def _eval(args: Namespace) -> None:
 def _add_cells(commands: Any) -> None:
     parser = _command(commands, "cells", "colour a text by what each hidden unit does", _cells)
     _add_model(parser)
-    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="default: text that the model writes")
+    default = "default: held-out library code if the model learned that, else its own writing"
+    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help=default)
     parser.add_argument("--out", type=Path, default="cells.html", help="the page (default: %(default)s)")
     _add_encoding(parser)
 
 
 def _cells(args: Namespace) -> None:
-    pass
+    if args.out.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"The result is a web page, so --out must end in .html; got {args.out}.")
+    check_distinct([args.out], [args.model, args.file])
+    check_writable(args.out)
+    model = lm.load(args.model)
+    text = lm.read_text(args.file, encoding=args.encoding) if args.file else held_out_source(args.model)
+    manual_seed(0)  # if the model writes the text, it is the same each time
+    write_atomically(args.out, lm.cells_page(model, text).encode())
+    print(f"Saved {args.out}. Open it in a browser.")
 
 
 def _command(commands: Any, name: str, summary: str, run: Any) -> Any:

@@ -5,10 +5,12 @@ from .decoding import beam_search, greedy, sample
 from .evaluation import evaluate
 from .generation import generate
 from .model import CharModel
+from .page import cells_page
 from .text import read_text
 from .training import train
 from .vocabulary import Vocabulary
 
 __all__ = [
-    "CharModel", "Vocabulary", "beam_search", "evaluate", "generate", "greedy", "load", "read_text", "sample", "train",
+    "CharModel", "Vocabulary", "beam_search", "cells_page", "evaluate", "generate", "greedy", "load", "read_text",
+    "sample", "train",
 ]  # fmt: skip

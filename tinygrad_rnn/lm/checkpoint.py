@@ -18,6 +18,7 @@ from ..nests import tensors_in
 from .files import write_atomically
 from .model import CharModel
 from .settings import Settings
+from .text import fingerprint
 from .trainer import Snapshot, Trainer
 from .vocabulary import Vocabulary
 
@@ -26,8 +27,8 @@ KEY = "tinygrad_rnn.lm"  # one key for all: safetensors orders several at random
 MAY_CHANGE = ("steps", "lr", "clip")  # when a run is resumed
 
 
-def save(trainer: Trainer, path: Path) -> Snapshot:
-    """Write the run, and return the weights that the file offers as its model."""
+def save(trainer: Trainer, path: Path) -> None:
+    """The weights to use go under PyTorch's names, and all that only resuming needs under `training.`."""
     kept, optimizer = trainer.result(), trainer.optimizer.state_dict()["state"]
     groups: dict[str, dict[str, Any]] = {
         "weights": trainer.weights(),
@@ -44,12 +45,11 @@ def save(trainer: Trainer, path: Path) -> Snapshot:
         "vocabulary": trainer.vocabulary.characters,
         "settings": asdict(trainer.settings),
         "model_step": kept.step,
-        "text_sha256": trainer.digest,
+        "text_sha256": trainer.fingerprint,
         "rng": rng.get_state(),
     }
     contiguous = {name: np.asarray(x, order="C") for name, x in (kept.weights | arrays).items()}
     write_atomically(path, safetensors.numpy.save(contiguous, {KEY: json.dumps(facts)}))
-    return kept
 
 
 def load(path: str | PathLike[str]) -> CharModel:
@@ -76,13 +76,17 @@ def resumed(path: Path, text: str, changes: dict[str, Any]) -> Trainer:
                 f"{path} was trained with --{name.replace('_', '-')} {getattr(saved, name)}, not {value}. "
                 "A resumed run can change only --steps, --lr and --clip."
             )
-    trainer = Trainer(text, settings)
-    if trainer.digest != digest:
+    if digest != fingerprint(text):
         raise ValueError(f"{path} was trained on another text. Resume it with the same files, in the same order.")
+    trainer = Trainer(text, settings)
     with _blaming(path):
         _restore(trainer, arrays)
         rng.set_state(facts["rng"])
     return trainer
+
+
+def trained_on(path: Path, text: str) -> bool:
+    return bool(read(path)[0].get("text_sha256") == fingerprint(text))
 
 
 def read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -124,7 +128,10 @@ def _restore(trainer: Trainer, arrays: dict[str, Array]) -> None:
         return {name: found[name] for name in trainer.average}
 
     trainer.model.load_state_dict(group("weights"))
-    moments = {i: group(f"optimizer.{name}") for i, name in enumerate(trainer.average)}
+    moments = {
+        i: {part: arrays[f"training.optimizer.{name}.{part}"] for part in ("step", "exp_avg", "exp_avg_sq")}
+        for i, name in enumerate(trainer.average)
+    }
     trainer.optimizer.load_state_dict(trainer.optimizer.state_dict() | {"state": moments})
     state, history = group("state"), group("history")
     trainer.state = (Tensor(state["h"]), Tensor(state["c"])) if trainer.settings.cell == "lstm" else Tensor(state["h"])

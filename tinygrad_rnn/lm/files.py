@@ -16,8 +16,8 @@ def check_writable(path: Path) -> None:
         raise OSError(f"Cannot write {path}: {error.strerror}. Choose a folder that exists and is yours.") from None
 
 
-def check_distinct(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
-    taken = {path.resolve() for path in inputs}
+def check_distinct(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    taken = {path.resolve() for path in inputs if path}
     for path in filter(None, outputs):
         if path.resolve() in taken:
             raise ValueError(f"{path} is named twice, and writing it would destroy it. Choose another name.")

@@ -10,6 +10,10 @@ import numpy as np
 from ..autograd.sums import Array
 
 
+def training_size(characters: int) -> int:
+    return characters * 9 // 10
+
+
 def split(ids: Array, batch: int, window: int) -> tuple[Array, Array]:
     """The first 90% to train on, and the last 10% to hold out."""
     needed = max(math.ceil((batch * window + 1) * 10 / 9), 11)  # 11 leaves one pair to hold out
@@ -18,7 +22,7 @@ def split(ids: Array, batch: int, window: int) -> tuple[Array, Array]:
             f"The text has {len(ids):,} characters, but a batch of {batch:,} and a window of {window:,} need at "
             f"least {needed:,}, since 10% is held out. Give more text, or lower --batch or --window."
         )
-    cut = len(ids) * 9 // 10
+    cut = training_size(len(ids))
     return ids[:cut], ids[cut:]
 
 

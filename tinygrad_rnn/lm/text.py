@@ -1,5 +1,6 @@
 """Files to one clean string."""
 
+import hashlib
 import sysconfig
 import unicodedata
 from os import PathLike
@@ -29,6 +30,11 @@ def read_text(*paths: str | PathLike[str], encoding: str = "utf-8") -> str:
 def cleaned(text: str) -> str:
     """The same however it was saved: no byte order mark, \\n for line ends, and accents composed (NFC)."""
     return unicodedata.normalize("NFC", text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def fingerprint(text: str) -> str:
+    """Tells one text from another, so that a run is never resumed on the wrong one."""
+    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
 
 
 def library_source() -> str:

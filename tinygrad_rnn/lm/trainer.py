@@ -1,6 +1,5 @@
 """Training by truncated backpropagation through time. `Trainer.step` is the whole algorithm."""
 
-import hashlib
 import math
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from .evaluation import mean_loss
 from .model import CharModel
 from .settings import Settings
 from .streams import Streams, side_by_side, split
+from .text import fingerprint
 from .vocabulary import Vocabulary
 
 AVERAGING = 16  # the average remembers about the last sixteenth of the steps so far
@@ -44,10 +44,8 @@ class Trainer:
     """
 
     def __init__(self, text: str, settings: Settings) -> None:
-        self.settings, self.vocabulary = settings, Vocabulary(text)
-        ids = self.vocabulary.encode(text)
-        self.digest = digest(self.vocabulary, ids)
-        training, held_out = split(ids, settings.batch, settings.window)
+        self.settings, self.vocabulary, self.fingerprint = settings, Vocabulary(text), fingerprint(text)
+        training, held_out = split(self.vocabulary.encode(text), settings.batch, settings.window)
         self.streams, self.held_out = Streams(training, settings.batch, settings.window), held_out.copy()
         rows = min(math.ceil(len(held_out) / CHECK_LENGTH), CHECK_ROWS)
         self.checked_ids = side_by_side(held_out, rows, min(len(held_out), CHECK_LENGTH))
@@ -93,6 +91,12 @@ class Trainer:
             self.checks.append((now.step, now.loss))
             self.best = now if now.loss < self.best.loss else self.best
 
+    @np.errstate(all="ignore")
+    def check_last_update(self) -> None:
+        """A step finds out whether the one before it diverged. Before saving, we cannot wait for the next."""
+        loss = mean_loss(self.model_with(self.weights()), self.streams.ids[: self.settings.window + 1])
+        self._stop_if_diverged(loss, self.grad_norms[-1])
+
     def result(self) -> Snapshot:
         """What to keep if the run ends here. Asking changes nothing, so stopping and resuming leaves no trace."""
         if self.checks[-1][0] == self.steps_done:
@@ -116,14 +120,7 @@ class Trainer:
         guessing = math.log(len(self.vocabulary))
         if not (loss < 3 * max(guessing, 3) and math.isfinite(norm)):
             raise Diverged(
-                f"Training diverged at step {self.steps_done + 1:,}: the loss is {loss:.3g}, where guessing gets "
+                f"Training diverged after step {self.steps_done:,}: the loss is {loss:.3g}, where guessing gets "
                 f"{guessing:.3g}, and the gradient's norm is {norm:.3g}. Lower --lr (now {self.settings.lr:g}), "
                 "or clip harder with --clip."
             )
-
-
-def digest(vocabulary: Vocabulary, ids: Array) -> str:
-    """Tells one text from another, so that a run is never resumed on the wrong one."""
-    hashed = hashlib.sha256(vocabulary.characters.encode("utf-8", "surrogatepass"))
-    hashed.update(ids.astype(ids.dtype.newbyteorder("<"), copy=False).data)
-    return hashed.hexdigest()

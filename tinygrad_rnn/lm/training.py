@@ -63,25 +63,25 @@ def _run(trainer: Trainer, out: Path, quiet: bool) -> None:
     pause = 0.2 if sys.stderr.isatty() else 5  # seconds between redraws: a log file keeps every one
     bar = tqdm(total=steps, initial=saved, unit="step", disable=quiet, mininterval=pause, maxinterval=60)
     with bar, _interruptions() as interrupted:
-        while trainer.steps_done < steps and not interrupted.is_set():
+        for done in range(saved + 1, steps + 1):
             try:
                 trainer.step()
+                trainer.check_if_due()
+                if (stopping := interrupted.is_set()) or done % SAVE_EVERY == 0 or done == steps:
+                    trainer.check_last_update()
+                    checkpoint.save(trainer, out)
+                    saved = done
             except Diverged as error:
                 left = f"{out} holds the run at step {saved:,}: add --resume." if saved else "Nothing was saved."
                 raise Diverged(f"{error} {left}") from None
-            trainer.check_if_due()
-            done = trainer.steps_done
-            if done % SAVE_EVERY == 0 or done == steps:
-                checkpoint.save(trainer, out)
-                saved = done
             bar.set_postfix_str(_status(trainer), refresh=False)
             bar.update()
+            if stopping:
+                break
             if not quiet and done * SAMPLES // steps > (done - 1) * SAMPLES // steps:
                 bar.write(f"\n--- step {done:,} ---\n{_sample(trainer)}\n", sys.stderr)
-        if trainer.steps_done > saved:
-            checkpoint.save(trainer, out)
     if interrupted.is_set():
-        if trainer.steps_done and not quiet:
+        if not quiet:
             print(f"Stopped at step {trainer.steps_done:,} and saved {out}. Add --resume to go on.", file=sys.stderr)
         raise KeyboardInterrupt
 
