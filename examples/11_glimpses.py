@@ -15,7 +15,7 @@ import tinygrad_rnn as tr
 import tinygrad_rnn.nn.functional as F
 from tinygrad_rnn import nn, viz
 
-GLIMPSES, PATCH, SIDE = 6, 2, 8
+GLIMPSES, PATCH, SIDE, HIDDEN = 8, 2, 8, 64
 tr.manual_seed(0)
 rng = np.random.default_rng(0)
 training, test = digits()
@@ -32,18 +32,19 @@ def cut(images, corner):
 class Glimpser(nn.Module):
     def __init__(self, glimpses, chooses=True):
         self.glimpses, self.chooses = glimpses, chooses
-        self.see = nn.Linear(PATCH * PATCH + 2, 64)
-        self.cell = nn.GRUCell(64, 96)
-        self.where, self.what = nn.Linear(96, 2), nn.Linear(96, 10)
+        self.see = nn.Linear(PATCH * PATCH + 2, 48)
+        self.cell = nn.GRUCell(48, HIDDEN)
+        self.where, self.what = nn.Linear(HIDDEN, 2), nn.Linear(HIDDEN, 10)
 
     def forward(self, images):
         """For each glimpse: its corner, its patch, and the scores of the ten digits after it."""
-        h, steps = tr.zeros(len(images), 96), []
+        h, steps = tr.zeros(len(images), HIDDEN), []
         for _ in range(self.glimpses):
             place = self.where(h).tanh() if self.chooses else 2 * tr.rand(len(images), 2) - 1
             corner = (place + 1) / 2 * (SIDE - PATCH)
             patch = cut(images, corner)
-            h = self.cell(self.see(tr.cat([patch.flatten(1), place], 1)).relu(), h)
+            what_and_where = 2 * tr.cat([2 * patch.flatten(1) - 1, place], 1)  # centred on 0, and widely spread
+            h = self.cell(self.see(what_and_where).relu(), h)
             steps.append((corner, patch, self.what(h)))
         return steps
 
@@ -54,7 +55,7 @@ def trained(model):
         noisy = tr.tensor(images) + 0.1 * tr.randn(*images.shape)  # or it would learn the training digits by heart
         return sum(F.cross_entropy(logits, labels) for _, _, logits in model(noisy))
 
-    train(model, batch_loss, steps=1500, lr=0.005)
+    train(model, batch_loss, steps=1200, lr=0.005)
     return model.requires_grad_(False)
 
 
@@ -63,12 +64,13 @@ def score(model):
 
 
 model = trained(Glimpser(GLIMPSES))
-what = f"Digits named from {GLIMPSES} chosen glimpses"
-report(what, score(model), "one chosen glimpse", score(trained(Glimpser(1))))
-report(what, score(model), f"{GLIMPSES} random glimpses", score(trained(Glimpser(GLIMPSES, chooses=False))))
+after_one = score(trained(Glimpser(1)))
+report(f"Digits named from {GLIMPSES} chosen glimpses", score(model), "one glimpse", after_one)
+aimless = trained(Glimpser(GLIMPSES, chooses=False))
+report(f"Digits named from {GLIMPSES} random glimpses", score(aimless), "one glimpse", after_one)
 
 shown = [list(test.labels).index(digit) for digit in (0, 2, 3, 4, 5)]
-plot = viz.Plot(len(shown), GLIMPSES, size=(9, 8.6))
+plot = viz.Plot(len(shown), GLIMPSES, size=(11, 8))
 for t, (corners, patches, logits) in enumerate(model(test.images[shown])):
     beliefs = F.softmax(logits, 1).numpy()
     for axes, i, (top, left), patch, belief in zip(plot.axes[:, t], shown, corners.numpy(), patches.numpy(), beliefs):

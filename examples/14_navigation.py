@@ -6,7 +6,8 @@ what it has tried, since the same view calls for one move on the way in and anot
 
 In training the walker makes its own moves, mistakes included, and after each one it is told which
 moves led closer to the goal. It is tested in plans that it has never been in, against a walker with
-no memory. That one goes round in circles unless it moves at random, so it is scored both ways.
+no memory. That one gets stuck if it always makes its best move, so it is also scored with moves
+drawn from its softmax.
 """
 
 import numpy as np
@@ -26,7 +27,7 @@ test_plans, training_plans = np.split(floor_plans(rng, 100 if SMALL else 3000), 
 class Walker(nn.Module):
     def __init__(self, remembers):
         self.remembers = remembers
-        self.see, self.move = nn.Linear(len(AROUND) + 2, 48), nn.Linear(HIDDEN, len(MOVES))
+        self.see, self.move = nn.Linear(len(AROUND) + 2 + len(MOVES), 48), nn.Linear(HIDDEN, len(MOVES))
         self.think = nn.GRU(48, HIDDEN) if remembers else nn.Linear(48, HIDDEN)
 
     def forward(self, views, h=None):
@@ -44,14 +45,16 @@ def near(grids, here, offsets):
 @tr.no_grad()
 def walk(walker, plans, here, goals, randomly):
     """One walk in each plan. Returns the squares visited and the views from them, each with time as axis 0."""
-    path, views, h = [here], [], None
+    path, views, h, last_move = [here], [], None, np.zeros((len(plans), len(MOVES)))
     for _ in range(PATIENCE):
-        views.append(np.concatenate([near(plans, here, AROUND), (goals - here) / 4], 1, dtype=np.float32))
+        senses = [2 * near(plans, here, AROUND) - 1, (goals - here) / 4, last_move * walker.remembers]
+        views.append(np.concatenate(senses, 1, dtype=np.float32))
         logits, h = walker(views[-1][None], h)
         noise = rng.gumbel(size=logits.shape[1:]) if randomly else 0  # the argmax is then a draw from the softmax
         move = np.where(near(plans, here, MOVES), -np.inf, logits.numpy()[0] + noise).argmax(1)
         here = here + MOVES[move] * (here != goals).any(1, keepdims=True)
         path.append(here)
+        last_move = np.eye(len(MOVES))[move]
     return np.array(path), np.array(views)
 
 
@@ -66,7 +69,7 @@ def trained(walker):
         logits, _ = walker(views)  # the same walk again, now recorded for BPTT
         return F.cross_entropy(logits[walking], best / best.sum(1, keepdim=True))
 
-    train(walker, batch_loss, steps=700)
+    train(walker, batch_loss, steps=600)
     return walker
 
 
@@ -94,6 +97,6 @@ for row, (name, path) in zip(plot.axes, paths.items()):
         axes.plot(*goals[i, ::-1], "*", color="goldenrod", markersize=15, label="goal")
         axes.set(xticks=[], yticks=[], xlabel=f"{moves} moves" if arrived[name][i] else "lost", frame_on=False)
     row[0].set_ylabel(f"{name}\n{arrived[name].mean():.0%} arrive")
-plot.figure.suptitle("Walks in unseen floor plans")
+plot.figure.suptitle("Walks to distant goals in unseen floor plans (green: arrived, red: lost)")
 plot.figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
 save(plot, __file__)

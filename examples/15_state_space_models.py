@@ -60,7 +60,7 @@ def trained(model):
         letters, answers = streams(LENGTH, 32)
         return F.cross_entropy(model(letters), answers)
 
-    train(model, batch_loss, steps=400, lr=0.02)
+    train(model, batch_loss, steps=350, lr=0.02)
     return model.requires_grad_(False)
 
 

@@ -87,12 +87,16 @@ class Decoder(nn.Module):
 
     def __init__(self, features, words, hidden=64):
         self.words = Tokens(words)
-        self.first_state, self.embed = nn.Linear(features, hidden), nn.Embedding(len(self.words), 16)
+        self.to_state, self.embed = nn.Linear(features, hidden), nn.Embedding(len(self.words), 16)
         self.gru, self.next_word = nn.GRU(16, hidden), nn.Linear(hidden, len(self.words))
+
+    def first_state(self, features):
+        size = ((features**2).mean(1, keepdim=True) + 1e-6).sqrt()  # large features would saturate the tanh
+        return self.to_state(features / size).tanh()[None]
 
     def loss(self, features, sentences):
         inputs, targets = self.words.shifted([sentence.split() for sentence in sentences])
-        states, _ = self.gru(self.embed(inputs), self.first_state(features).tanh()[None])
+        states, _ = self.gru(self.embed(inputs), self.first_state(features))
         return F.cross_entropy(self.next_word(states).flatten(0, 1), targets.flatten())
 
     def step(self, words, h):
@@ -100,7 +104,7 @@ class Decoder(nn.Module):
         return self.next_word(states[0]), h
 
     def write(self, features):
-        h = self.first_state(features).tanh()[None]
+        h = self.first_state(features)
         return self.words.decode(lm.greedy(self.step, [START] * len(features), h, max_length=12, end=END))
 
 
