@@ -45,6 +45,11 @@ def test_every_target_ignored(reduction, shape, logit):
     assert (logits.grad == 0).all()
 
 
+def test_ignore_index_is_refused_with_probabilities():
+    with pytest.raises(ValueError, match="ignore_index"):
+        F.cross_entropy(tr.zeros(1, 2), [[1.0, 0.0]], ignore_index=0)
+
+
 def test_classes_on_the_last_axis_get_advice():
     with pytest.raises(ValueError, match="flatten"):
         F.cross_entropy(tr.zeros(5, 2, 7), tr.zeros(5, 2).long())
