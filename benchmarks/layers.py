@@ -34,9 +34,7 @@ def products_alone(gates, steps, batch, inputs, hidden):
     rng, width, rows = np.random.default_rng(0), gates * hidden, steps * batch
     per_step = [(batch, hidden, width), (batch, width, hidden)]
     once = [(rows, inputs, width), (rows, width, inputs), (width, rows, inputs + hidden)]
-    operands = [
-        [rng.random(shape, np.float32) for shape in ((m, k), (k, n), (m, n))] for m, k, n in per_step + once
-    ]
+    operands = [[rng.random(shape, np.float32) for shape in ((m, k), (k, n), (m, n))] for m, k, n in per_step + once]
 
     def multiply():
         for (a, b, out), repeats in zip(operands, (steps, steps, 1, 1, 1)):

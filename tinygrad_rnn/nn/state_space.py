@@ -36,7 +36,7 @@ class MambaCell(Module):
         self.d = Parameter(ones(size, dtype=dtype))
         # Δ starts between 0.001 and 0.1, so that the channels remember for different lengths of time.
         first_delta = np.geomspace(1e-3, 1e-1, size)
-        self.to_delta.bias = Parameter(np.log(np.expm1(first_delta)).astype(self.d.dtype))
+        self.to_delta.load_state_dict({"bias": np.log(np.expm1(first_delta))}, strict=False)
 
     def forward(self, input: Tensor, state: MambaState | None = None) -> MambaState:
         x = as_tensor(input)

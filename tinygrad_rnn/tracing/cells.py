@@ -76,25 +76,28 @@ def find_runs(tape: Tape) -> list[Run]:
 
 def _calls_by_step(tape: Tape) -> dict[Step, list[Call]]:
     """The ops of each innermost step, less those that only fetch its inputs or cut its state."""
-    stamped = [call for call in tape.calls if call.step]
-    outer = {call.step.outer for call in stamped if call.step}
-    uses = Counter((call.inputs[0], repr(call.options)) for call in stamped if call.op == "index")
+    stamped = [(call, call.step) for call in tape.calls if call.step]
+    outer = {step.outer for _, step in stamped}
+    uses = Counter((call.inputs[0], repr(call.options)) for call, _ in stamped if call.op == "index")
     steps: dict[Step, list[Call]] = defaultdict(list)
-    kept: set[Call] = set()
-    for call in stamped:
-        source = call.inputs[0] if call.inputs else None
-        inside = source is None or ((maker := tape.maker.get(source)) in kept and maker and maker.step is call.step)
+    made_in: dict[Value, Step] = {}
+
+    def belongs(call: Call, step: Step) -> bool:
         if call.op == "detach":
-            keep = inside and any(reader.step is call.step for reader in tape.readers.get(call.results[0], ()))
-        elif call.op == "index" and source is not None and not inside:
-            # x[t] fetches an input; W[:H], the same at every step, and E[token] use a weight.
+            read_here = any(reader.step is step for reader in tape.readers.get(call.results[0], ()))
+            return read_here and made_in.get(call.inputs[0]) is step
+        if call.op == "index":
+            # x[t] fetches an input. Part of a state, or of a weight as in W[:H] or E[token], is the cell's work.
+            source, note = call.inputs[0], tape.notes.get(step)
+            given = note is not None and source in (note.x, *note.before.values())
             same_part = len(call.inputs) == 1 and source not in tape.maker and uses[source, repr(call.options)] > 1
-            keep = same_part or source in tape.parameters
-        else:
-            keep = True
-        if keep and call.step and call.step not in outer:
-            kept.add(call)
-            steps[call.step].append(call)
+            return given or same_part or source in made_in or source in tape.parameters
+        return True
+
+    for call, step in stamped:
+        if step not in outer and belongs(call, step):
+            steps[step].append(call)
+            made_in.update(dict.fromkeys(call.results, step))
     return steps
 
 

@@ -19,10 +19,10 @@ from .tape import Call, Totals
 
 
 class Flow:
-    """One replay of backward, from `seeds`. `outputs` are the parts of the loss that it starts from, if known."""
+    """One replay of backward, from `seeds`. `outputs` are the parts of the loss that they make up."""
 
     def __init__(self, grid: Grid, seeds: Mapping[Value, Array], outputs: Sequence[Output]) -> None:
-        self.grid, self.outputs = grid, outputs
+        self.grid, self.outputs = grid, set(outputs)
         self.sent: dict[Cell, Totals] = defaultdict(Totals)  # by each cell, to what it read from outside
 
         def note(call: Call, value: Value, grad: Gradient) -> bool:
@@ -69,6 +69,8 @@ class Flow:
         norms = {}
         indirect: dict[Cell | Output, list[Link]] = defaultdict(list)
         for link in self.grid.links:
+            if isinstance(link.target, Output) and link.target not in self.outputs:
+                continue
             if isinstance(link.target, Cell) and (Via.DETACH in link.via or link.ports == link.values):
                 norms[link] = joint_norm([self.sent[link.target][port] for port in link.ports])
             elif not link.via & (Via.CHOICE | Via.DETACH):

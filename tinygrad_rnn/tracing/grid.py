@@ -73,10 +73,8 @@ class Grid:
 
     def _holds_data(self, port: Value) -> bool:
         """Whether tokens join what came from other cells, as in a decoder that also reads a context."""
-        ends = self.reach.ends(port)
-        return any(call.op == "embedding" for end in ends for call in self.tape.readers.get(end, ())) and any(
-            end.dtype.kind == "i" and end.shape for end in ends
-        )
+        readers = (self.tape.readers.get(end, ()) for end in self.reach.ends(port) if end.dtype.kind == "i")
+        return any(call.op == "embedding" for calls in readers for call in calls)
 
     def _weights(self, run: Run) -> list[Value]:
         """The trainable leaves behind what several cells read, other than their inputs and states."""

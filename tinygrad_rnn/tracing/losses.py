@@ -30,7 +30,7 @@ class Terms:
             if call in owner or (_is_smooth(call) and not self.from_cells.isdisjoint(call.inputs)):
                 self.from_cells.update(value for value in call.results if value.dtype.kind == "f")
 
-        self.seeds = seeds or {value: value.seed for value in tape.maker if value.seed is not None}
+        self.seeds = seeds or tape.seeds()
         self.had_backward = bool(self.seeds)
         ends = [] if self.seeds else self._loose_ends()
         self.seeds |= {value: np.ones((), value.dtype) for value in ends if not value.shape}

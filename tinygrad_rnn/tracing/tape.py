@@ -105,6 +105,10 @@ class Tape:
         by_name = [{name: t._value for name, (_, t) in zip(names, named_tensors(state))} for state in states]
         self.notes[at] = Note(run, reverse, x._value, *by_name)
 
+    def seeds(self) -> dict[Value, Array]:
+        """Where backward() has been called, and with what gradient."""
+        return {value: value.seed for value in self.maker if value.seed is not None}
+
     def _append(self, call: Call) -> None:
         self.calls.append(call)
         for value in call.inputs:

@@ -157,7 +157,7 @@ class Trace:
     @property
     def _grid(self) -> Grid:
         """Worked out again whenever more has been recorded, or backward() has run again."""
-        seeds = [value.seed for value in self._tape.maker if value.seed is not None]
+        seeds = list(self._tape.seeds().values())
         calls, seen = self._seen
         if calls != len(self._tape.calls) or list(map(id, seen)) != list(map(id, seeds)):
             self._analysed, self._whole = Grid(self._tape), None

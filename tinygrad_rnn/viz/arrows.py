@@ -54,7 +54,7 @@ class Pen:
         rightward = wire.source.x < wire.target.x
         start, end = (wire.source.right, wire.target.left) if rightward else (wire.source.left, wire.target.right)
         near_end = end + (-35 if rightward else 35)
-        named = {"label": label(Line(wire.name, 10, FORWARD)), "lp": (near_end, y + APART + 8)} if wire.name else {}
+        named = _labelled(Line(wire.name, 10, FORWARD), (near_end, y + APART + 8))
         forward = [(start, y + APART), (end, y + APART)]
         self.canvas.arrow(wire.source.name, wire.target.name, "forward", forward, **named)
         self._gradient(wire, [(end, y - APART + 1), (start, y - APART + 1)], (near_end, y - APART - 12))
@@ -71,9 +71,8 @@ class Pen:
             elif riser.zone and source.width > target.width:
                 x0 = x1
             shift = 0 if riser.norm is None else APART
-            look = {} if riser.zone else {"style": "dashed"}
-            if riser.note:
-                look |= {"label": label(Line(riser.note, 10, FORWARD)), "lp": (x1 - 46, target.bottom - 38)}
+            look = _labelled(Line(riser.note, 10, FORWARD), (x1 - 46, target.bottom - 38))
+            look |= {} if riser.zone else {"style": "dashed"}
             self.canvas.arrow(source.name, target.name, "forward", _route(riser, x0, x1, -shift), **look)
             beside = APART + 6 + width_of(number(riser.norm or 0), 10) / 2
             at: Point | None = x1 + (-beside if -PORT_PITCH < x1 - target.x < 0 else beside), target.bottom - 30
@@ -96,9 +95,14 @@ class Pen:
         if wire.norm is not None:
             style = self.style(wire.norm)
             colour = FORWARD if wire.norm == 0 else style["color"]
-            text = Line(number(wire.norm), 10, colour, bold=not math.isfinite(wire.norm))
-            labelled = {"label": label(text), "lp": at} if at else {}
-            self.canvas.arrow(wire.target.name, head, "gradient", path, tooltip=text.text, **style, **labelled)
+            text = Line(number(wire.norm), 10.5, colour, bold=not math.isfinite(wire.norm))
+            self.canvas.arrow(
+                wire.target.name, head, "gradient", path, tooltip=text.text, **style, **_labelled(text, at)
+            )
+
+
+def _labelled(text: Line, at: Point | None) -> dict[str, Any]:
+    return {"label": label(text), "lp": at} if text.text and at else {}
 
 
 def _ports(risers: Sequence[Riser], leaving: bool) -> dict[int, float]:
@@ -123,6 +127,6 @@ def _route(riser: Riser, x0: float, x1: float, shift: float) -> list[Point]:
         low, high = riser.zone
         return [start, end] if x0 == x1 else [start, (start[0], low), (end[0], high), end]
     side, half = (1 if target.x >= source.x else -1), shift / 2
-    above, below = source.top + 18 - side * half, target.bottom - 24 - side * half
-    gutter = source.x + side * (source.width / 2 + 18) + (half if above < below else -half)
+    above, below = source.top + 22 - side * half, target.bottom - 24 - side * half
+    gutter = source.x + side * (source.width / 2 + 30) + (half if above < below else -half)
     return [start, (start[0], above), (gutter, above), (gutter, below), (end[0], below), end]

@@ -11,7 +11,7 @@ from ..tracing.flow import Flow, joint_norm
 from ..tracing.grid import Grid
 from .dot import Line
 from .style import layer_colour
-from .text import number
+from .text import counted, number
 
 
 def band_colour(grid: Grid, band: Band) -> str:
@@ -37,7 +37,7 @@ def _names(weights: Sequence[Value]) -> str:
     """Each by its name if there is room, else their owner's name and their number."""
     names = [weight.name or "" for weight in weights]
     if all(names) and len(", ".join(names)) <= 22:
-        return "W = " + ", ".join(names)
+        return ", ".join(names)
     (owner, count), *_ = Counter(name.rpartition(".")[0] for name in names).most_common()
     size = sum(int(np.prod(weight.shape)) for weight in weights)
-    return f"{owner[-14:] if owner and count == len(names) else 'W'}: {size:,} weight{'s' * (size != 1)}"
+    return f"{owner[-12:] if owner and count == len(names) else 'W'}: {counted(size, 'weight')}"

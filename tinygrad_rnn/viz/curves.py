@@ -70,17 +70,23 @@ def plot_singular_values(
 ) -> Plot:  # fmt: skip
     """The singular values of ∂h_T/∂h_t against t. Give a vanilla RNN's W_hh to draw the bound σ_max^(T−t)."""
     if weight_hh is not None and (weight_hh.ndim != 2 or weight_hh.shape[0] != weight_hh.shape[1]):
-        raise ValueError(f"The bound holds for a vanilla RNN's square W_hh, not for shape {weight_hh.shape}. Leave it out.")
+        raise ValueError(
+            f"The bound holds for a vanilla RNN's square W_hh, not for shape {weight_hh.shape}. Leave it out."
+        )
     values = run.singular_values(layer, state=state, of=of, row=row)
     plot, t = Plot(), np.arange(len(values))
     if values.shape[1] > 1:
         # Below the largest times float64's precision, a singular value is only rounding.
         others = np.where(values[:, 1:] > 1e-15 * values[:, :1], values[:, 1:], np.nan)
-        plot.axes.plot(t, others, color=LINE_COLOURS[0], alpha=0.25, linewidth=0.8, linestyle="-")[0].set_label("the others")
+        plot.axes.plot(t, others, color=LINE_COLOURS[0], alpha=0.25, linewidth=0.8, linestyle="-")[0].set_label(
+            "the others"
+        )
     _log_curve(plot.axes, t, values[:, 0], color=LINE_COLOURS[0], linestyle="-", linewidth=2.2, label="the largest")
     if weight_hh is not None:
         bound = run.singular_value_bound(weight_hh)
-        _log_curve(plot.axes, t, bound, color=LINE_COLOURS[1], linestyle="--", label=r"bound $\sigma_{\max}(W_{hh})^{T-t}$")
+        _log_curve(
+            plot.axes, t, bound, color=LINE_COLOURS[1], linestyle="--", label=r"bound $\sigma_{\max}(W_{hh})^{T-t}$"
+        )
     plot.axes.set(title=r"Singular values of $\partial h_T / \partial h_t$", xlabel="step t")
     plot.axes.legend(frameon=False)
     return plot
@@ -89,7 +95,11 @@ def plot_singular_values(
 def plot_truncation_errors(run: Trace, weight: Tensor, windows: Sequence[int]) -> Plot:
     """How far each window's truncated gradient is from full BPTT's."""
     errors, plot = run.truncation_errors(weight, windows), Plot()
-    _log_curve(plot.axes, np.array(windows), errors, marker="o", markersize=4)
+    plot.axes.plot(windows, errors, marker="o", markersize=4, clip_on=False)
+    plot.axes.set_xscale("log", base=2)
+    plot.axes.xaxis.set_major_formatter("{x:g}")
+    plot.axes.set_ylim(bottom=0)
+    plot.axes.grid(alpha=0.25)
     plot.axes.set(
         title=f"What truncation costs {_plain(weight.name or 'the weight')}",
         xlabel="window, in steps",
@@ -105,7 +115,11 @@ def _log_curve(axes: Any, x: Array, y: Array, **look: Any) -> None:
     (line,) = axes.plot(x, np.where(ordinary, y, np.nan), **look)
     if not ordinary.any() and len(axes.lines) == 1:
         axes.set_ylim(0.1, 10, auto=True)
-    for where, height, sign in ((y == 0, 0.02, "0"), (np.isinf(y), 0.97, r"\infty"), (np.isnan(y), 0.97, r"\mathrm{NaN}")):
+    for where, height, sign in (
+        (y == 0, 0.02, "0"),
+        (np.isinf(y), 0.97, r"\infty"),
+        (np.isnan(y), 0.97, r"\mathrm{NaN}"),
+    ):
         marks = x[where][:: max(int(where.sum()) // 12, 1)]
         for at in marks:
             axes.text(at, height, f"${sign}$", transform=axes.get_xaxis_transform(), ha="center", va="center",

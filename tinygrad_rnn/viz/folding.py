@@ -22,12 +22,14 @@ def folded(run: Trace) -> Figure:
         lines = band_heading(band, band.weights, flow, count_from=0)
         dot.node(name, "cell", state, *lines, fillcolor=colour, penwidth=0, margin=0.16)
         if any(map(grid.inputs, cells)):
-            source = f"input_{band.columns.start}"
-            dot.node(source, "input", Line("xₜ", 13), fillcolor=INPUT_FILL, color=FAINT)
-            dot.edge(source, name, "forward")
+            given = f"input_{band.columns.start}"
+            dot.node(given, "input", Line("xₜ", 13), fillcolor=INPUT_FILL, color=FAINT)
+            dot.edge(given, name, "forward")
     if grid.outputs:
         text = ("L" if grid.terms.seeds else "y") + "ₜ" * (len(grid.outputs) > 1)
-        dot.node("output", "loss" if grid.terms.seeds else "output", Line(text, 13), fillcolor=LOSS_FILL, color=LOSS_LINE)
+        dot.node(
+            "output", "loss" if grid.terms.seeds else "output", Line(text, 13), fillcolor=LOSS_FILL, color=LOSS_LINE
+        )
 
     edges: dict[tuple[Band, Band | None, bool], dict[str, None]] = defaultdict(dict)
     for link in grid.links:
@@ -39,7 +41,9 @@ def folded(run: Trace) -> Figure:
         elif source is target and link.as_state:
             text = link.lane + ("ₜ₋₁" if delay > 0 else "ₜ₊₁")
         else:
-            text = f"last {link.lane}" if link.as_state else "fed back" if source.columns == target.columns else link.lane
+            text = (
+                f"last {link.lane}" if link.as_state else "fed back" if source.columns == target.columns else link.lane
+            )
         edges[source, target, link.as_state][text] = None
     for (source, target, as_state), texts in edges.items():
         loop = {"penwidth": 2.2, "color": band_colour(grid, source)} if as_state else {}

@@ -21,10 +21,10 @@ from .dot import Box, Canvas, Line
 from .figure import Figure
 from .layout import Layout, shown_steps
 from .style import FAINT, FORWARD, GRADIENT, INK, INPUT_FILL, LOSS_FILL, LOSS_LINE, tint
-from .text import number, subscript, superscript, visible, width_of
+from .text import counted, number, subscript, superscript, visible, width_of
 from .wiring import Wiring
 
-HEADING_WIDTH = 176
+HEADING_WIDTH = 160
 LONGEST_LABEL = 40
 
 
@@ -124,7 +124,9 @@ class _Picture:
         lines = band_heading(band, self._weights(band), self.flow, self.count_from)
         if band is row[0] or band is row[-1]:
             x = left + 10 + HEADING_WIDTH / 2 if band is row[0] else right - 10 - HEADING_WIDTH / 2
-            self.canvas.box(Box(f"weights_{name}", x, y, HEADING_WIDTH, 68), "weights", *lines, fillcolor=colour, penwidth=0)
+            self.canvas.box(
+                Box(f"weights_{name}", x, y, HEADING_WIDTH, 68), "weights", *lines, fillcolor=colour, penwidth=0
+            )
         else:
             self.canvas.text(strip.x, strip.top - 6, Line(", ".join(line.text for line in lines[1:]), 8, colour))
 
@@ -149,9 +151,9 @@ class _Picture:
         if self.flow:
             for name, value in list(cell.computed.items())[: 1 + len(self.layout.lanes[band.row])]:
                 if value.dtype.kind == "f":
-                    lines.append(Line(f"d{name[:5]} {number(norm(self.flow.totals[value]))}", 10, GRADIENT))
+                    lines.append(Line(f"d{name[:5]} {number(norm(self.flow.totals[value]))}", 10.5, GRADIENT))
             if weights := self._weights(band):
-                lines.append(Line(f"dWₜ {number(joint_norm(self.flow.shares(weights, cell)))}", 10, colour))
+                lines.append(Line(f"dWₜ {number(joint_norm(self.flow.shares(weights, cell)))}", 10.5, colour))
         return lines
 
     def _inputs(self) -> None:
@@ -160,9 +162,9 @@ class _Picture:
             if t in self.layout.shown:
                 lines = [Line(f"t = {t + self.count_from}", 11, FORWARD)]
             else:
-                cuts = {link.target.column for link in self.grid.links if link.as_state and Via.DETACH in link.via
-                        if link.source.column in slot and link.target.column in slot}  # fmt: skip
-                hidden = f"{len(slot):,} step{'s' * (len(slot) > 1)}{f' and {len(cuts):,} cuts' if cuts else ''} folded"
+                inside = [link for link in self.grid.links if link.source.column in slot and link.target.column in slot]
+                cuts = len({link.target.column for link in inside if link.as_state and Via.DETACH in link.via})
+                hidden = counted(len(slot), "step") + f" and {counted(cuts, 'cut')}" * bool(cuts) + " folded"
                 lines = [Line(self._span(slot), 11, FORWARD), Line(hidden, 9, FORWARD)]
             self.canvas.text(x, -26 - 7 * len(lines), *lines)
             if t in self.layout.shown and t in self.wiring.input_columns:
@@ -193,7 +195,7 @@ class _Picture:
             if terms.seeds and (rest := terms.loss(self.grid.rest)):
                 lines.append(Line(f"and {number(rest)} from no step", 9.5, FORWARD))
             if self.flow and len(self.flow.outputs) == 1 < len(self.grid.outputs):
-                alone = subscript(self.flow.outputs[0].column + self.count_from)
+                alone = subscript(min(output.column for output in self.flow.outputs) + self.count_from)
                 lines.append(Line(f"gradients of L{alone} alone", 9.5, GRADIENT))
             self.canvas.text(self.left + 10 + HEADING_WIDTH / 2, self.layout.output_y, *lines)
 
@@ -201,7 +203,9 @@ class _Picture:
         layout = self.layout
         for slot in sorted(layout.cut_before):
             x = layout.x[slot] - (layout.box_width if layout.staggered else 96) / 2 - TO_THE_STOP - 2
-            self.canvas.rule("detach", [(x, -40), (x, self.top + 4)], width=1.4, style="dashed", color=INK, arrowhead="none")
+            self.canvas.rule(
+                "detach", [(x, -40), (x, self.top + 4)], width=1.4, style="dashed", color=INK, arrowhead="none"
+            )
             self.canvas.text(x, self.top + 16, Line("detach", 12, bold=True))
         bounds = [0, *sorted(layout.cut_before), len(layout.slots)]
         for start, stop in pairwise(bounds) if layout.cut_before else ():

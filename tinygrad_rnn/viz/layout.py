@@ -32,7 +32,9 @@ def shown_steps(grid: Grid, steps: Iterable[int] | None) -> set[int]:
             raise ValueError(f"There is no step {t!r}. Choose steps= from 0 to {grid.steps - 1}.")
         shown.add(int(t) % grid.steps)
     if not 0 < (cells := sum(cell.column in shown for cell in grid.cells)) <= MOST_CELLS:
-        raise ValueError(f"Those steps hold {cells:,} cells, and a grid shows 1 to {MOST_CELLS:,}. Choose other steps=.")
+        raise ValueError(
+            f"Those steps hold {cells:,} cells, and a grid shows 1 to {MOST_CELLS:,}. Choose other steps=."
+        )
     return shown
 
 
@@ -54,7 +56,9 @@ class Layout:
         self.staggered = len(set(self.layers)) < len(self.layers)
         self.lanes: dict[int, list[str]] = {row: [] for row in self.rows}
         for link in filter(self.is_lane, grid.links):
-            self.lanes[self.row_of(link.source)] += [link.lane] * (link.lane not in self.lanes[self.row_of(link.source)])
+            self.lanes[self.row_of(link.source)] += [link.lane] * (
+                link.lane not in self.lanes[self.row_of(link.source)]
+            )
         for row, bands in self.rows.items():
             first = bands[0].runs[0].cells[0]
             self.lanes[row] = self.lanes[row] or list(grid.initial_state(first))
@@ -102,7 +106,9 @@ class Layout:
         """Whether the link runs along a row, from one step to the next."""
         if not (isinstance(link.target, Cell) and link.as_state):
             return False
-        return self.row_of(link.source) == self.row_of(link.target) and abs(link.source.column - link.target.column) == 1
+        return (
+            self.row_of(link.source) == self.row_of(link.target) and abs(link.source.column - link.target.column) == 1
+        )
 
     def lane_y(self, row: int, lane: str) -> float:
         lanes = self.lanes[row]

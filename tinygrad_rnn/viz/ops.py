@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from ..autograd.graph import Node, Value
 from ..autograd.scope import Step
@@ -9,7 +10,7 @@ from ..autograd.sums import Array
 from ..autograd.tensor import Tensor
 from ..tracing import Trace
 from ..tracing.cells import Cell
-from ..tracing.tape import MATRIX_PRODUCTS, Call
+from ..tracing.tape import MATRIX_PRODUCTS, Call, Totals
 from ..tracing.trace import Loss, Part
 from .dot import Dot, Line, label
 from .figure import Figure
@@ -38,12 +39,13 @@ def graph(tensor: Tensor, run: Trace | None = None) -> Figure:
             values.update(dict.fromkeys(node.inputs))
             stack += node.inputs
 
-    flow = run._flow_to_draw(None) if run else None
     data = {**(run._tape.data if run else {}), tensor._value: tensor._array}
+    seeds = run._tape.seeds() if run else {}
+    grads = run._tape.replay(seeds, lambda call: call.passes_gradient) if run else Totals()
     drawing = _Drawing(
         Dot("graph_of_ops", rankdir="LR", nodesep=0.2, ranksep=0.28),
         lambda value: data.get(value, value.shown),
-        lambda value: flow.totals[value] if flow and value.node and value in flow.totals.sums else value.grad,
+        lambda value: grads[value] if value.node and value in grads.sums else value.grad,
     )
     by_step: dict[Step | None, list[Node]] = defaultdict(list)
     for node in sorted(nodes, key=lambda node: node.order):
@@ -93,7 +95,7 @@ def step(run: Trace, t: int, layer: int = 0, *, of: Part = None, loss: Loss = No
 
     with drawing.dot.subgraph("incoming", rank="source"):
         for value, name in incoming.items():
-            drawing.value(value, "input", name, grad_sent, **({"group": "state"} if value in heavy else {}))
+            drawing.value(value, "input", name, grad_sent, group="state" if value in heavy else "")
     for value in cell.ports:
         if value in weights and not _only_in_products(cell, value):
             drawing.value(value, "weight", None, grad_sent)
@@ -102,16 +104,16 @@ def step(run: Trace, t: int, layer: int = 0, *, of: Part = None, loss: Loss = No
     source: dict[Value, Node | Value] = {}
     for call in cell.calls:
         inside = [value for value in call.inputs if value in weights and _only_in_products(cell, value)]
-        lane = {"group": "state"} if call in heavy else {}
-        drawing.op(call, [value.name or "W" for value in inside], **lane)
+        drawing.op(call, [value.name or "W" for value in inside], group="state" if call in heavy else "")
         for value in call.inputs:
             if value not in inside:
-                drawing.edge(source.get(value, value), call, **_heavy_if(value in heavy and call in heavy))
+                close = {"weight": 4} if value in source else {}
+                drawing.edge(source.get(value, value), call, **(close | _heavy_if(value in heavy and call in heavy)))
         for value in call.results:
             if value.name or value in outgoing:
-                lane = {"group": "state"} if value in heavy else {}
-                drawing.value(value, "state" if value in outgoing else "value", outgoing.get(value), **lane)
-                drawing.edge(call, value, **_heavy_if(value in heavy))
+                kind = "state" if value in outgoing else "value"
+                drawing.value(value, kind, outgoing.get(value), group="state" if value in heavy else "")
+                drawing.edge(call, value, **({"weight": 8} | _heavy_if(value in heavy)))
             else:
                 source[value] = call
     return drawing.dot.figure()
@@ -132,10 +134,10 @@ class _Drawing:
         lines = [Line(symbol, 14 if len(symbol) == 1 else 10), *(Line(name, 9, layer_colour(0)) for name in weights)]
         shape = "box" if weights else "circle" if len(symbol) == 1 else "ellipse"
         style = "rounded,filled" if weights else "filled"
-        self.dot.node(self._name(node), "op", *lines, shape=shape, style=style, color=FORWARD, margin=0.05 * bool(weights) + 0.02,
-                      width=0.38, height=0.38, **look)  # fmt: skip
+        size = {"margin": 0.1 if weights else 0.02, "width": 0.38, "height": 0.38}
+        self.dot.node(self._name(node), "op", *lines, shape=shape, style=style, color=FORWARD, **size, **look)
 
-    def value(self, value: Value, kind: str, name: str | None = None, grad: Lookup | None = None, **look: str) -> None:
+    def value(self, value: Value, kind: str, name: str | None = None, grad: Lookup | None = None, **look: Any) -> None:
         data, gradient, name = self.data(value), (grad or self.grad)(value), name or value.name
         lines = [Line(name, 12, INK, bold=kind != "value")] if name else []
         lines += [Line(" × ".join(map(str, value.shape)), 9, FORWARD)] if value.shape else []
@@ -168,7 +170,7 @@ def _highways(cell: Cell) -> set[Value | Call]:
         for call in cell.calls:
             if call.op in ("add", "sub", "mul") and not ahead.isdisjoint(call.inputs):
                 ahead.update([call, *call.results])
-        behind: set[Value | Call] = {cell.computed[name]} & ahead if name in cell.computed else set()
+        behind = ahead.intersection([cell.computed.get(name)])
         for call in reversed(cell.calls):
             if call in ahead and not behind.isdisjoint(call.results):
                 behind.update([call, *(value for value in call.inputs if value in ahead)])
@@ -177,7 +179,7 @@ def _highways(cell: Cell) -> set[Value | Call]:
 
 
 def _heavy_if(heavy: bool) -> dict[str, object]:
-    return {"penwidth": 3.5, "color": layer_colour(0), "weight": 50} if heavy else {}
+    return {"penwidth": 3, "color": layer_colour(0), "weight": 50} if heavy else {}
 
 
 def _only_in_products(cell: Cell, weight: Value) -> bool:

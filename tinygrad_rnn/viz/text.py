@@ -8,7 +8,7 @@ import numpy as np
 from ..autograd.sums import Array
 from ..norms import norm
 
-_SIGNS = {" ": "␣", "\n": "↵", "\t": "⇥", "\x7f": "␡"}
+_SIGNS = {" ": "␣", "\n": "↵", "\t": "⇥"}
 _BELOW = str.maketrans("0123456789t-", "₀₁₂₃₄₅₆₇₈₉ₜ₋")
 _ABOVE = str.maketrans("0123456789()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾")
 
@@ -19,9 +19,7 @@ def visible(text: object, keep_spaces: bool = False) -> str:
     def sign(character: str) -> str:
         if character.isprintable() and (keep_spaces or character != " "):
             return character
-        if character in _SIGNS:
-            return _SIGNS[character]
-        return chr(0x2400 + ord(character)) if character < " " else f"⟨U+{ord(character):04X}⟩"
+        return _SIGNS.get(character, f"⟨U+{ord(character):04X}⟩")  # few fonts have Unicode's control pictures
 
     return "".join(map(sign, str(text)))
 
@@ -29,6 +27,10 @@ def visible(text: object, keep_spaces: bool = False) -> str:
 def width_of(text: str, size: float) -> float:
     """A generous guess, in points."""
     return size * sum(1.05 if unicodedata.east_asian_width(c) in "WF" or c in "WMmw@%" else 0.63 for c in text)
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}" + "s" * (count != 1)
 
 
 def subscript(text: object) -> str:

@@ -55,7 +55,9 @@ class Wiring:
         else:
             covered = any(band.layer > layer and link.source.column in band.columns for band in self.grid.bands)
             next_up, ceiling = not covered and target.left < source.x < target.right, target.bottom
-        riser = Riser(source, target, size, cut, zone=(layout.layer_edges(layer)[1] + 14, ceiling - 42) if next_up else None)
+        riser = Riser(
+            source, target, size, cut, zone=(layout.layer_edges(layer)[1] + 14, ceiling - 42) if next_up else None
+        )
         if self._is_fed_back(link):
             riser.source, riser.note = self.output_boxes[self._output_at[link.source.column]], "fed back"
         self.risers.append(riser)

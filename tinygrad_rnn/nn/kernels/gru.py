@@ -1,13 +1,13 @@
 """The GRU, forward and backward. z_t and W are as in `rnn`, so the update gate is called u here.
 
-    r, u = σ(W z_t)
-    m    = W_hn h_{t−1} + b_hn
-    n    = tanh(W_in x_t + b_in + r ⊙ m)
-    h_t  = n + u ⊙ (h_{t−1} − n)
+r, u = σ(W z_t)
+m    = W_hn h_{t−1} + b_hn
+n    = tanh(W_in x_t + b_in + r ⊙ m)
+h_t  = n + u ⊙ (h_{t−1} − n)
 
-    dh_t = (what the loss sends to h_t) + dh_{t+1} ⊙ u_{t+1} + [da_r, da_u, dm]_{t+1} W_hh
-    da_n = dh_t ⊙ (1 − u) ⊙ (1 − n²)    da_u = dh_t ⊙ (h_{t−1} − n) ⊙ u(1 − u)
-    dm   = da_n ⊙ r                     da_r = da_n ⊙ m ⊙ r(1 − r)
+dh_t = (what the loss sends to h_t) + dh_{t+1} ⊙ u_{t+1} + [da_r, da_u, dm]_{t+1} W_hh
+da_n = dh_t ⊙ (1 − u) ⊙ (1 − n²)    da_u = dh_t ⊙ (h_{t−1} − n) ⊙ u(1 − u)
+dm   = da_n ⊙ r                     da_r = da_n ⊙ m ⊙ r(1 − r)
 """
 
 import numpy as np

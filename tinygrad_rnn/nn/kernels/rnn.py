@@ -1,11 +1,11 @@
 """The vanilla RNN, forward and backward.
 
-    a_t = W z_t,  where z_t = [h_{t−1}, 1, x_t] and W = [W_hh, b, W_ih]
-    h_t = tanh(a_t)
+a_t = W z_t,  where z_t = [h_{t−1}, 1, x_t] and W = [W_hh, b, W_ih]
+h_t = tanh(a_t)
 
-    dh_t = (what the loss sends to h_t) + da_{t+1} W_hh
-    da_t = dh_t ⊙ (1 − h_t²)
-    dW   = Σ_t da_tᵀ z_t
+dh_t = (what the loss sends to h_t) + da_{t+1} W_hh
+da_t = dh_t ⊙ (1 − h_t²)
+dW   = Σ_t da_tᵀ z_t
 """
 
 import numpy as np

@@ -1,0 +1,55 @@
+"""The `demo` and `draw` commands."""
+
+import re
+
+import pytest
+
+from tinygrad_rnn.autograd import ops
+from tinygrad_rnn.cli import main
+from tinygrad_rnn.testing import GradientError
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_demo_learns_checks_and_draws(capsys, tmp_path):
+    assert main(["demo", "--out", "demo.dot"]) == 0
+    first, *_, last = map(float, re.findall(r"([\d.]+) nats", capsys.readouterr().out))
+    assert last < first / 5
+    assert (tmp_path / "demo.dot").read_text(encoding="utf-8").count('class="cell"') == 2 * 8
+
+
+def test_the_demos_check_can_fail(monkeypatch):
+    def add(a, b):
+        return a + b, lambda g: (g, 1.05 * g)
+
+    monkeypatch.setattr(ops, "add", add)
+    with pytest.raises(GradientError):
+        main(["demo", "--out", "demo.dot"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "cells"),
+    [("", 6), ("--cell GRU --layers 3 --steps 4", 12), ("--steps 1", 1), ("--text hello --window 1", 4),
+     ("--cell lstm --bidirectional --steps 3", 6), ("--steps 50 --show 0 -1 --loss -1", 2)],
+)  # fmt: skip
+def test_draw(flags, cells, tmp_path):
+    assert main(["draw", *flags.split(), "--out", "grid.dot"]) == 0
+    assert (tmp_path / "grid.dot").read_text(encoding="utf-8").count('class="cell"') == cells
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["--steps 0", "--steps 1000000", "--layers x", "--window -1", "--text a", "--out grid.jpg", "--out no/grid.svg",
+     "--show 9", "--loss 9", "--bidirectional --window 2", "--cell elman"],
+)  # fmt: skip
+def test_bad_flags_get_one_line(flags, capsys, tmp_path):
+    try:
+        code = main(["draw", *flags.split()])
+    except SystemExit as stop:
+        code = stop.code
+    assert code != 0
+    assert len(capsys.readouterr().err.splitlines()) == 1
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,36 @@
+"""Imports point one way."""
+
+import ast
+import importlib.util
+import sys
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "tinygrad_rnn"
+ORDER = [
+    "autograd", "rng", "norms", "nests", "creation", "functions", "bptt", "nn", "optim", "tracing", "viz", "testing",
+    "lm", "demo", "cli", "__main__", "__init__",
+]  # fmt: skip
+
+
+def imported(path):
+    package = ".".join(path.relative_to(PACKAGE.parent).parts[:-1])
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{name.name}".split(".") for name in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (name.name.split(".") for name in node.names)
+
+
+@pytest.mark.parametrize("part", sorted({path.stem for path in PACKAGE.iterdir()} - {"__pycache__", "py"}))
+def test_a_part_imports_only_from_those_before_it(part):
+    files = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
+    used = {name[1] for path in files for name in imported(path) if name[0] == "tinygrad_rnn"}
+    assert used <= set(ORDER[: ORDER.index(part) + 1])
+
+
+def test_the_engine_imports_numpy_alone():
+    used = {name[0] for path in PACKAGE.glob("autograd/*.py") for name in imported(path)}
+    assert used - sys.stdlib_module_names == {"numpy", "tinygrad_rnn"}

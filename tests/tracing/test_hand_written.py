@@ -1,0 +1,106 @@
+"""In a loop marked with `tr.step`, the state is found from the edges."""
+
+import numpy as np
+import pytest
+
+import tinygrad_rnn as tr
+from tests.tracing.runs import along, links, randn, upward
+from tinygrad_rnn import nn
+
+T = range(4)
+
+
+def weights(*shapes):
+    return [randn(*shape, requires_grad=True) for shape in shapes]
+
+
+def check_states(run, hs, **which):
+    np.testing.assert_array_equal(run.states(**which), [h.detach().numpy() for h in hs])
+    np.testing.assert_allclose(run.state_grads(**which), [h.grad.numpy() for h in hs], atol=1e-12)
+
+
+def kept(h, hs):
+    h.retain_grad()
+    hs.append(h)
+    return h
+
+
+@pytest.mark.parametrize("steps", [2, 4])
+@pytest.mark.parametrize("fed_back", [False, True])
+def test_the_output_and_the_running_loss_are_not_taken_for_the_state(steps, fed_back):
+    u, w, v, xs = weights((3, 3), (3, 3), (3, 3), (steps, 2, 3))
+    h, y, loss, hs = tr.zeros(2, 3).double(), randn(2, 3), 0, []
+    with tr.trace_steps() as run:
+        for t in range(steps):
+            with tr.step(t):
+                h = kept(tr.tanh((y if fed_back else xs[t]) @ u + h @ w), hs)
+                y = h @ v
+                loss = loss + (y**2).mean()
+        loss.backward()
+    check_states(run, hs)
+    assert links(run) == along(0, range(steps)) | upward(0, "out", range(steps))
+    assert run._grid.bands[0].weights == [u._value, w._value]
+    assert run.losses().sum() == pytest.approx(loss.item())
+    for weight in (u, w, v):
+        np.testing.assert_allclose(run.weight_grads(weight).sum(0), weight.grad, atol=1e-12)
+
+
+def test_an_lstm_by_hand_has_h_and_c():
+    (w,), h, c, hs, cs = weights((5, 12)), randn(3), randn(3), [], []
+    with tr.trace_steps() as run:
+        for t in T:
+            with tr.step(t):
+                i, f, g, o = (tr.cat([h, randn(2)]) @ w).chunk(4)
+                c = kept(f.sigmoid() * c + i.sigmoid() * g.tanh(), cs)
+                h = kept(o.sigmoid() * c.tanh(), hs)
+        (h**2).sum().backward()
+    check_states(run, hs)
+    check_states(run, cs, state="c")
+
+
+def test_a_state_that_is_one_number():
+    w, h, loss, hs = tr.tensor(0.5, requires_grad=True), tr.tensor(1.0), 0, []
+    with tr.trace_steps() as run:
+        for t in T:
+            with tr.step(t):
+                h = kept(w * h + 1.0, hs)
+                loss = loss + h**2
+        loss.backward()
+    check_states(run, hs)
+
+
+@pytest.mark.parametrize("t_restarts", [False, True])
+def test_chunks_with_a_backward_each(t_restarts):
+    cell, h, hs = nn.GRUCell(2, 3), None, []
+    with tr.trace_steps() as run:
+        for start in (0, 2):
+            for t in range(start, start + 2):
+                with tr.step(t - start * t_restarts):
+                    h = kept(cell(tr.randn(2), h), hs)
+            (h**2).sum().backward()
+            h = h.detach()
+    check_states(run, hs)
+    assert links(run) == along(0, T) | upward(0, "out", [1, 3])
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_two_layers_in_either_order(interleaved):
+    cells, xs, states = [nn.RNNCell(3, 3), nn.RNNCell(3, 3)], tr.randn(4, 3), [[None], [None]]
+    order = sorted([(t, layer) for t in T for layer in (0, 1)], key=lambda at: at if interleaved else at[::-1])
+    with tr.trace_steps() as run:
+        for t, layer in order:
+            if layer and not interleaved and t == 0:
+                xs = tr.stack(states[0][1:])
+            with tr.step(t, layer):
+                x = states[0][-1] if layer and interleaved else xs[t]
+                kept(cells[layer](x, states[layer][-1]), states[layer])
+        states[1][-1].sum().backward()
+    assert links(run) == along(0, T) | along(1, T) | upward(0, 1, T) | upward(1, "out", [3])
+    check_states(run, states[0][1:], layer=0)
+    check_states(run, states[1][1:], layer=1)
+
+
+@pytest.mark.parametrize("t", [-1, 0.5, "0"])
+def test_a_step_is_a_whole_number_from_zero(t):
+    with pytest.raises(ValueError, match="count from 0"):
+        tr.step(t)
