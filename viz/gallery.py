@@ -145,12 +145,13 @@ def graph():
     """`viz.graph`: w is drawn once and used twice, so its gradient is a sum of two."""
     w = tr.tensor(0.8, tr.float64, requires_grad=True).named("w")
     h = tr.tensor(0.5, tr.float64).named("h₀")
-    for t in range(2):
-        with tr.step(t):
-            h = (w * h).tanh().named("h")
-    loss = (h**2).named("loss")
-    loss.backward()
-    return viz.graph(loss)
+    with tr.trace_steps() as run:
+        for t in range(2):
+            with tr.step(t):
+                h = (w * h).tanh().named("h")
+        loss = (h**2).named("loss")
+        loss.backward()
+    return viz.graph(loss, run)
 
 
 @scene("Vanishing and exploding")

@@ -163,3 +163,11 @@ def test_initial_weights_fill_one_over_root_fan(make):
     for p in make().parameters():
         assert 0.08 < p.abs().amax().item() <= np.float32(0.1)
         assert (p < 0).any() and (p > 0).any()
+
+
+def test_a_plain_list_filled_later_is_refused_too():
+    model = nn.Module()
+    model.layers = []
+    model.layers.append(nn.Linear(1, 1))
+    with pytest.raises(TypeError, match="ModuleList"):
+        list(model.parameters())

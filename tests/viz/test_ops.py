@@ -29,6 +29,14 @@ def test_a_trace_supplies_the_numbers_of_large_tensors():
     assert texts(viz.graph(loss, run), "value") == ["10 × 10", "norm 20.0", "grad norm 10.0"]
 
 
+def test_with_a_trace_each_use_of_a_weight_shows_its_term_of_the_sum():
+    w = tr.tensor(3.0, requires_grad=True)
+    with tr.trace_steps() as run:
+        y = w * (w * 2 + 1)
+        y.backward()
+    assert sorted(text.strip() for text in texts(viz.graph(y, run), "forward")) == ["grad 6.00", "grad 7.00"]
+
+
 def test_short_lived_temporaries_are_distinct_nodes():
     x = tr.tensor(1.0, requires_grad=True)
     for _ in range(20):

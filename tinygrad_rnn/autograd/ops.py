@@ -5,7 +5,8 @@ gradient of the loss with respect to the result, into one gradient per input, or
 flows. What the VJP mentions is what the graph keeps in memory. Keyword arguments are options, not
 inputs. An op with several results returns a tuple, and its g is a tuple.
 
-Ops ignore broadcasting, which the engine undoes, and never write into an array.
+Ops ignore broadcasting, which the engine undoes, and never write into an array. In a VJP, read
+`Product(a, b)` as a @ b and `Scatter(key, g)` as zeros with g at key; `sums.py` says why they wait.
 """
 
 import math

@@ -6,7 +6,6 @@ x is (batch, input) and each state is (batch, hidden); the batch axis may be lef
 
 from typing import Any, NamedTuple
 
-from ..autograd.ops import shared_dtype
 from ..autograd.sums import Shape
 from ..autograd.tensor import Tensor, as_tensor
 from ..creation import zeros
@@ -67,7 +66,10 @@ def checked_state(state: Any, names: str, shape: Shape, x: Tensor) -> list[Tenso
         raise TypeError(f"This layer's state is {'a pair (h, c)' if len(names) == 2 else 'one tensor, h'}.")
     parts = [as_tensor(part) for part in parts]
     for name, part in zip(names, parts):
-        shared_dtype(x._array, part._array)
+        if part.dtype != x.dtype:
+            raise TypeError(
+                f"The input is {x.dtype} and {name} is {part.dtype}. Convert one with .float() or .double()."
+            )
         if part.shape != shape:
             raise ValueError(
                 f"For an input of shape {x.shape}, {name} must have shape {shape}, not {part.shape}. "

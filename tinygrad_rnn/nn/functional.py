@@ -77,6 +77,8 @@ def cross_entropy(input: Operand, target: Any, *, ignore_index: int = -100, redu
     logits, target = as_tensor(input), as_tensor(target)
     classes = min(1, logits.ndim - 1)
     if target.dtype.kind == "f" and target.shape == logits.shape:
+        if ignore_index >= 0:
+            raise ValueError("ignore_index names a class id, and these targets are probabilities. Give ids instead.")
         log_p = log_softmax(logits, classes)
         impossible = (target == 0) & (log_p == -np.inf)  # 0 · log 0 counts as 0
         return _reduced(-(target * where(impossible, 0, log_p)).sum(classes), reduction)

@@ -38,6 +38,16 @@ def clear_grads(parameters: Iterable[Tensor], set_to_none: bool) -> None:
         p.grad = None if set_to_none or p.grad is None else np.zeros(p.shape)
 
 
+def _refuse_hidden_members(name: str, value: Any) -> None:
+    if isinstance(value, (list, tuple, dict)):
+        items = value.values() if isinstance(value, dict) else value
+        if any(isinstance(item, (Module, Parameter)) for item in items):
+            raise TypeError(
+                f"parameters() would miss what the {type(value).__name__} {name!r} holds. "
+                "Use nn.ModuleList for modules, and one attribute for each parameter."
+            )
+
+
 class IncompatibleKeys(NamedTuple):
     missing_keys: list[str]
     unexpected_keys: list[str]
@@ -63,19 +73,15 @@ class Module:
                 p.named(f"{name}.{inner}")
         elif isinstance(vars(self).get(name), Parameter) and value is not None:
             raise TypeError(f"{name} is a parameter. Assign an nn.Parameter, or set {name}.data.")
-        elif isinstance(value, (list, tuple, dict)):
-            items = value.values() if isinstance(value, dict) else value
-            if any(isinstance(item, (Module, Parameter)) for item in items):
-                raise TypeError(
-                    f"parameters() would miss what the {type(value).__name__} {name!r} holds. "
-                    "Use nn.ModuleList for modules, and one attribute for each parameter."
-                )
+        _refuse_hidden_members(name, value)
         super().__setattr__(name, value)
 
     def _members(self, kind: type) -> list[tuple[str, Any]]:
         return [(name, x) for name, x in vars(self).items() if isinstance(x, kind)]
 
     def _all_names(self) -> Iterator[tuple[str, Parameter]]:
+        for name, value in vars(self).items():
+            _refuse_hidden_members(name, value)  # a list may have been filled since it was assigned
         yield from self._members(Parameter)
         for name, child in self._members(Module):
             yield from ((f"{name}.{inner}", p) for inner, p in child._all_names())
@@ -176,4 +182,8 @@ class ModuleList(Module):
         return len(self._members(Module))
 
     def __getitem__(self, index: int | slice) -> Any:
-        return ModuleList(list(self)[index]) if isinstance(index, slice) else list(self)[index]
+        if not isinstance(index, slice):
+            return list(self)[index]
+        part = ModuleList()
+        vars(part).update((str(i), module) for i, module in enumerate(list(self)[index]))  # renames nothing
+        return part

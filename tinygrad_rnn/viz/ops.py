@@ -1,16 +1,16 @@
 """Graphs drawn op by op: all that a tensor came from, or one step opened up."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..autograd.graph import Node, Value
 from ..autograd.scope import Step
-from ..autograd.sums import Array
+from ..autograd.sums import Array, Gradient
 from ..autograd.tensor import Tensor
 from ..tracing import Trace
 from ..tracing.cells import Cell
-from ..tracing.tape import MATRIX_PRODUCTS, Call, Totals
+from ..tracing.tape import MATRIX_PRODUCTS, Call, Tape, Totals
 from ..tracing.trace import Loss, Part
 from .dot import Dot, Line, label
 from .figure import Figure
@@ -25,7 +25,8 @@ Lookup = Callable[[Value], Array | None]
 def graph(tensor: Tensor, run: Trace | None = None) -> Figure:
     """Draw every op that `tensor` came from, with names, shapes, values and gradients.
 
-    The graph itself keeps the numbers of leaves and of small tensors. Give the trace for all of them.
+    The graph itself keeps the numbers of leaves and of small tensors. Give the trace for all of them, and
+    for what each use of a shared tensor sends back.
     """
     if not isinstance(tensor, Tensor):
         raise TypeError(f"graph() draws a tensor, not a {type(tensor).__name__}. For a trace, use viz.unrolled.")
@@ -40,8 +41,8 @@ def graph(tensor: Tensor, run: Trace | None = None) -> Figure:
             stack += node.inputs
 
     data = {**(run._tape.data if run else {}), tensor._value: tensor._array}
-    seeds = run._tape.seeds() if run else {}
-    grads = run._tape.replay(seeds, lambda call: call.passes_gradient) if run else Totals()
+    grads, by_use = _replayed(run._tape) if run else (Totals(), {})
+    uses = Counter(value for node in nodes for value in node.inputs)
     drawing = _Drawing(
         Dot("graph_of_ops", rankdir="LR", nodesep=0.2, ranksep=0.28),
         lambda value: data.get(value, value.shown),
@@ -66,7 +67,11 @@ def graph(tensor: Tensor, run: Trace | None = None) -> Figure:
     for own in by_step.values():
         for node in own:
             for value in node.inputs:
-                drawing.edge(value, node, **({"color": FAINT} if value.node is None and len(by_step) > 1 else {}))
+                look = {"color": FAINT} if value.node is None and len(by_step) > 1 else {}
+                shares = by_use.get((made[node][0], value))
+                if shares and uses[value] > 1:  # the terms of its sum
+                    look["label"] = label(Line(f" grad {summary(shares.pop(0)[value])} ", 10, GRADIENT))
+                drawing.edge(value, node, **look)
             for value in made[node]:
                 drawing.edge(node, value)
     return drawing.dot.figure()
@@ -152,6 +157,20 @@ class _Drawing:
 
     def edge(self, tail: Node | Value, head: Node | Value, **look: object) -> None:
         self.dot.edge(self.names[tail], self.names[head], "forward", arrowsize=0.6, **look)
+
+
+def _replayed(tape: Tape) -> tuple[Totals, dict[tuple[Value, Value], list[Totals]]]:
+    """The gradient of each value, and what comes back to it from each use, by that op's output."""
+    by_use: dict[tuple[Value, Value], list[Totals]] = defaultdict(list)
+
+    def note(call: Call, value: Value, grad: Gradient) -> bool:
+        share = Totals()
+        share.add(value, grad, call.op)
+        for output in call.results:
+            by_use[output, value].append(share)
+        return True
+
+    return tape.replay(tape.seeds(), lambda call: call.passes_gradient, note), by_use
 
 
 def _check_size(ops: int, values: int) -> None:

@@ -57,7 +57,7 @@ def gru(
         da_x, da_h = da[:, :, : 3 * hidden], da[:, :, hidden:]  # [da_n, da_r, da_u] and [da_r, da_u, dm]
         through_gates = empty(h0.shape, dtype)
 
-        for span, room in blocks_backward(g, spare=8):
+        for span, room in blocks_backward(g, spare=9):
             slopes = _slopes(gates[span], h[span], room)
             block = g[span], slopes, gates[span, 1], da_by_gate[span], da_h[span]
             for g_t, all_four, u, da_by_gate_t, da_h_t in zip(*[array[::-1] for array in block]):
@@ -78,13 +78,13 @@ def gru(
 
 def _slopes(gates: Array, h_before: Array, room: Array) -> Array:
     """For a block of steps: what multiplies dh in da_n, da_r, da_u and dm."""
-    r, u, m, n, of_n, of_r, of_u, of_m = room
+    r, u, m, n, of_n, of_r, of_u, of_m, spare = room
     room[:4] = gates.swapaxes(0, 1)
-    np.subtract(1, room[:2], room[5:7])  # 1 − r and 1 − u
-    np.subtract(1, np.square(n, of_n), of_n)
-    of_n *= of_u
+    np.subtract(1, room[:2], room[5:7])  # of_r starts as 1 − r, and of_u as 1 − u
+    np.subtract(1, np.square(n, spare), of_n)
+    of_n *= of_u  # (1 − n²) (1 − u)
     np.multiply(of_n, r, of_m)
-    of_r *= np.multiply(of_m, m, m)
+    of_r *= np.multiply(of_m, m, spare)  # of_n m r (1 − r)
     of_u *= u
-    of_u *= np.subtract(h_before, n, n)
-    return room[4:].swapaxes(0, 1)
+    of_u *= np.subtract(h_before, n, spare)  # (h_{t−1} − n) u (1 − u)
+    return room[4:8].swapaxes(0, 1)

@@ -80,12 +80,12 @@ def _slopes(gates: Array, c_before: Array, tanh_c: Array, room: Array) -> tuple[
     """For a block of steps: what multiplies dc or dh in da_i, da_f, da_g and da_o, and ∂h_t/∂c_t."""
     i, f, g, o, of_i, of_f, of_g, of_o, spare = room
     room[:4] = gates.swapaxes(0, 1)  # each gate in one piece, which NumPy is twice as fast on
-    np.subtract(1, room[:4], room[4:8])  # 1 − i, 1 − f, …
-    of_f *= np.multiply(f, c_before, f)
-    written = np.multiply(i, g, spare)
-    of_i *= written
-    np.subtract(i, np.multiply(written, g, g), of_g)  # i − (i g) g
+    np.subtract(1, room[:4], room[4:8])  # of_i starts as 1 − i, and so on
+    of_f *= np.multiply(f, c_before, spare)  # c_{t−1} f (1 − f)
+    i_g = np.multiply(i, g, spare)
+    of_i *= i_g  # g i (1 − i)
+    np.subtract(i, np.multiply(i_g, g, spare), of_g)  # i (1 − g²)
     h = np.multiply(o, tanh_c, spare)
-    of_o *= h
-    o -= np.multiply(h, tanh_c, h)  # o − (o tanh c) tanh c
-    return room[4:8].swapaxes(0, 1), o
+    of_o *= h  # tanh(c) o (1 − o)
+    h_to_c = np.subtract(o, np.multiply(h, tanh_c, spare), spare)  # o (1 − tanh²(c))
+    return room[4:8].swapaxes(0, 1), h_to_c
