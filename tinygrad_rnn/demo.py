@@ -9,12 +9,12 @@ import numpy as np
 from . import nn, optim, viz
 from .autograd.tensor import Tensor
 from .bptt import detach, truncated_bptt
+from .lm.model import CELLS
 from .nn import functional as F
 from .rng import manual_seed
 from .testing import gradcheck
 from .tracing import Trace, trace_steps
 
-CELLS = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}
 TEXT = "hello, the state goes on and the gradient stops"
 WINDOW, PASSES = 4, 40
 

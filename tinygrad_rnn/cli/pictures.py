@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from ..lm.model import CELLS
 from ..rng import generator, manual_seed
 from ..viz.figure import format_of
 from .flags import between
@@ -17,7 +18,7 @@ def add_commands(commands: Any) -> None:
     demo.set_defaults(run=_demo)
 
     draw = commands.add_parser("draw", help="draw the unrolled grid of a new network, with its real gradients")
-    draw.add_argument("--cell", choices=["rnn", "gru", "lstm"], type=str.lower, default="rnn")
+    draw.add_argument("--cell", choices=list(CELLS), type=str.lower, default="rnn")
     draw.add_argument("--layers", type=between(int, 1, 8), default=1)
     draw.add_argument("--hidden", type=between(int, 1, 256), default=16, help="units per layer (%(default)s)")
     draw.add_argument("--bidirectional", action="store_true")
