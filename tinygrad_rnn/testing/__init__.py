@@ -1,6 +1,15 @@
-"""Is this gradient right, and if not, where? Read in this order: differences, comparison, blame, gradients."""
+"""Is this gradient right, and if not, where?
+
+In reading order: subject, differences, comparison, blame, hints, gradients; then strategies, properties, cells.
+"""
 
 from .blame import GradientError, UndecidedWarning
+from .cells import check_cell
 from .gradients import gradcheck
+from .properties import check_op
+from .strategies import broadcastable_shapes, sequences, states, tensors
 
-__all__ = ["GradientError", "UndecidedWarning", "gradcheck"]
+__all__ = [
+    "GradientError", "UndecidedWarning", "broadcastable_shapes", "check_cell", "check_op", "gradcheck", "sequences",
+    "states", "tensors",
+]  # fmt: skip

@@ -1,6 +1,7 @@
 """Find the guilty op. The chain rule is exact, so if every op is right alone, their composition is right too."""
 
 import textwrap
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,6 +38,9 @@ def check_each_op(subject: Subject, whole: Comparison | None) -> bool:
         kinked |= found.kinked
         if found.kinked and not found.mismatch:
             found = compare(nudged(alone), MAX_ELEMENTS)
+        if found.faint and not found.mismatch:
+            call = _unsaturated(call)
+            found = compare(call.alone(), MAX_ELEMENTS, strict=True)
         if found.mismatch:
             raise GradientError(_op_report(call, found, whole), call.op.__name__)
     return kinked
@@ -62,6 +66,13 @@ def unexplained(subject: Subject, whole: Comparison) -> GradientError:
             return GradientError("\n".join(lines), call.op.__name__)
     lines.append("Hint: a value left the graph and came back. Look for .item(), .tolist() or float(x).")
     return GradientError("\n".join(lines))
+
+
+def _unsaturated(call: Call) -> Call:
+    """With its large inputs pulled in. A wrong formula is still wrong there; an accident of rounding is gone."""
+    large = [(abs(x) > 2) & np.isfinite(x) if x.dtype.kind == "f" else None for x in call.arrays]
+    arrays = [x if pull is None else np.where(pull, 2 * x / (1 + abs(x)), x) for x, pull in zip(call.arrays, large)]
+    return replace(call, arrays=arrays)
 
 
 def _is_built_in(call: Call) -> bool:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..autograd.sums import Array
-from .differences import SHARP, Differences, Slope
+from .differences import EPS, SAFETY, Differences, Slope
 from .subject import Subject
 
+SHARP = 0.005  # a measurement must be this good to tell that a gradient is 1% off
 DIRECTIONS = 2  # for each tensor that is not checked element by element
 
 
@@ -23,17 +24,20 @@ class Comparison:
     differences: Differences
     mismatch: Mismatch | None = None
     kinked: bool = False
+    faint: bool = False  # some slopes differ, but by so little that saturation could be the cause
     undecided: list[str] = field(default_factory=list)  # tensors for which differences are too blunt
     flat: list[str] = field(default_factory=list)  # tensors whose gradient is 0 both ways
 
 
-def compare(subject: Subject, max_elements: int) -> Comparison:
+def compare(subject: Subject, max_elements: int, strict: bool = False) -> Comparison:
     """Element by element if there are at most `max_elements` in all, and otherwise along random directions."""
     random = np.random.default_rng(0)
     # Upstream gradients of 1 would hide a VJP that ignores them. Each output gets one of either sign.
     upstream = random.uniform(0.5, 1.5, (2, subject.y.size)) * _signs(random, subject.y.size) * [[1], [-1]]
     result = Comparison(Differences(subject, upstream * np.isfinite(subject.y)))
     movable = np.isfinite(subject.x)
+    # A saturated gate rounds to 0 or 1, and whatever multiplies it magnifies what was lost.
+    faint = 0 if strict else SAFETY * EPS * np.square(result.differences.magnitude)
     for name, span in subject.spans.items():
         slopes = []
         for where, direction in _lines(
@@ -42,8 +46,11 @@ def compare(subject: Subject, max_elements: int) -> Comparison:
             slopes.append(slope := result.differences.slope(where, direction))
             result.kinked |= slope.bend is not None
             if _refutes(slope, subject):
-                result.mismatch = _narrowed(result.differences, where, direction, slope)
-                return result
+                if (abs(slope.claimed - slope.measured) <= faint).all():
+                    result.faint, slope.error = True, abs(slope.claimed - slope.measured)
+                else:
+                    result.mismatch = _narrowed(result.differences, where, direction, slope)
+                    return result
         if not _decided(slopes):
             result.undecided.append(name)
         elif not any(slope.claimed.any() for slope in slopes):
@@ -52,7 +59,7 @@ def compare(subject: Subject, max_elements: int) -> Comparison:
         # Tied maxima that rise together stay tied, so along this line their shares must add up to 1.
         where = np.flatnonzero(movable)
         slope = result.differences.slope(where, np.ones(len(where)))
-        if slope.bend is None and _refutes(slope, subject):
+        if slope.bend is None and _refutes(slope, subject) and (abs(slope.claimed - slope.measured) > faint).any():
             result.mismatch = Mismatch(where, slope)
     return result
 

@@ -5,6 +5,7 @@ suits every function, so we try a ladder of them and let each rung's neighbours 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from .subject import Subject
 EPS = float(np.finfo(np.float64).eps)
 RTOL = 1e-6  # slopes this close are equal
 SAFETY = 10  # an estimate of an error is itself rough
-SHARP = 0.005  # a measurement must be this good to tell that a gradient is 1% off
 RATIO = 6.7  # between rungs. Not a round number, or their rounding errors would line up
 LADDER = 0.2 * RATIO ** np.arange(-12.0, 1)
 
@@ -42,6 +42,11 @@ class Differences:
         self.subject, self.upstream = subject, upstream
         self.grads = np.array([subject.gradient(g) for g in upstream])
         self.counted = np.isfinite(subject.y)
+
+    @cached_property
+    def magnitude(self) -> float:
+        """A guess at how large the numbers inside the function are, which we cannot see."""
+        return float(max(1, _finite(self.subject.x).max(initial=0), _finite(self.subject.y).max(initial=0)))
 
     def change(self, where: Array, step: Array | float) -> Array:
         """Subtracting output by output keeps the rounding of the large ones out of the small ones."""
@@ -87,9 +92,9 @@ class Differences:
         error[~np.isfinite(error + measured)] = np.inf
         best = int(error.sum(1).argmin())
 
-        # Rounding inside the function can hide a term from all the short steps alike. If another rung
-        # is sharp, contradicts the best one and sides with backward(), the doubt goes to backward().
-        rivals = (abs(measured - claimed) <= error) & (error <= SHARP * abs(claimed))
+        # Long steps can all leap over a narrow feature, and short ones all lose a term to rounding. If another
+        # rung contradicts the best and sides with backward(), it wins: a longer one only if it sees a slope at all.
+        rivals = (abs(measured - claimed) <= error) & ((h[:-1] < h[best]) | (error < abs(claimed)))
         rivals &= abs(measured - measured[best]) > error + error[best]
         if rivals.all(1).any():
             best = int(np.where(rivals.all(1), error.sum(1), np.inf).argmin())
@@ -106,8 +111,7 @@ class Differences:
         x, y = abs(self.subject.x[where]), _finite(self.subject.y)
         seen = abs(self.upstream) @ (y * moved.any(0)) + _finite(self.grads[:, where]) @ x
         # If nothing moved, the step may have been lost in a sum that we cannot see, such as log(1 + tiny).
-        hidden = max(1, y.max(initial=0), _finite(self.subject.x).max())
-        return np.asarray(EPS * (seen + hidden * ~moved.any(1, keepdims=True)))
+        return np.asarray(EPS * (seen + self.magnitude * ~moved.any(1, keepdims=True)))
 
 
 def _steps(scale: float) -> Array:

@@ -32,7 +32,9 @@ def gradcheck(fn: Callable[..., Any], inputs: Any = (), *, params: Params = (), 
     return True
 
 
-def verify(fn: Callable[..., Any], inputs: Any, params: Params, hold_detached: bool) -> str | None:
+def verify(
+    fn: Callable[..., Any], inputs: Any, params: Params, hold_detached: bool, max_elements: int = MAX_ELEMENTS
+) -> str | None:
     """`gradcheck`, returning what it could not decide instead of warning of it."""
     __tracebackhide__ = True
     arguments = [_as_tensors(x) for x in (inputs if type(inputs) in (list, tuple) else [inputs])]
@@ -42,7 +44,7 @@ def verify(fn: Callable[..., Any], inputs: Any, params: Params, hold_detached: b
         with np.errstate(all="ignore"):  # a step may leave the domain, and the NaN is dealt with
             subject = Subject(lambda: fn(*arguments), checked, hold_detached)
             _require_checkable(subject)
-            return _judge(subject)
+            return _judge(subject, max_elements)
     finally:
         rng.set_state(random_state)
 
@@ -65,17 +67,17 @@ def named_parameters(fn: Any, params: Params) -> dict[str, Tensor]:
     return _each_once(named)
 
 
-def _judge(subject: Subject) -> str | None:
+def _judge(subject: Subject, max_elements: int) -> str | None:
     __tracebackhide__ = True
-    found = _compared(subject)
-    if not (found.mismatch or found.kinked or found.undecided or found.flat):
+    found = _compared(subject, max_elements)
+    if not (found.mismatch or found.kinked or found.faint or found.undecided or found.flat):
         return _doubt(found)
     # An op alone is one step from its output, so it can be judged even where the whole gradient has vanished.
     on_kink = check_each_op(subject, found) or found.kinked
     if on_kink and (not found.mismatch or np.isfinite(found.mismatch.slope.claimed).all()):
         stray = found.mismatch
         # On a kink the chain rule gives one of many valid answers. Close by there is only one.
-        found = _compared(subject := nudged(subject))
+        found = _compared(subject := nudged(subject), max_elements)
         if found.mismatch:
             check_each_op(subject, found)
         elif stray:
@@ -88,9 +90,9 @@ def _judge(subject: Subject) -> str | None:
     return _doubt(found)
 
 
-def _compared(subject: Subject) -> Comparison:
+def _compared(subject: Subject, max_elements: int) -> Comparison:
     try:
-        return compare(subject, MAX_ELEMENTS)
+        return compare(subject, max_elements)
     except Exception:
         check_each_op(subject, None)  # if a VJP raised, say whose
         raise

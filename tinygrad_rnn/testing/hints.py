@@ -6,6 +6,7 @@ import numpy as np
 
 from ..autograd.sums import Array
 from .comparison import Comparison
+from .differences import Differences
 from .subject import Call
 
 SAMPLE = 32  # elements in which to look for a pattern
@@ -35,9 +36,13 @@ def hint(call: Call, found: Comparison) -> str | None:
     def fits(candidate: Array) -> bool:
         return bool((abs(candidate[:, sample] - true) <= error + 1e-4 * abs(true)).all())
 
-    if not own.any():
+    # One element can fit a pattern by chance, so two of the patterns must hold at a second point too.
+    elsewhere = Differences(subject.at(1.3 * subject.x + 0.2), differences.upstream).slope(
+        np.array([first]), np.ones(1)
+    )
+    if not (own.any() or elsewhere.claimed.any()):
         return "the VJP gives this input no gradient, but the result depends on it."
-    if np.array_equal(own[0], own[1]):
+    if own.any() and np.array_equal(own[0], own[1]):
         return "the upstream gradient is ignored. Multiply the local slope by g."
     if fits(-own):
         return "wrong sign."
@@ -55,7 +60,7 @@ def hint(call: Call, found: Comparison) -> str | None:
         return "overwritten instead of summed. An element used twice gets both gradients: use += or np.add.at."
     peak = np.unravel_index(abs(true).argmax(), true.shape)
     factor = own[:, sample][peak] / true[peak]
-    if np.count_nonzero(abs(true[0]) > error[0]) > 1 and fits(own / factor):
+    if fits(own / factor) and np.allclose(elsewhere.claimed, factor * elsewhere.measured, 1e-4, 0):
         return f"a constant factor. The VJP gives {factor:.4g} times the true gradient."
     return None
 

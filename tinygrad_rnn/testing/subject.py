@@ -1,6 +1,7 @@
 """The function under test, seen as a map from one float64 vector to another."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from .. import rng
 from ..autograd import graph, ops
 from ..autograd.graph import Node, Value
-from ..autograd.scope import Step, current_step, current_watcher, grad_enabled
+from ..autograd.scope import Step, current_step, current_watcher, grad_enabled, setting
 from ..autograd.sums import Array
 from ..autograd.tensor import Tensor, record, run, wrap
 from ..nests import tensors_in
@@ -143,18 +144,23 @@ class Subject:
         return [x[span].reshape(t._array.shape) for span, t in zip(self.spans.values(), self.checked.values())]
 
     def _call(self, x: Array, watcher: InFloat64, with_graph: bool) -> tuple[list[Array], list[Value]]:
-        originals = [(tensor, tensor._array, tensor._value) for tensor in self.checked.values()]
-        watching, recording = current_watcher.set(watcher), grad_enabled.set(with_graph)
-        try:
-            for tensor, array, leaf in zip(self.checked.values(), self._split(x), self.leaves):
-                tensor._array, tensor._value = array, leaf
+        lent = standing_in(self.checked.values(), self._split(x), self.leaves)
+        with lent, setting(current_watcher, watcher), setting(grad_enabled, with_graph):
             outputs = [y for y in tensors_in(self.function()) if y._array.dtype.kind == "f"]
             return [y._array for y in outputs], [y._value for y in outputs]
-        finally:
-            current_watcher.reset(watching)
-            grad_enabled.reset(recording)
-            for tensor, array, value in originals:
-                tensor._array, tensor._value = array, value
+
+
+@contextmanager
+def standing_in(tensors: Iterable[Tensor], arrays: Iterable[Array], values: Iterable[Value]) -> Iterator[None]:
+    """In this block the tensors have other arrays and other places in the graph, and so other `.grad`s."""
+    originals = [(tensor, tensor._array, tensor._value) for tensor in tensors]
+    try:
+        for (tensor, _, _), array, value in zip(originals, arrays, values):
+            tensor._array, tensor._value = array, value
+        yield
+    finally:
+        for tensor, array, value in originals:
+            tensor._array, tensor._value = array, value
 
 
 def widened(array: Array) -> Array:

@@ -1,0 +1,197 @@
+"""`check_cell`: what must hold of any recurrent cell, whatever its equations."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from .. import rng
+from ..autograd import graph
+from ..autograd.scope import current_watcher, grad_enabled, setting
+from ..autograd.sums import Array
+from ..autograd.tensor import Tensor, wrap
+from ..bptt import Cell, detach, unroll
+from ..nests import map_tensors, tensors_in
+from ..norms import norm
+from ..tracing import trace_steps
+from .blame import GradientError
+from .gradients import Params, named_parameters, verify
+from .properties import for_all, warn_if_mostly_undecided
+from .subject import InFloat64, flat, standing_in
+
+TOLERANCE = 1e-9  # between two float64 runs that differ only in the order of their sums
+
+
+def check_cell(
+    cell: Cell, input_size: int, state: Any = None,
+    *, params: Params = (), hold_detached: bool = False, max_steps: int = 6, max_examples: int = 10,
+) -> bool:  # fmt: skip
+    """Test `cell(x, state) -> state` over drawn lengths and batches. Returns True, or raises GradientError.
+
+    A cell that cannot start from None needs `state`: one row's initial state, without the batch axis.
+    `params` is as in `gradcheck`. A detach inside a cell is a fault unless `hold_detached` is true.
+    """
+    __tracebackhide__ = True
+    if input_size < 1 or max_steps < 2:
+        raise ValueError(f"input_size must be at least 1 and max_steps at least 2, got {input_size} and {max_steps}.")
+    parameters, random_state = named_parameters(cell, params), rng.get_state()
+    doubts: list[str | None] = []
+
+    def check(case: tuple[int, int, int]) -> None:
+        steps, batch, seed = case
+        random = np.random.default_rng(seed)
+        xs = random.standard_normal((steps, batch, input_size))
+        start = map_tensors(lambda row: row.detach().expand(batch, *row.shape), state)
+        with _explained(f"Found with {steps} step(s) and a batch of {batch}."):
+            _check_repeats(cell, xs, start)
+            # A state that the cell reached by itself is valid, whatever its parts must satisfy.
+            reached = _run(cell, random.standard_normal((2, batch, input_size)), start)[1]
+            for run in Run(cell, xs, start), Run(cell, xs, reached):
+                run.check_causal()
+                run.check_rows_independent()
+                run.check_chunks()
+                doubts.append(run.check_gradients(parameters, hold_detached))
+            run.check_weight_shares(parameters, random)
+
+    try:
+        cases = st.tuples(st.integers(1, max_steps), st.integers(1, 3), st.integers(0, 255))
+        for_all(cases, check, max_examples)
+        check((max_steps, 2, 0))  # however few cases were drawn, one has several steps and several rows
+    finally:
+        rng.set_state(random_state)
+    warn_if_mostly_undecided(doubts)
+    return True
+
+
+@dataclass
+class Run:
+    cell: Cell
+    xs: Array
+    state: Any
+
+    def outputs(self, xs: Array) -> Array:
+        return _run(self.cell, xs, self.state)[0]
+
+    def check_causal(self) -> None:
+        whole = self.outputs(self.xs)
+        for t in range(1, len(self.xs)):
+            changed = np.concatenate([self.xs[:t], 1 - self.xs[t:]])
+            _require_equal(
+                self.outputs(changed)[:t], whole[:t],
+                f"The cell is not causal: changing the inputs from step {t} on changed an earlier output.",
+                "a cell may read only its x and its state.",
+            )  # fmt: skip
+
+    def check_rows_independent(self) -> None:
+        whole, batch = self.outputs(self.xs), self.xs.shape[1]
+        if whole.shape[1:2] != (batch,):
+            raise GradientError(
+                f"For a batch of {batch}, the cell's output has shape {whole.shape[1:]}. Keep the batch as axis 0."
+            )
+        for row in range(batch):
+            changed, others = self.xs.copy(), np.arange(batch) != row
+            changed[:, row] = 1 - changed[:, row]
+            _require_equal(
+                self.outputs(changed)[:, others], whole[:, others],
+                f"The rows of a batch are not independent: changing the input of row {row} changed another row.",
+                "look for a sum, mean or softmax over axis 0, or a reshape that should be a transpose.",
+            )  # fmt: skip
+
+    def check_chunks(self) -> None:
+        whole, last = _run(self.cell, self.xs, self.state)
+        for cut in range(1, len(self.xs)):
+            before, carried = _run(self.cell, self.xs[:cut], self.state)
+            after, carried = _run(self.cell, self.xs[cut:], carried)
+            _require_equal(
+                flat([before, after, *_arrays(carried)]), flat([whole, *_arrays(last)]),
+                f"Running in two chunks, cut before step {cut}, differs from running whole.",
+                "all that a cell remembers must be in the state that it returns, not in an attribute.",
+            )  # fmt: skip
+
+    def check_gradients(self, parameters: dict[str, Tensor], hold_detached: bool) -> str | None:
+        state = map_tensors(lambda part: wrap(part._array), self.state)
+        for i, part in enumerate(tensors_in(state)):
+            part.named(f"part {i} of the initial state")
+        inputs = [wrap(self.xs).named("xs"), state]
+        return verify(lambda xs, state: unroll(self.cell, xs, state), inputs, parameters, hold_detached, max_elements=0)
+
+    def check_weight_shares(self, parameters: dict[str, Tensor], random: np.random.Generator) -> None:
+        """Σ_t dW_t = W.grad. The trace is the watcher here, so this one check runs in the cell's own dtype."""
+        if not parameters:
+            return
+        dtype = np.result_type(*[p.dtype for p in parameters.values()])
+        stand_ins = [Tensor(p._array, requires_grad=True) for p in parameters.values()]
+        state = map_tensors(lambda part: part.to(dtype) if part.dtype.kind == "f" else part, self.state)
+        lent = standing_in(parameters.values(), _arrays(stand_ins), [p._value for p in stand_ins])
+        with lent, setting(grad_enabled, True), trace_steps() as trace:
+            outputs, _ = unroll(self.cell, self.xs.astype(dtype), state)
+            loss = (outputs * random.standard_normal(outputs.shape).astype(outputs.dtype)).sum()
+            if not loss.requires_grad:
+                return
+            with _grads_kept(loss, stand_ins):
+                loss.backward(retain_graph=True)
+        for name, weight in zip(parameters, stand_ins):
+            if weight.grad is not None:
+                shares = trace.weight_grads(weight)
+                if not (miss := norm(shares.sum(0) - weight.grad.numpy())) <= 1e3 * np.finfo(dtype).eps * norm(shares):
+                    raise GradientError(
+                        f"Σ dW_t is not {name}.grad: they are {miss:.3g} apart, and the norm of the dW_t is "
+                        f"{norm(shares):.3g}.\nHint: something computed from {name} is kept from one call to the next."
+                    )
+
+
+def _run(cell: Cell, xs: Array, state: Any) -> tuple[Array, Any]:
+    with setting(current_watcher, InFloat64()), setting(grad_enabled, False):
+        outputs, last = unroll(cell, xs, state)
+        return outputs._array, detach(last)
+
+
+def _check_repeats(cell: Cell, xs: Array, state: Any) -> None:
+    before = rng.get_state()
+    first = _run(cell, xs, state)[0]
+    if not np.isfinite(first).all():
+        raise GradientError("The cell's outputs are not finite, on standard normal inputs. Look for log 0 or 0/0.")
+    for _ in range(1 if rng.get_state() == before else 20):
+        _require_equal(
+            _run(cell, xs, state)[0], first,
+            "The cell is not deterministic: two runs on the same inputs gave different outputs.",
+            "if dropout is on, call .eval(). And keep all memory in the state, not in an attribute.",
+        )  # fmt: skip
+
+
+def _arrays(state: Any) -> list[Array]:
+    return [part._array for part in tensors_in(state)]
+
+
+def _require_equal(got: Array, expected: Array, problem: str, hint: str) -> None:
+    scale = abs(expected[np.isfinite(expected)]).max(initial=0)
+    if not np.allclose(got, expected, rtol=0, atol=TOLERANCE * scale, equal_nan=True):
+        raise GradientError(f"{problem}\n  They differ by up to {abs(got - expected).max():.3g}.\nHint: {hint}")
+
+
+@contextmanager
+def _explained(case: str) -> Iterator[None]:
+    try:
+        yield
+    except GradientError as error:
+        raise GradientError(f"{error}\n{case}", error.op) from None
+    except Exception as error:
+        error.add_note(
+            f"{case} check_cell() gives x as (batch, input_size). If None is no start, pass one row's state=."
+        )
+        raise
+
+
+@contextmanager
+def _grads_kept(loss: Tensor, checked: list[Tensor]) -> Iterator[None]:
+    """backward() also reaches tensors that the cell closes over and that nobody named."""
+    values = {value for node in graph.ancestors([loss._value]) for value in node.inputs}
+    grads = {value: value.grad for value in values - {x._value for x in checked}}
+    try:
+        yield
+    finally:
+        for value, grad in grads.items():
+            value.grad = grad

@@ -1,0 +1,107 @@
+"""`check_op`: a gradient check on many drawn inputs, with any failure shrunk to the plainest that shows it."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from hypothesis import HealthCheck, Phase, Verbosity, given, settings
+from hypothesis import strategies as st
+
+from ..autograd.sums import Shape
+from ..autograd.tensor import Tensor
+from .blame import GradientError, UndecidedWarning
+from .gradients import verify
+from .strategies import Domain, broadcastable_shapes, named_shapes, tensors
+
+
+def check_op(
+    fn: Callable[..., Any], *inputs: Domain | st.SearchStrategy[Any],
+    shapes: str | st.SearchStrategy[tuple[Shape, ...]] | None = None, max_examples: int = 100,
+) -> bool:  # fmt: skip
+    """Run `gradcheck(fn, …)` on drawn inputs. Returns True, or raises GradientError with a case to paste.
+
+    Describe each input by a domain, such as "positive", or by a strategy. With none described, every
+    required argument of `fn` is "real". `shapes` is for the inputs that have a domain: a pattern such
+    as "m k, k n", or a strategy. By default they are any shapes that broadcast together.
+    """
+    __tracebackhide__ = True
+    drawn = _arguments(inputs or ("real",) * _arity(fn), shapes)
+    doubts: list[str | None] = []
+
+    def check(arguments: list[Any]) -> None:
+        try:
+            doubts.append(verify(fn, arguments, (), hold_detached=True))
+        except GradientError as error:
+            raise GradientError(f"{error}\nThe smallest case found:\n  {_pasted(fn, arguments)}", error.op) from None
+        except Exception as error:
+            error.add_note(
+                f"check_op() called {_pasted(fn, arguments)}\nIf that is no valid input, give domains or shapes=."
+            )
+            raise
+
+    for_all(drawn, check, max_examples)
+    warn_if_mostly_undecided(doubts)
+    return True
+
+
+def for_all(cases: st.SearchStrategy[Any], check: Callable[[Any], None], max_examples: int) -> None:
+    """The same cases on every run, so that a check that passes today passes tomorrow."""
+    __tracebackhide__ = True
+    seeded = settings(
+        max_examples=max_examples, derandomize=True, database=None, deadline=None, report_multiple_bugs=False,
+        phases=[Phase.generate, Phase.shrink], suppress_health_check=list(HealthCheck), verbosity=Verbosity.quiet,
+    )  # fmt: skip
+    try:
+        seeded(given(cases)(check))()
+    except GradientError as error:
+        raise GradientError(str(error), error.op) from None  # without Hypothesis's own frames and notes
+
+
+def warn_if_mostly_undecided(doubts: list[str | None]) -> None:
+    """Drawn cases reach for extremes, so some are bound to be undecided. The others make up for them."""
+    undecided = [doubt for doubt in doubts if doubt]
+    if 2 * len(undecided) > len(doubts):
+        message = f"{len(undecided)} of {len(doubts)} cases were undecided. The first: {undecided[0]}"
+        warnings.warn(message, UndecidedWarning, stacklevel=3)
+
+
+def _arguments(inputs: tuple[Any, ...], shapes: Any) -> st.SearchStrategy[list[Any]]:
+    count = sum(not isinstance(x, st.SearchStrategy) for x in inputs)
+    if shapes is None:
+        shapes = broadcastable_shapes(count) if count else st.just(())
+
+    def of_shapes(drawn: tuple[Shape, ...]) -> st.SearchStrategy[list[Any]]:
+        if len(drawn) != count:
+            raise ValueError(f"shapes= gives {len(drawn)} shapes for {count} inputs. Give one each, as in 'm k, k n'.")
+        each = iter(drawn)
+        return st.tuples(*[x if isinstance(x, st.SearchStrategy) else tensors(next(each), x) for x in inputs]).map(list)
+
+    return (named_shapes(shapes) if isinstance(shapes, str) else shapes).flatmap(of_shapes)
+
+
+def _arity(fn: Callable[..., Any]) -> int:
+    parameters = inspect.signature(getattr(fn, "forward", fn)).parameters.values()
+    count = sum(p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters)
+    if not count:
+        raise TypeError("Cannot tell how many inputs this function takes. Describe each: check_op(fn, 'real', 'real').")
+    return count
+
+
+def _pasted(fn: Callable[..., Any], arguments: list[Any]) -> str:
+    name = getattr(fn, "__name__", "")
+    return f"testing.gradcheck({name if name.isidentifier() and not name.startswith('__') else 'fn'}, {_as_code(arguments)})"
+
+
+def _as_code(x: Any) -> str:
+    if type(x) in (list, tuple):
+        items = ", ".join(map(_as_code, x))
+        return f"[{items}]" if type(x) is list else f"({items}{',' * (len(x) == 1)})"
+    if not isinstance(x, (Tensor, np.ndarray)):
+        return repr(x)
+    array = x._array if isinstance(x, Tensor) else x
+    # Through a string, a float32 keeps only the digits that it needs.
+    code = str((array.astype(str).astype(float) if array.dtype == np.float32 else array).tolist())
+    code += ", dtype=tr.float64" * (array.dtype == np.float64)
+    return f"tr.tensor({code}{', requires_grad=True' * (isinstance(x, Tensor) and x.requires_grad)})"
