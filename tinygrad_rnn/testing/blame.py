@@ -35,14 +35,14 @@ def check_each_op(subject: Subject, whole: Comparison | None) -> bool:
             found = compare(alone, MAX_ELEMENTS)
         except Exception as error:
             raise GradientError(_crash_report(call, error), call.op.__name__) from error
-        kinked |= found.kinked
+        kinked, moved = kinked or found.kinked, ""
         if found.kinked and not found.mismatch:
-            found = compare(nudged(alone), MAX_ELEMENTS)
+            found, moved = compare(nudged(alone), MAX_ELEMENTS), ", with values moved just off a kink"
         if found.faint and not found.mismatch:
-            call = _unsaturated(call)
+            call, moved = _unsaturated(call), ", with any large values pulled in"
             found = compare(call.alone(), MAX_ELEMENTS, strict=True)
         if found.mismatch:
-            raise GradientError(_op_report(call, found, whole), call.op.__name__)
+            raise GradientError(_op_report(call, moved, found, whole), call.op.__name__)
     return kinked
 
 
@@ -77,11 +77,11 @@ def _unsaturated(call: Call) -> Call:
 
 def _is_built_in(call: Call) -> bool:
     """These are asked last: they are the many, and the least likely."""
-    return call.op.__module__.startswith("tinygrad_rnn.")
+    return (call.op.__module__ or "").startswith("tinygrad_rnn.")
 
 
-def _op_report(call: Call, found: Comparison, whole: Comparison | None) -> str:
-    lines = [f"The VJP of {call} is wrong.", _arguments(call), *_evidence(found)]
+def _op_report(call: Call, moved: str, found: Comparison, whole: Comparison | None) -> str:
+    lines = [f"The VJP of {call} is wrong.", _arguments(call) + moved, *_evidence(found)]
     if advice := hint(call, found):
         lines.append(f"Hint: {advice}")
     if whole and whole.mismatch and len(whole.differences.subject.recorder.calls) > 1:

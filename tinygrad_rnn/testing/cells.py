@@ -18,7 +18,7 @@ from ..nests import map_tensors, tensors_in
 from ..norms import norm
 from ..tracing import trace_steps
 from .blame import GradientError
-from .gradients import Params, named_parameters, verify
+from .gradients import Params, as_tensors, named_parameters, verify
 from .properties import for_all, warn_if_mostly_undecided
 from .subject import InFloat64, flat, standing_in
 
@@ -44,7 +44,7 @@ def check_cell(
         steps, batch, seed = case
         random = np.random.default_rng(seed)
         xs = random.standard_normal((steps, batch, input_size))
-        start = map_tensors(lambda row: row.detach().expand(batch, *row.shape), state)
+        start = map_tensors(lambda row: row.detach().expand(batch, *row.shape), as_tensors(state))
         with _explained(f"Found with {steps} step(s) and a batch of {batch}."):
             _check_repeats(cell, xs, start)
             # A state that the cell reached by itself is valid, whatever its parts must satisfy.

@@ -96,7 +96,7 @@ def _refutes(slope: Slope, subject: Subject) -> bool:
 def _decided(slopes: list[Slope]) -> bool:
     """Whether a gradient 1% off would have shown. Kinks are left to a second look, from close by."""
     smooth = [slope for slope in slopes if slope.bend is None]
-    if not all(np.isfinite(slope.error + slope.claimed).all() for slope in slopes):
+    if not all(slope.agrees and np.isfinite(slope.error).all() for slope in slopes):
         return False
     size = max((abs(slope.claimed).max() for slope in slopes), default=0)
     return not size or all(slope.error.max() <= SHARP * size for slope in smooth)

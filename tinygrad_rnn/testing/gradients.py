@@ -37,7 +37,7 @@ def verify(
 ) -> str | None:
     """`gradcheck`, returning what it could not decide instead of warning of it."""
     __tracebackhide__ = True
-    arguments = [_as_tensors(x) for x in (inputs if type(inputs) in (list, tuple) else [inputs])]
+    arguments = [as_tensors(x) for x in (inputs if type(inputs) in (list, tuple) else [inputs])]
     checked = _to_check(arguments, named_parameters(fn, params))
     random_state = rng.get_state()
     try:
@@ -159,7 +159,7 @@ def _each_once(named: list[tuple[str, Tensor]]) -> dict[str, Tensor]:
     return {name: x for x, name in names.items()}
 
 
-def _as_tensors(x: Any) -> Any:
+def as_tensors(x: Any) -> Any:
     if type(x) in (list, tuple):
-        return type(x)(map(_as_tensors, x))
+        return type(x)(map(as_tensors, x))
     return as_tensor(x) if isinstance(x, np.ndarray) else x

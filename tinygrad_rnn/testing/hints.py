@@ -18,6 +18,9 @@ def hint(call: Call, found: Comparison) -> str | None:
     differences, subject, first = found.differences, found.differences.subject, int(found.mismatch.where[0])
     if not np.isfinite(found.mismatch.slope.claimed).all():
         return "the VJP is not finite where the function is. Look for 0/0, 0 · ∞ or an overflow."
+    fresh, g = call.alone(), differences.upstream[0]
+    if not np.array_equal(fresh.gradient(g), fresh.gradient(g), equal_nan=True):
+        return "the VJP changes an array that it saved, so a second backward() differs. Work on a copy."
     if len(found.mismatch.where) > 1:
         return "inputs that tie must share the gradient, not each take all of it." if found.kinked else None
     if found.mismatch.slope.bend is not None:

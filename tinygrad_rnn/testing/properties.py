@@ -91,7 +91,8 @@ def _arity(fn: Callable[..., Any]) -> int:
 
 def _pasted(fn: Callable[..., Any], arguments: list[Any]) -> str:
     name = getattr(fn, "__name__", "")
-    return f"testing.gradcheck({name if name.isidentifier() and not name.startswith('__') else 'fn'}, {_as_code(arguments)})"
+    public = name.isidentifier() and not name.startswith("__")
+    return f"testing.gradcheck({name if public else 'fn'}, {_as_code(arguments)})"
 
 
 def _as_code(x: Any) -> str:

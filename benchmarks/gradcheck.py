@@ -1,0 +1,123 @@
+"""testing.gradcheck beside torch.autograd.gradcheck: faults caught, and false alarms on right ops.
+
+python benchmarks/gradcheck.py faults
+python benchmarks/gradcheck.py ops [--cases 10000] [--torch-cases 1000] [--minutes M] [--only OP…] [--skip OP…]
+
+PyTorch checks the very same forward and VJP, wrapped as one of its Functions, in float64 and with
+its default settings. So the checker is the only thing that differs.
+"""
+
+import argparse
+import sys
+import time
+import warnings
+import zlib
+from collections import Counter
+from pathlib import Path
+
+from timing import print_machine, print_row
+
+sys.path.insert(0, str(Path(__file__).parents[1]))  # the cases are the tests' own
+
+import numpy as np
+import torch
+
+import tinygrad_rnn as tr
+from tests.autograd.op_table import OPS, NumpySource
+from tests.testing.faults import FAULTS
+from tinygrad_rnn import testing
+from tinygrad_rnn.testing.subject import Subject
+
+SEEDS = 10  # for each fault
+
+
+def ours(function, inputs):
+    """("passed", "undecided" or "failed"; the error)."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", testing.UndecidedWarning)
+        try:
+            testing.gradcheck(function, inputs)
+        except testing.GradientError as error:
+            return "failed", error
+    return "undecided" if any(w.category is testing.UndecidedWarning for w in caught) else "passed", None
+
+
+class Wrapped(torch.autograd.Function):
+    @staticmethod
+    def forward(context, function, *tensors):
+        inputs = [tr.tensor(x.detach().numpy()) for x in tensors]
+        context.shapes = [x.shape for x in inputs]
+        context.subject = Subject(lambda: function(*inputs), {str(i): x for i, x in enumerate(inputs)})
+        return torch.from_numpy(context.subject.y)
+
+    @staticmethod
+    def backward(context, g):
+        grad, spans = context.subject.gradient(g.numpy()), context.subject.spans.values()
+        return None, *[torch.from_numpy(grad[span].reshape(shape)) for span, shape in zip(spans, context.shapes)]
+
+
+@np.errstate(all="ignore")
+def torch_fails(function, inputs):
+    tensors = [torch.tensor(x.detach().numpy(), dtype=torch.float64, requires_grad=True) for x in inputs]
+    try:
+        return not torch.autograd.gradcheck(lambda *xs: Wrapped.apply(function, *xs), tensors, raise_exception=False)
+    except ValueError:  # the engine refused a gradient's shape
+        return True
+
+
+def vanished(seed):
+    """A wrong tanh in an RNN of 30 steps, seen only through the gradient of h₀."""
+    wrong_tanh = next(fault.op for fault in FAULTS if str(fault) == "tanh_slope_not_squared")
+    random = np.random.default_rng(seed)
+    xs, w, h0 = random.standard_normal((30, 4)), random.uniform(-0.5, 0.5, (4, 4)), random.standard_normal(4)
+    return lambda h: tr.unroll(lambda x, h: wrong_tanh(x + h @ w), xs, h)[1], [tr.tensor(h0, requires_grad=True)]
+
+
+def faults():
+    print_row("fault", "caught", "right op blamed", "PyTorch caught", header=True)
+    rows = [(str(fault), str(fault), fault.planted) for fault in FAULTS]
+    total = np.zeros(3, int)
+    for label, guilty, case in [*rows, ("dh₀ alone at T = 30", "tanh_slope_not_squared", vanished)]:
+        counts = np.zeros(3, int)
+        for seed in range(SEEDS):
+            _, error = ours(*case(seed))
+            counts += error is not None, error is not None and error.op == guilty, torch_fails(*case(seed))
+        print_row(label, *counts)
+        total += counts
+    print_row(f"all, of {SEEDS * (len(rows) + 1)}", *total)
+
+
+def ops(chosen, cases, torch_cases, minutes):
+    """The ops take turns, so a run that is cut short by `minutes` has given each the same number of cases."""
+    counts, end = {op: Counter() for op in chosen}, time.monotonic() + 60 * minutes
+    for case in range(cases):
+        for op, count in counts.items():
+            function, *inputs = OPS[op](NumpySource([zlib.crc32(op.__name__.encode()), case]))
+            verdict, error = ours(function, inputs)
+            count.update(["cases", verdict])
+            if error:
+                print(f"{op.__name__}, case {case}: {error}", file=sys.stderr, flush=True)
+            # PyTorch's checker cannot hold a detached value fixed, and does not claim to.
+            if case < torch_cases and op.__name__ != "detach":
+                count.update({"shared": 1, "failed of shared": bool(error), "torch": torch_fails(function, inputs)})
+        if time.monotonic() > end:
+            break
+    columns = "cases", "failed", "undecided", "shared", "failed of shared", "torch"
+    print_row("op", "cases", "false alarms", "undecided", "shared cases", "ours on those", "PyTorch's", header=True)
+    for op, count in counts.items():
+        print_row(op.__name__, *[count[column] for column in columns])
+    print_row("all", *[sum(count[column] for count in counts.values()) for column in columns])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=["faults", "ops"])
+    parser.add_argument("--cases", type=int, default=10_000, help="for each op")
+    parser.add_argument("--torch-cases", type=int, default=1000, help="how many of them PyTorch checks too")
+    parser.add_argument("--only", nargs="+", default=[], metavar="OP")
+    parser.add_argument("--skip", nargs="+", default=[], metavar="OP")
+    parser.add_argument("--minutes", type=float, default=np.inf, help="stop early, after this long")
+    args = parser.parse_args()
+    chosen = [op for op in OPS if op.__name__ in (args.only or [op.__name__]) and op.__name__ not in args.skip]
+    print_machine(np, torch)
+    faults() if args.part == "faults" else ops(chosen, args.cases, args.torch_cases, args.minutes)
