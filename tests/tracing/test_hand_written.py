@@ -104,3 +104,54 @@ def test_two_layers_in_either_order(interleaved):
 def test_a_step_is_a_whole_number_from_zero(t):
     with pytest.raises(ValueError, match="count from 0"):
         tr.step(t)
+
+
+@pytest.mark.parametrize(
+    "collect",
+    [lambda total, h: 0.9 * total + (h**2).sum(), lambda total, h: tr.maximum(total, h),
+     lambda total, h: tr.cat([total, h])],
+)  # fmt: skip
+@pytest.mark.parametrize("update", [lambda h, a: tr.tanh(h + a), lambda h, a: h + a])
+def test_no_running_total_is_taken_for_the_state(collect, update):
+    (u,), h, total, hs = weights((3, 3)), randn(3), randn(3), []
+    with tr.trace_steps() as run:
+        for t in T:
+            with tr.step(t):
+                h = kept(update(h, u @ randn(3)), hs)
+                total = collect(total, h)
+        total.sum().backward()
+    check_states(run, hs)
+
+
+@pytest.mark.parametrize("window", [1, 2])
+@pytest.mark.parametrize("joined_outside", [False, True])
+def test_short_chunks_of_column_vectors(window, joined_outside):
+    def traced(window):
+        tr.manual_seed(0)
+        (w, v), h, hs = weights((3, 5), (2, 3)), randn(3, 1), []
+        with tr.trace_steps() as run:
+            for chunk in randn(5, 2, 1).chunk(-(-5 // window)):
+                loss, h = 0, h.detach()
+                for t, x in enumerate(chunk):
+                    z = tr.cat([h, x]) if joined_outside else None
+                    with tr.step(t):
+                        h = kept(tr.tanh(w @ (tr.cat([h, x]) if z is None else z)), hs)
+                        loss = loss + ((v @ h) ** 2).sum()
+                loss.backward()
+        return run, w, hs
+
+    (run, w, hs), (whole, whole_w, _) = traced(window), traced(5)
+    check_states(run, hs)
+    assert [link.target.column for link in run._grid.links if link.cuts_the_state] == list(range(window, 5, window))
+    error = np.linalg.norm(w.grad - whole_w.grad) / np.linalg.norm(whole_w.grad)
+    np.testing.assert_allclose(run.truncation_errors(w, [window]), error)
+    np.testing.assert_allclose(whole.jacobians()[3], (1 - hs[4].detach() ** 2) * w.detach()[:, :3])
+
+
+def test_an_evaluation_beside_the_training_is_left_out():
+    gru = nn.GRU(2, 3)
+    with tr.trace_steps() as run:
+        gru(tr.randn(4, 1, 2))[0].sum().backward()
+        with tr.no_grad():
+            gru(tr.randn(6, 5, 2))
+    assert run.state_grads().shape == (4, 1, 3)

@@ -51,13 +51,14 @@ def test_it_draws_without_gradients():
 
 def test_a_long_run_folds_and_the_user_chooses_the_steps():
     run, *_ = classify(nn.RNN(2, 2, num_layers=3).double(), steps=200, batch=1, window=50)
-    assert len(elements(viz.unrolled(run), "cell")) == 3 * 7
+    shown = {int(name.split("_")[2]) for name, _ in elements(viz.unrolled(run, loss=120), "cell")}
+    assert shown == {0, 1, 49, 50, 120, 197, 198, 199}  # the ends, the first cut and the chosen loss
     chosen = viz.unrolled(run, steps=[0, 99, 100, -1])
     assert {name.split("_")[2] for name, _ in elements(chosen, "cell")} == {"0", "99", "100", "199"}
     assert len(elements(chosen, "gap")) == 3 * 2
     assert "98 steps and 1 cut folded" in texts(chosen, "note")
     for steps in [200], [], [0.5]:
-        with pytest.raises(ValueError, match="steps="):
+        with pytest.raises(ValueError, match="Choose"):
             viz.unrolled(run, steps=steps)
 
 
@@ -67,6 +68,22 @@ def test_nan_infinite_and_zero_gradients_are_named():
         out, _ = tr.unroll(lambda x, h: w * x + 0 * h, tr.ones(3, 1), tr.ones(1))
         out.backward(np.array([[1], [np.inf], [0]]))
     assert {"NaN", "∞", "0"} <= set(texts(viz.unrolled(run), "gradient"))
+
+
+def test_a_frozen_layer_says_so_and_shows_no_share():
+    rnn = nn.RNN(3, 4).double().requires_grad_(False)
+    figure = viz.unrolled(classify(rnn)[0])
+    assert "frozen" in texts(figure, "weights")
+    assert not any("dW" in line for line in texts(figure, "cell"))
+
+
+def test_labels_are_drawn_even_where_the_input_is_no_tensor():
+    u, w, h = tr.randn(2, 4, requires_grad=True), tr.randn(2, 2, requires_grad=True), tr.zeros(2)
+    with tr.trace_steps() as run:
+        for t, k in enumerate([0, 1, 2, 2]):
+            with tr.step(t):
+                h = tr.tanh(u[:, k] + w @ h)
+    assert [line[-2] for line in texts(viz.unrolled(run, "hell"), "input")] == list("hell")
 
 
 def test_labels_must_match_the_steps():

@@ -9,7 +9,7 @@ from ..rng import generator, manual_seed
 from ..viz.figure import format_of
 from .flags import between
 
-MOST_STEPS = 5000
+STEPS, MOST_STEPS = 6, 5000
 
 
 def add_commands(commands: Any) -> None:
@@ -23,7 +23,7 @@ def add_commands(commands: Any) -> None:
     draw.add_argument("--hidden", type=between(int, 1, 256), default=16, help="units per layer (%(default)s)")
     draw.add_argument("--bidirectional", action="store_true")
     source = draw.add_mutually_exclusive_group()
-    source.add_argument("--steps", type=between(int, 1, MOST_STEPS), default=6, help="of random input (%(default)s)")
+    source.add_argument("--steps", type=between(int, 1, MOST_STEPS), help=f"of random input ({STEPS})")
     source.add_argument("--text", help="to read, predicting each next character")
     draw.add_argument("--window", type=between(int, 1), help="cut the graph every so many steps (default: never)")
     draw.add_argument("--show", type=int, nargs="+", metavar="T", help="the steps to show; the others are folded")
@@ -58,7 +58,7 @@ def _draw(flags: argparse.Namespace) -> None:
     text = flags.text
     if text is None:
         manual_seed(flags.seed)
-        text = "".join(generator().permutation(list("abcde" * flags.steps))[: flags.steps + 1])
+        text = "".join(generator().choice(list("abcde"), (flags.steps or STEPS) + 1))
     elif len(text) > MOST_STEPS:
         raise ValueError(f"--text has {len(text):,} characters, and draw takes up to {MOST_STEPS:,}. Shorten it.")
     figure = draw(

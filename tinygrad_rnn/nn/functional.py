@@ -16,6 +16,8 @@ __all__ = [
     "mse_loss", "one_hot", "relu", "sigmoid", "softmax", "softplus", "tanh",
 ]  # fmt: skip
 
+MASK_NAME = "dropout mask"
+
 
 def linear(input: Operand, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """input Wᵀ + b: (…, in) to (…, out), with a weight of shape (out, in)."""
@@ -61,7 +63,7 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
 
 def dropout_mask(shape: Shape, p: float, dtype: Any) -> Tensor:
     kept = generator().random(shape, np.float32) >= p
-    return wrap(np.asarray(np.multiply(kept, 1 / (1 - p) if p < 1 else 0, dtype=dtype)))
+    return wrap(np.asarray(np.multiply(kept, 1 / (1 - p) if p < 1 else 0, dtype=dtype))).named(MASK_NAME)
 
 
 def check_probability(p: float) -> None:

@@ -1,4 +1,7 @@
-"""A recorded run as plain data. In reading order: tape, cells, reach, bands, losses, grid, flow, trace."""
+"""A recorded run as plain data.
+
+In reading order: tape, cells, runs, loops, reach, bands, losses, grid, flow, experiments, trace.
+"""
 
 from .trace import Trace, trace_steps
 

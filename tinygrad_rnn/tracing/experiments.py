@@ -7,29 +7,33 @@ import numpy as np
 from ..autograd.graph import Value
 from ..autograd.sums import Array, Gradient
 from ..norms import norm
-from .cells import Cell, behind_calls
+from .cells import Cell
 from .grid import Grid
 from .tape import Call
 
 
 def jacobians(grid: Grid, last: Value, states: Sequence[Value], row: int) -> Array:
     """∂last/∂state for each state, for one row of the batch. Each backward pass gives one row of each."""
-    batch = last.shape[0] if len(last.shape) > 1 else 1
-    if not -batch <= row < batch:
-        raise ValueError(f"The batch has {batch} row(s), so there is no row {row}.")
-    size = int(np.prod(last.shape)) // batch
-    result = np.empty((len(states), size, size))
-    for unit in range(size):
-        seed = np.zeros((batch, size))
-        seed[row, unit] = 1
+
+    def pulled_back(positions: Array) -> Array:
+        seed = np.zeros(last.shape)
+        seed.flat[positions] = np.sqrt(1 + np.arange(len(positions)))  # unequal, so that they do not cancel
         totals = grid.tape.replay(
-            {last: seed.reshape(last.shape)},
+            {last: seed},
             through=lambda call: call.op != "detach",
             along=lambda call, value, grad: value in grid.tape.maker,  # the weights' gradients are not needed
             dtype=np.float64,
         )
-        result[:, unit] = [totals[state].reshape(batch, size)[row] for state in states]
-    return result
+        return np.array([totals[state].ravel() for state in states])
+
+    # The batch is the axis whose rows do not mix: the first, or the last where states are columns.
+    flat = np.arange(np.prod(last.shape, dtype=int)).reshape(last.shape)
+    layouts = [np.moveaxis(flat, axis, 0).reshape(flat.shape[axis], -1) for axis in (0, -1) if flat.ndim > 1]
+    apart = (rows for rows in layouts if not (abs(pulled_back(rows[0])[:, rows[1:]]) > 0).any())
+    rows = next(apart, flat.reshape(1, -1))
+    if not -len(rows) <= row < len(rows):
+        raise ValueError(f"The batch has {len(rows)} row(s), so there is no row {row}.")
+    return np.stack([pulled_back(unit)[:, rows[row]] for unit in rows[row][:, None]], axis=1)
 
 
 def truncation_errors(grid: Grid, weight: Value, windows: Sequence[int]) -> Array:
@@ -39,8 +43,8 @@ def truncation_errors(grid: Grid, weight: Value, windows: Sequence[int]) -> Arra
         if isinstance(link.target, Cell):
             for port in link.ports:
                 crossings.setdefault((link.target, port), []).append(link.source.column)
-    states = [port for link in grid.links if link.as_state for port in link.ports]
-    carrying = set(behind_calls(grid.tape, states, lambda call: call not in grid.owner))
+    states = [port for (cell, port), columns in crossings.items() if cell.column not in columns]
+    carrying = set(grid.tape.behind(states, lambda call: call not in grid.owner))
 
     def through(call: Call) -> bool:
         return call.passes_gradient or (call.tracked and call in carrying)

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 from ..autograd.graph import Value
 from ..autograd.sums import Array
+from ..nn.functional import MASK_NAME
 from .bands import Band, group_bands, place
-from .cells import Cell, Run, find_runs
+from .cells import Cell, Run
 from .losses import Output, Terms
 from .reach import Reach, Via
+from .runs import find_runs
 from .tape import Tape
 
 
@@ -24,6 +26,10 @@ class Link:
     values: list[Value] = field(default_factory=list)  # where it leaves the source
     ports: list[Value] = field(default_factory=list)  # where it enters the target
 
+    @property
+    def cuts_the_state(self) -> bool:
+        return self.as_state and Via.DETACH in self.via
+
 
 class Grid:
     def __init__(self, tape: Tape, seeds: dict[Value, Array] | None = None) -> None:
@@ -36,6 +42,7 @@ class Grid:
             )
         self.cells = [cell for run in runs for cell in run.cells]
         self.owner = {call: cell for cell in self.cells for call in cell.calls}
+        self._joined: dict[Value, bool] = {}
         self.terms = Terms(tape, self.owner, seeds)
         self._cells_reading = Counter(port for cell in self.cells for port in cell.ports)
         self.reach = Reach(tape, self.owner, [*self._cells_reading, *self.terms.values])
@@ -60,21 +67,30 @@ class Grid:
 
     def inputs(self, cell: Cell) -> list[Value]:
         """What the cell reads that is neither a weight, nor its state, nor made by cells alone."""
-        if cell.x is not None:
-            return [cell.x] if not self._reached.get(cell.x) or self._holds_data(cell.x) else []
-        numbers_count = not next(iter(cell.computed.values())).shape  # else a lone number is a constant
-        return [
-            port
-            for port in cell.ports
-            if port not in cell.before.values() and self._cells_reading[port] == 1 and port not in self.tape.parameters
-            if (port.shape or numbers_count or port.dtype.kind == "i") and port.dtype != bool
-            if not self._reached.get(port) or self._holds_data(port)
-        ]
+        ports = [port for port in cell.ports if self._could_be_input(port, cell)] if cell.x is None else [cell.x]
+        return [port for port in ports if not self._reached.get(port) or self._joins_data(port)]
 
-    def _holds_data(self, port: Value) -> bool:
-        """Whether tokens join what came from other cells, as in a decoder that also reads a context."""
-        readers = (self.tape.readers.get(end, ()) for end in self.reach.ends(port) if end.dtype.kind == "i")
-        return any(call.op == "embedding" for calls in readers for call in calls)
+    def _could_be_input(self, port: Value, cell: Cell) -> bool:
+        if port in cell.before.values():
+            return self._joins_data(port)
+        band = self.band_of[cell]
+        if port in self.tape.parameters or port in band.weights or port.dtype == bool or port.name == MASK_NAME:
+            return False
+        if self._cells_reading[port] >= max(sum(len(run.cells) for run in band.runs), 2):
+            return False  # the same at every step
+        state_is_a_number = not next(iter(cell.computed.values())).shape
+        return bool(port.shape) or port.dtype.kind == "i" or state_is_a_number  # else a lone number is a constant
+
+    def _joins_data(self, port: Value) -> bool:
+        """Whether data joins what came from cells, as in [h; x], or in a decoder that also reads a context."""
+        if port not in self._joined:
+            ends = self.reach.ends
+            self._joined[port] = not all(map(self.reach.cell_of, ends(port))) and any(
+                not any(map(self.reach.cell_of, ends(value)))
+                for call in self.tape.behind([port], lambda call: call not in self.owner)
+                for value in {"cat": call.inputs, "embedding": call.inputs[:1]}.get(call.op, ())
+            )
+        return self._joined[port]
 
     def _weights(self, run: Run) -> list[Value]:
         """The trainable leaves behind what several cells read, other than their inputs and states."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..autograd.graph import Value
 from ..autograd.sums import Array
-from .cells import Cell, behind_calls
+from .cells import Cell
 from .tape import Call, Tape
 
 
@@ -36,7 +36,7 @@ class Terms:
         self.seeds |= {value: np.ones((), value.dtype) for value in ends if not value.shape}
         self.factors: dict[Value, Array] = {}
         if self.seeds:
-            sums = set(behind_calls(tape, self.seeds, self._is_sum))
+            sums = set(tape.behind(self.seeds, self._is_sum))
             totals = tape.replay(self.seeds, sums.__contains__, _is_summand)
             self.factors = {value: totals[value] for value in list(totals.sums) if tape.maker.get(value) not in sums}
         # With no loss, show the outputs: the stacked states only if nothing was made of them.
@@ -82,7 +82,7 @@ class Terms:
         if call.op in ("add", "sub"):
             return not call.results[0].shape or self.from_cells.issuperset(call.inputs)
         if call.op in ("mul", "div"):
-            return _scaled(call) is not None
+            return call.scaled() is not None
         return call.op in ("sum", "mean", "neg")
 
     def _loose_ends(self) -> list[Value]:
@@ -95,7 +95,7 @@ class Terms:
         ]
 
     def _is_stacked_states(self, value: Value) -> bool:
-        calls = behind_calls(self.tape, [value], lambda call: call not in self.owner)
+        calls = self.tape.behind([value], lambda call: call not in self.owner)
         return all(call.op in ("stack", "cat", "permute", "reshape") for call in calls)
 
 
@@ -103,13 +103,5 @@ def _is_smooth(call: Call) -> bool:
     return call.vjp is not None and call.op != "detach"
 
 
-def _scaled(call: Call) -> Value | None:
-    """x, if the call is x · k, k · x or x / k for a constant number k."""
-    for x, k in [call.inputs, call.inputs[::-1]][: 1 + (call.op == "mul")]:
-        if not k.shape and not k.requires_grad:
-            return x
-    return None
-
-
 def _is_summand(call: Call, value: Value, grad: object) -> bool:
-    return call.op not in ("mul", "div") or value is _scaled(call)
+    return call.op not in ("mul", "div") or value is call.scaled()

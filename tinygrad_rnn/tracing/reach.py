@@ -15,7 +15,7 @@ import numpy as np
 
 from ..autograd.graph import Value
 from ..autograd.sums import Array
-from .cells import Cell, behind_calls
+from .cells import Cell
 from .tape import MATRIX_PRODUCTS, Call, Tape
 
 
@@ -38,7 +38,7 @@ class Reach:
         self.tape, self.owner, self.sinks = tape, owner, set(sinks)
         self._ends: dict[Call, Ends] = {}
         self._dummies: dict[Call, list[Array]] = {}
-        for call in behind_calls(tape, self.sinks, lambda call: call not in owner):
+        for call in tape.behind(self.sinks, lambda call: call not in owner):
             self._ends[call] = self._ends_behind(call)
 
     def cell_of(self, value: Value) -> Cell | None:

@@ -6,7 +6,7 @@ or with cuts that the run did not have. Every number that a trace reports comes 
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +39,11 @@ class Call(Node):
     @property
     def passes_gradient(self) -> bool:
         return self.tracked and self.op != "detach"
+
+    def scaled(self) -> Value | None:
+        """x, if this is x · k, k · x or x / k for a constant number k."""
+        orders = {"mul": [self.inputs, self.inputs[::-1]], "div": [self.inputs]}.get(self.op, [])
+        return next((x for x, k in orders if not k.shape and not k.requires_grad), None)
 
 
 @dataclass
@@ -108,6 +113,17 @@ class Tape:
     def seeds(self) -> dict[Value, Array]:
         """Where backward() has been called, and with what gradient."""
         return {value: value.seed for value in self.maker if value.seed is not None}
+
+    def behind(self, values: Iterable[Value], through: Callable[[Call], bool]) -> list[Call]:
+        """The calls that these values came from, oldest first, going only where `through` allows."""
+        found: set[Call] = set()
+        stack = list(values)
+        while stack:
+            call = self.maker.get(stack.pop())
+            if call is not None and call not in found and through(call):
+                found.add(call)
+                stack += call.inputs
+        return sorted(found, key=lambda call: call.order)
 
     def _append(self, call: Call) -> None:
         self.calls.append(call)

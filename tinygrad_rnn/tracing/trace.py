@@ -123,12 +123,17 @@ class Trace:
         return self._by_loss(lambda t: self.state_grad_norms(layer, state=state, of=of, loss=t))
 
     def jacobians(self, layer: int = 0, *, state: str | None = None, of: Part = None, row: int = 0) -> Array:
-        """∂h_T/∂h_t for one row of the batch, where h_T is the state computed last: (T, hidden, hidden)."""
+        """∂h_T/∂h_t for one row of the batch, where h_T is the state computed last: (T, hidden, hidden).
+
+        The default `state` is the first part that a step reads: Mamba's h, and not its output.
+        """
         bands = self._bands(layer, of)
         if len({band.row for band in bands}) > 1:
             raise ValueError("This layer has cells side by side. Choose one direction with of=, giving its weight.")
         cells = sorted((cell for band in bands for cell in band.cells), key=lambda cell: cell.column)
-        last = _named(cells[0 if bands[0].reverse else -1].carried, state)
+        final = cells[0 if bands[0].reverse else -1]
+        state = state or next((name for name, value in final.before.items() if value in final.ports), None)
+        last = _named(final.carried, state)
         states = [_named(cell.computed, state) for cell in cells]
         _check_shapes([value.shape for value in states])
         return experiments.jacobians(self._grid, last, states, row)
@@ -144,14 +149,16 @@ class Trace:
     def singular_value_bound(self, weight_hh: Tensor) -> Array:
         """σ_max(W_hh)^(T−t): (T,). No singular value of a tanh or ReLU RNN's ∂h_T/∂h_t is above it."""
         band = self._bands(0, weight_hh)[0]
+        if weight_hh.ndim != 2 or weight_hh.shape[0] != weight_hh.shape[1]:
+            raise ValueError(f"The bound holds for a vanilla RNN's square W_hh, not for shape {weight_hh.shape}.")
         largest = np.linalg.norm(self._tape.data[weight_hh._value].astype(np.float64), 2)
         with np.errstate(over="ignore"):
             return np.asarray(largest ** np.arange(len(band.cells))[:: 1 if band.reverse else -1])
 
     def truncation_errors(self, weight: Tensor, windows: Sequence[int]) -> Array:
         """For each window, how far the truncated gradient is from full BPTT's, relative to its size."""
-        if not all(isinstance(window, (int, np.integer)) and window >= 1 for window in windows):
-            raise ValueError(f"Each window is a whole number of at least 1 step; got {list(windows)}.")
+        if np.ndim(windows) != 1 or not all(isinstance(n, (int, np.integer)) and n >= 1 for n in windows):
+            raise ValueError(f"Give a list of windows, each a whole number of at least 1 step; got {windows!r}.")
         return experiments.truncation_errors(self._with_loss(), self._used(weight), windows)
 
     @property
@@ -214,6 +221,8 @@ class Trace:
         return np.array([rows.get(column, zero) for column in range(grid.steps)])
 
     def _bands(self, layer: int, of: Part, grid: Grid | None = None) -> list[Band]:
+        if not hasattr(layer, "__index__") or not isinstance(of, Part):
+            raise TypeError("layer= takes a number, and of= a module or a parameter, as in states(0, of=decoder).")
         bands = (grid or self._grid).bands
         if of is not None:
             chosen = {p._value for p in ([of] if isinstance(of, Tensor) else of.parameters())}
@@ -247,6 +256,12 @@ class Trace:
                 f"This run never used {_called(weight)} with gradients on. Is it a parameter of another model?"
             )
         return weight._value
+
+
+def checked(run: Trace) -> Trace:
+    if not isinstance(run, Trace):
+        raise TypeError(f"Give the run from `with tr.trace_steps() as run:`, not a {type(run).__name__}.")
+    return run
 
 
 def _named(state: dict[str, Value], name: str | None) -> Value:

@@ -12,7 +12,6 @@ from .text import number, width_of
 
 APART = 7  # from the middle of a pair of arrows to each
 PORT_PITCH = 46
-TO_THE_STOP = 62
 
 
 @dataclass
@@ -37,8 +36,8 @@ class Riser(Wire):
 class Pen:
     """Draws wires, with widths on a log scale that spans the norms given."""
 
-    def __init__(self, canvas: Canvas, norms: Iterable[float | None]) -> None:
-        self.canvas = canvas
+    def __init__(self, canvas: Canvas, norms: Iterable[float | None], to_the_stop: float) -> None:
+        self.canvas, self.to_the_stop = canvas, to_the_stop
         sizes = [math.log10(norm) for norm in norms if norm is not None and 0 < norm < math.inf]
         self.high = max(sizes, default=0)
         self.low = min(min(sizes, default=0), self.high - 1)
@@ -71,13 +70,13 @@ class Pen:
             elif riser.zone and source.width > target.width:
                 x0 = x1
             shift = 0 if riser.norm is None else APART
-            look = _labelled(Line(riser.note, 10, FORWARD), (x1 - 46, target.bottom - 38))
+            look = _labelled(Line(riser.note, 10, FORWARD), (x1 - 46, target.bottom - 32))
             look |= {} if riser.zone else {"style": "dashed"}
             self.canvas.arrow(source.name, target.name, "forward", _route(riser, x0, x1, -shift), **look)
             beside = APART + 6 + width_of(number(riser.norm or 0), 10) / 2
-            at: Point | None = x1 + (-beside if -PORT_PITCH < x1 - target.x < 0 else beside), target.bottom - 30
+            at: Point | None = x1 + (-beside if -PORT_PITCH < x1 - target.x < 0 else beside), target.bottom - 34
             if not riser.zone and detours_in[target] > 1:  # the number stands where the way is its own
-                at = (x0 + beside, source.top + 32) if detours_out[source] == 1 else None
+                at = (x0 + beside, source.top + 34) if detours_out[source] == 1 else None
             self._gradient(riser, _route(riser, x0, x1, shift)[::-1], at)
 
     def _gradient(self, wire: Wire, path: list[Point], at: Point | None) -> None:
@@ -85,7 +84,7 @@ class Pen:
         if wire.cut:
             bend = next(point for point in path if math.dist(point, path[0]) > 1)
             level = bend[1] == path[0][1]
-            stop = toward(path[0], bend, min(TO_THE_STOP if level else 42, math.dist(path[0], bend)))
+            stop = toward(path[0], bend, min(self.to_the_stop if level else 42, math.dist(path[0], bend)))
             head = f"stop_{wire.source.name}_{wire.target.name}_{round(stop[1])}"
             bar = Box(head, *stop, *((4, 20) if level else (20, 4)))
             self.canvas.box(bar, "detach", style="filled", fillcolor=GRADIENT, color=GRADIENT)
@@ -127,6 +126,6 @@ def _route(riser: Riser, x0: float, x1: float, shift: float) -> list[Point]:
         low, high = riser.zone
         return [start, end] if x0 == x1 else [start, (start[0], low), (end[0], high), end]
     side, half = (1 if target.x >= source.x else -1), shift / 2
-    above, below = source.top + 22 - side * half, target.bottom - 24 - side * half
+    above, below = source.top + 19 - side * half, target.bottom - 18 - side * half
     gutter = source.x + side * (source.width / 2 + 30) + (half if above < below else -half)
     return [start, (start[0], above), (gutter, above), (gutter, below), (end[0], below), end]

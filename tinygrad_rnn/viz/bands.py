@@ -18,13 +18,20 @@ def band_colour(grid: Grid, band: Band) -> str:
     return layer_colour(grid.bands.index(band))
 
 
+def trained(weights: Sequence[Value]) -> list[Value]:
+    return [weight for weight in weights if weight.requires_grad]
+
+
 @np.errstate(all="ignore")
 def band_heading(band: Band, weights: Sequence[Value], flow: Flow | None, count_from: int) -> list[Line]:
     cells = band.cells
     lines = [Line(f"layer {band.layer + count_from}{' reverse' * band.reverse}", 12, "white", bold=True)]
     if weights:
-        steps = f"all {len(cells):,} steps" if len(cells) > 1 else "1 step"
-        lines += [Line(_names(weights), 9.5, "white"), Line(f"shared by {steps}", 9.5, "white")]
+        untied = all(sum(weight in cell.ports for cell in cells) == 1 for weight in weights)
+        use = "each used at one step" if untied or len(cells) == 1 else f"shared by all {len(cells):,} steps"
+        lines += [Line(_names(weights), 9.5, "white"), Line(use, 9.5, "white")]
+    if weights and flow and not (weights := trained(weights)):
+        lines.append(Line("frozen", 9.5, "white"))
     if weights and flow:
         totals = [np.zeros(weight.shape) for weight in weights]
         for cell in cells:

@@ -8,7 +8,7 @@ import numpy as np
 from ..autograd.sums import Array
 from ..autograd.tensor import Tensor
 from ..tracing import Trace
-from ..tracing.trace import Loss, Part
+from ..tracing.trace import Loss, Part, checked
 from .plot import Plot
 from .style import INK, LINE_COLOURS
 from .text import visible
@@ -26,12 +26,12 @@ def plot_gradient_norms(
     plot = Plot(1, 2, size=(10, 3.8))
     of_state, of_weights = plot.axes
     named = {"": runs} if isinstance(runs, Trace) else runs
-    if not named:
-        raise ValueError("There are no runs to plot. Give a trace, or a dict of them by name.")
+    if not (isinstance(named, Mapping) and named):
+        raise ValueError("Give one trace, or a dict of them by name, such as {'LSTM': run}.")
     for number, (name, run) in enumerate(named.items()):
         colour = LINE_COLOURS[number % len(LINE_COLOURS)]
         look = {"color": colour, "marker": "os^DvP"[number % 6], "markersize": 4, "markevery": 0.1}
-        parts = [state] if state else run._state_names(layer, of)
+        parts = [state] if state else checked(run)._state_names(layer, of)
         for part, dashes in zip(parts, ["-", "--", ":", "-."] * len(parts)):
             text = ", ".join(filter(None, [_plain(name), _plain(part) if len(parts) > 1 or not name else ""]))
             norms = run.state_grad_norms(layer, state=part, of=of, loss=loss)
@@ -69,10 +69,7 @@ def plot_singular_values(
     row: int = 0,
 ) -> Plot:  # fmt: skip
     """The singular values of ∂h_T/∂h_t against t. Give a vanilla RNN's W_hh to draw the bound σ_max^(T−t)."""
-    if weight_hh is not None and (weight_hh.ndim != 2 or weight_hh.shape[0] != weight_hh.shape[1]):
-        raise ValueError(
-            f"The bound holds for a vanilla RNN's square W_hh, not for shape {weight_hh.shape}. Leave it out."
-        )
+    bound = None if weight_hh is None else run.singular_value_bound(weight_hh)
     values = run.singular_values(layer, state=state, of=of, row=row)
     plot, t = Plot(), np.arange(len(values))
     if values.shape[1] > 1:
@@ -82,8 +79,7 @@ def plot_singular_values(
             "the others"
         )
     _log_curve(plot.axes, t, values[:, 0], color=LINE_COLOURS[0], linestyle="-", linewidth=2.2, label="the largest")
-    if weight_hh is not None:
-        bound = run.singular_value_bound(weight_hh)
+    if bound is not None:
         _log_curve(
             plot.axes, t, bound, color=LINE_COLOURS[1], linestyle="--", label=r"bound $\sigma_{\max}(W_{hh})^{T-t}$"
         )

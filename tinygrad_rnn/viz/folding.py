@@ -5,6 +5,7 @@ from collections import defaultdict
 from ..tracing import Trace
 from ..tracing.bands import Band
 from ..tracing.cells import Cell
+from ..tracing.trace import checked
 from .bands import band_colour, band_heading
 from .dot import Dot, Line, label
 from .figure import Figure
@@ -13,7 +14,7 @@ from .style import FAINT, FORWARD, INPUT_FILL, LOSS_FILL, LOSS_LINE
 
 def folded(run: Trace) -> Figure:
     """Draw the links of the grid with time left out. What one step hands to the next becomes a loop."""
-    grid, flow = run._grid, run._flow_to_draw(None)
+    grid, flow = checked(run)._grid, run._flow_to_draw(None)
     dot = Dot("folded", rankdir="BT", nodesep=0.7, ranksep=0.55)
     names = {band: f"cell_{number}" for number, band in enumerate(grid.bands)}
     for band, name in names.items():

@@ -13,13 +13,12 @@ from ..tracing.cells import Cell
 from ..tracing.flow import Flow, joint_norm
 from ..tracing.grid import Grid
 from ..tracing.losses import Output
-from ..tracing.reach import Via
-from ..tracing.trace import Loss
-from .arrows import TO_THE_STOP, Pen
-from .bands import band_colour, band_heading
+from ..tracing.trace import Loss, checked
+from .arrows import Pen
+from .bands import band_colour, band_heading, trained
 from .dot import Box, Canvas, Line
 from .figure import Figure
-from .layout import Layout, shown_steps
+from .layout import CELL_WIDTH, Layout, shown_steps
 from .style import FAINT, FORWARD, GRADIENT, INK, INPUT_FILL, LOSS_FILL, LOSS_LINE, tint
 from .text import counted, number, subscript, superscript, visible, width_of
 from .wiring import Wiring
@@ -41,13 +40,13 @@ def unrolled(
     weight            the parameter whose dW_t to show. By default, all of each layer's together.
     count_from        1 numbers the labels as textbooks do. Arguments always count from 0.
     """
-    flow = run._flow_to_draw(loss) if gradients else None
-    grid = flow.grid if flow else run._grid
+    flow = checked(run)._flow_to_draw(loss) if gradients else None
+    grid = flow.grid if flow else checked(run)._grid
     with_input = sorted({cell.column for cell in grid.cells if grid.inputs(cell)})
     picture = _Picture(
         grid,
         flow,
-        shown_steps(grid, steps),
+        shown_steps(grid, steps, flow),
         _labels("inputs", inputs, with_input, grid),
         _labels("targets", targets, [output.column for output in grid.outputs], grid),
         None if weight is None else run._used(weight),
@@ -77,9 +76,10 @@ class _Picture:
         texts = [f"x₀₀ = {inputs[t]}" for t in shown if t in inputs]
         texts += [f"target {targets[t]}" for t in shown if t in targets]
         self.layout = Layout(grid, shown, max((width_of(text, 11) + 12 for text in texts), default=0))
-        self.wiring = Wiring(self.layout, flow)
+        self.wiring = Wiring(self.layout, flow, set(inputs))
         self.canvas = Canvas("unrolled")
-        self.pen = Pen(self.canvas, [w.norm for w in [*self.wiring.risers, *(w for w, _ in self.wiring.lanes)]])
+        wires = [*self.wiring.risers, *(wire for wire, _ in self.wiring.lanes)]
+        self.pen = Pen(self.canvas, [wire.norm for wire in wires], self.layout.to_the_stop)
         self.left = self.layout.left - HEADING_WIDTH - 10
         self.right = self.layout.right + (HEADING_WIDTH + 10) * any(len(row) > 1 for row in self.layout.rows.values())
         self.top = self.layout.output_y + (30 if grid.outputs else -70)
@@ -104,7 +104,7 @@ class _Picture:
     def _title(self) -> str:
         if not self.flow:
             return "The unrolled network: every step of a layer uses the same weights"
-        if any(Via.DETACH in link.via and link.as_state for link in self.grid.links):
+        if any(link.cuts_the_state for link in self.grid.links):
             return "Truncated BPTT: values cross the cut, gradients do not"
         return "Backpropagation through time: values go forward, gradients come back"
 
@@ -152,7 +152,7 @@ class _Picture:
             for name, value in list(cell.computed.items())[: 1 + len(self.layout.lanes[band.row])]:
                 if value.dtype.kind == "f":
                     lines.append(Line(f"d{name[:5]} {number(norm(self.flow.totals[value]))}", 10.5, GRADIENT))
-            if weights := self._weights(band):
+            if weights := trained(self._weights(band)):
                 lines.append(Line(f"dWₜ {number(joint_norm(self.flow.shares(weights, cell)))}", 10.5, colour))
         return lines
 
@@ -163,7 +163,7 @@ class _Picture:
                 lines = [Line(f"t = {t + self.count_from}", 11, FORWARD)]
             else:
                 inside = [link for link in self.grid.links if link.source.column in slot and link.target.column in slot]
-                cuts = len({link.target.column for link in inside if link.as_state and Via.DETACH in link.via})
+                cuts = len({link.target.column for link in inside if link.cuts_the_state})
                 hidden = counted(len(slot), "step") + f" and {counted(cuts, 'cut')}" * bool(cuts) + " folded"
                 lines = [Line(self._span(slot), 11, FORWARD), Line(hidden, 9, FORWARD)]
             self.canvas.text(x, -26 - 7 * len(lines), *lines)
@@ -202,7 +202,7 @@ class _Picture:
     def _cuts(self) -> None:
         layout = self.layout
         for slot in sorted(layout.cut_before):
-            x = layout.x[slot] - (layout.box_width if layout.staggered else 96) / 2 - TO_THE_STOP - 2
+            x = layout.x[slot] - (layout.box_width if layout.staggered else CELL_WIDTH) / 2 - layout.to_the_stop - 2
             self.canvas.rule(
                 "detach", [(x, -40), (x, self.top + 4)], width=1.4, style="dashed", color=INK, arrowhead="none"
             )

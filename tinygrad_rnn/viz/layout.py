@@ -6,9 +6,9 @@ from itertools import groupby
 
 from ..tracing.bands import Band
 from ..tracing.cells import Cell
+from ..tracing.flow import Flow
 from ..tracing.grid import Grid, Link
 from ..tracing.losses import Output
-from ..tracing.reach import Via
 from .dot import Box
 
 MOST_UNFOLDED = 12  # steps; a longer run shows only its ends, unless steps are chosen
@@ -19,22 +19,25 @@ STAGGER = 52  # two directions sit left and right of their step, so that arrows 
 ROOM_FOR_A_CUT, ROOM_FOR_A_START = 56, 56
 
 
-def shown_steps(grid: Grid, steps: Iterable[int] | None) -> set[int]:
+def shown_steps(grid: Grid, steps: Iterable[int] | None, flow: Flow | None) -> set[int]:
+    """By default, a long run shows its ends, its first cut, where its bands meet, and a loss that was chosen."""
     if steps is None:
         if grid.steps <= MOST_UNFOLDED:
             return set(range(grid.steps))
-        edges = {end for band in grid.bands for end in (band.columns[0], band.columns[-1])}
-        shown = {*range(3), *range(grid.steps - 4, grid.steps), *sorted(edges)[:6]}
+        edges = sorted({end for band in grid.bands for end in (band.columns[0], band.columns[-1])})
+        cuts = [(link.source.column, link.target.column) for link in grid.links if link.cuts_the_state]
+        chosen = [output.column for output in flow.outputs] if flow and len(flow.outputs) == 1 else []
+        shown = {0, 1, *range(grid.steps - 3, grid.steps), *edges[:6], *min(cuts, default=[2]), *chosen}
         return shown | {t for t in range(grid.steps) if {t - 1, t + 1} <= shown}  # a gap of one saves nothing
+    if not isinstance(steps, Iterable):
+        raise TypeError(f"Give the steps to show as a list or a range, such as range(4), not as {steps!r}.")
     shown = set()
     for t in steps:
         if not hasattr(t, "__index__") or not -grid.steps <= t < grid.steps:
-            raise ValueError(f"There is no step {t!r}. Choose steps= from 0 to {grid.steps - 1}.")
+            raise ValueError(f"There is no step {t!r} to show. Choose from 0 to {grid.steps - 1}.")
         shown.add(int(t) % grid.steps)
     if not 0 < (cells := sum(cell.column in shown for cell in grid.cells)) <= MOST_CELLS:
-        raise ValueError(
-            f"Those steps hold {cells:,} cells, and a grid shows 1 to {MOST_CELLS:,}. Choose other steps=."
-        )
+        raise ValueError(f"Those steps hold {cells:,} cells. Choose steps that hold 1 to {MOST_CELLS:,}.")
     return shown
 
 
@@ -53,6 +56,7 @@ class Layout:
         for band in sorted(grid.bands, key=lambda band: (band.row, band.columns.start)):
             self.rows[band.row].append(band)
         self.layers = [bands[0].layer for bands in self.rows.values()]
+        self._spans = [(band.layer, band.columns) for band in grid.bands]
         self.staggered = len(set(self.layers)) < len(self.layers)
         self.lanes: dict[int, list[str]] = {row: [] for row in self.rows}
         for link in filter(self.is_lane, grid.links):
@@ -64,10 +68,11 @@ class Layout:
             self.lanes[row] = self.lanes[row] or list(grid.initial_state(first))
 
         self.box_width = max(2 * STAGGER + CELL_WIDTH if self.staggered else CELL_WIDTH, label_width)
+        self.to_the_stop = 62 if self.staggered else max(62, (self.box_width - CELL_WIDTH) / 2 + 24)
         self.cut_before = {
             max(ends)
             for link in grid.links
-            if Via.DETACH in link.via and self.is_lane(link)
+            if link.cuts_the_state and self.is_lane(link)
             if len(ends := {self.slot_of[link.source.column], self.slot_of[link.target.column]}) == 2
         }
         self._place_columns()
@@ -79,15 +84,14 @@ class Layout:
             for cell in self.grid.cells
             if cell.column in self.shown and self.grid.initial_state(cell)
         }
-        detours = any(not self.is_lane(link) and link.source.column != link.target.column for link in self.grid.links
-                      if isinstance(link.target, Cell))  # fmt: skip
+        detours = not all(self.is_lane(link) or self.rises_straight(link) for link in self.grid.links)
         pitch = self.box_width + (50 if self.staggered else 100 if detours else 74)
         self.x = [0.0]
         for slot in range(1, len(self.slots)):
             room = ROOM_FOR_A_CUT * (slot in self.cut_before) + ROOM_FOR_A_START * (slot in starts)
             self.x.append(self.x[-1] + pitch + room)
         self.left = self.x[0] - self.box_width / 2 - (112 if 0 in starts else 24)
-        self.right = self.x[-1] + self.box_width / 2 + (112 if len(self.slots) in starts else 24)
+        self.right = self.x[-1] + self.box_width / 2 + (112 if len(self.slots) in starts else 48 if detours else 24)
 
     def _place_rows(self) -> None:
         self.y: list[float] = []
@@ -109,6 +113,14 @@ class Layout:
         return (
             self.row_of(link.source) == self.row_of(link.target) and abs(link.source.column - link.target.column) == 1
         )
+
+    def rises_straight(self, link: Link) -> bool:
+        """Whether the link's target lies just above its source, with no layer between."""
+        layer, column = self.grid.band_of[link.source].layer, link.source.column
+        if isinstance(link.target, Cell):
+            return self.grid.band_of[link.target].layer == layer + 1 and link.target.column == column
+        covered = any(own > layer and column in columns for own, columns in self._spans)
+        return not covered and (link.target.column == column or len(self.grid.outputs) == 1)
 
     def lane_y(self, row: int, lane: str) -> float:
         lanes = self.lanes[row]

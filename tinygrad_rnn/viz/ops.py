@@ -11,7 +11,7 @@ from ..autograd.tensor import Tensor
 from ..tracing import Trace
 from ..tracing.cells import Cell
 from ..tracing.tape import MATRIX_PRODUCTS, Call, Tape, Totals
-from ..tracing.trace import Loss, Part
+from ..tracing.trace import Loss, Part, checked
 from .dot import Dot, Line, label
 from .figure import Figure
 from .style import FAINT, FORWARD, GRADIENT, INK, INPUT_FILL, LOSS_FILL, LOSS_LINE, layer_colour, tint
@@ -77,16 +77,16 @@ def graph(tensor: Tensor, run: Trace | None = None) -> Figure:
     return drawing.dot.figure()
 
 
-def step(run: Trace, t: int, layer: int = 0, *, of: Part = None, loss: Loss = None) -> Figure:
+def step(run: Trace, t: int, layer: int = 0, *, of: Part = None, loss: Loss = None, title: str | None = None) -> Figure:
     """Open up one cell of the grid. Values named with `.named()` get a box; a state's way through that
     meets no weight, such as an LSTM's c, is drawn heavy. `of` and `loss` are as in `Trace`."""
-    flow = run._flow_to_draw(loss)
+    flow = checked(run)._flow_to_draw(loss)
     grid = flow.grid if flow else run._grid
     cell, tape = run._cell(t, layer, of, grid), run._tape
     _check_size(len(cell.calls), len(cell.ports))
     drawing = _Drawing(
         Dot("step", rankdir="LR", nodesep=0.3, ranksep=0.35, labelloc="t",
-            label=label(Line(f"Step {cell.column} of layer {layer}, op by op", 16, bold=True), Line(" ", 6))),
+            label=label(Line(title or f"Step {cell.column} of layer {layer}, op by op", 16, bold=True), Line(" ", 6))),
         tape.data.get,
         lambda value: flow.totals[value] if flow and value.dtype.kind == "f" else None,
     )  # fmt: skip

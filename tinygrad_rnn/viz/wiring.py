@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 
 from ..norms import norm
-from ..tracing.cells import Cell, behind_calls
+from ..tracing.cells import Cell
 from ..tracing.flow import Flow
 from ..tracing.grid import Link
 from ..tracing.reach import Via
@@ -17,7 +17,8 @@ from .layout import Layout
 class Wiring:
     """`lanes` run along a row, each at its height; `risers` enter a box from below."""
 
-    def __init__(self, layout: Layout, flow: Flow | None) -> None:
+    def __init__(self, layout: Layout, flow: Flow | None, labelled: set[int]) -> None:
+        """A step in `labelled` gets an input even if it was no tensor, as k in U[:, k] is not."""
         self.layout, self.grid, self.flow = layout, layout.grid, flow
         self.lanes: list[tuple[Wire, float]] = []
         self.risers: list[Riser] = []
@@ -33,11 +34,10 @@ class Wiring:
                 bundles[layout.cell_box(link.source), target, link.lane, link.as_state].append(link)
         for (source, target, _, _), links in bundles.items():
             self._add_link(source, target, links)
+        fed = {link.target for link in self.grid.links if not link.as_state}
         for cell in self.grid.cells:
-            if self.grid.inputs(cell):
-                self.input_columns.add(cell.column)
             if cell.column in layout.shown:
-                self._add_what_no_cell_made(cell)
+                self._add_what_no_cell_made(cell, has_input=cell.column in labelled and cell not in fed)
 
     def _add_link(self, source: Box, target: Box, links: list[Link]) -> None:
         layout, link = self.layout, links[0]
@@ -48,16 +48,11 @@ class Wiring:
             name = link.lane if len(layout.lanes[row]) > 1 else ""
             self.lanes.append((Wire(source, target, size, cut, name), layout.lane_y(row, link.lane)))
             return
-        layer = layout.layers[row]
-        if isinstance(link.target, Cell):
-            next_up = self.grid.band_of[link.target].layer == layer + 1 and link.source.column == link.target.column
-            ceiling = layout.layer_edges(self.grid.band_of[link.target].layer)[0]
-        else:
-            covered = any(band.layer > layer and link.source.column in band.columns for band in self.grid.bands)
-            next_up, ceiling = not covered and target.left < source.x < target.right, target.bottom
-        riser = Riser(
-            source, target, size, cut, zone=(layout.layer_edges(layer)[1] + 14, ceiling - 42) if next_up else None
-        )
+        riser = Riser(source, target, size, cut)
+        if layout.rises_straight(link):
+            above = isinstance(link.target, Cell)
+            ceiling = layout.layer_edges(layout.layers[row] + 1)[0] if above else target.bottom
+            riser.zone = layout.layer_edges(layout.layers[row])[1] + 14, ceiling - 44
         if self._is_fed_back(link):
             riser.source, riser.note = self.output_boxes[self._output_at[link.source.column]], "fed back"
         self.risers.append(riser)
@@ -68,19 +63,20 @@ class Wiring:
         if not (output and isinstance(link.target, Cell) and link.target.column > link.source.column):
             return False
         to_cell, to_output = (
-            set(behind_calls(self.grid.tape, values, lambda call: call not in self.grid.owner))
+            set(self.grid.tape.behind(values, lambda call: call not in self.grid.owner))
             for values in (link.ports, output.parts)
         )
         return any(call.op in MATRIX_PRODUCTS for call in to_cell & to_output)
 
-    def _add_what_no_cell_made(self, cell: Cell) -> None:
+    def _add_what_no_cell_made(self, cell: Cell, has_input: bool) -> None:
         layout, band, box = self.layout, self.grid.band_of[cell], self.layout.cell_box(cell)
         for i, (name, value) in enumerate(self.grid.initial_state(cell).items()):
             x, y = box.right + 84 if band.reverse else box.left - 84, layout.lane_y(band.row, name)
             start = Box(f"start_{band.row}_{cell.column}_{i}", x, y, 40, 40)
             self.starts[start] = name
             self.lanes.append((Wire(start, box, norm(self.flow.sent[cell][value]) if self.flow else None), y))
-        if inputs := self.grid.inputs(cell):
+        if (inputs := self.grid.inputs(cell)) or has_input:
+            self.input_columns.add(cell.column)
             norms = [norm(self.flow.sent[cell][x]) for x in inputs if x.requires_grad] if self.flow else []
             source, lowest = layout.input_box(cell.column), band.layer == layout.layers[0]
             zone = (source.top + 14, layout.layer_edges(band.layer)[0] - 42) if lowest else None
