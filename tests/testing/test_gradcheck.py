@@ -22,6 +22,12 @@ def sine(x):
     return np.sin(x), lambda g: (g * np.cos(x),)
 
 
+@tr.op
+def median(x):
+    middle = np.arange(len(x)) == x.argsort()[len(x) // 2]
+    return x[middle], lambda g: (g * middle,)
+
+
 def blamed(*args, **kwargs):
     with pytest.raises(GradientError) as caught:
         gradcheck(*args, **kwargs)
@@ -40,6 +46,8 @@ def blamed(*args, **kwargs):
         (tr.relu, [0.0, 1e-12, -1e-12, 1]),
         (tr.abs, [0.0]),
         (tr.amax, [2.0, 2, 2]),
+        (median, [2.0] * 3),
+        (median, [2.0] * 21),
         (tr.sigmoid, [-200.0, 200]),
         (tr.tanh, [12.0, -30]),
         (tr.log, [1e-30, 1e30]),
@@ -72,6 +80,11 @@ def test_the_two_ones_relu_rnn(fused):
 
     assert detect(bits, h0).tolist() == [0, 0, 0, 0, 1, 1, 0, 0, 1]
     assert gradcheck(detect, [bits, h0], params=[*rnn.parameters(), head])
+
+
+def test_a_state_is_checked_while_the_input_stays_float32():
+    rnn, xs = nn.RNN(2, 3), tr.randn(4, 1, 2)
+    assert gradcheck(lambda h0: rnn(xs, h0), [tr.randn(1, 1, 3)])
 
 
 def test_float32_constants_casts_and_running_totals_are_widened():

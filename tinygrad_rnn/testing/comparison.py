@@ -45,12 +45,15 @@ def compare(subject: Subject, max_elements: int, strict: bool = False) -> Compar
         ):
             slopes.append(slope := result.differences.slope(where, direction))
             result.kinked |= slope.bend is not None
-            if _refutes(slope, subject):
-                if (abs(slope.claimed - slope.measured) <= faint).all():
-                    result.faint, slope.error = True, abs(slope.claimed - slope.measured)
-                else:
-                    result.mismatch = _narrowed(result.differences, where, direction, slope)
-                    return result
+            if not _refutes(slope, subject):
+                continue
+            if ((miss := abs(slope.claimed - slope.measured)) <= faint).all():
+                result.faint, slope.error = True, miss
+            elif _at_a_tie(result.differences, mismatch := _narrowed(result.differences, where, direction, slope)):
+                result.kinked, slope.bend = True, miss
+            else:
+                result.mismatch = mismatch
+                return result
         if not _decided(slopes):
             result.undecided.append(name)
         elif not any(slope.claimed.any() for slope in slopes):
@@ -91,6 +94,25 @@ def _refutes(slope: Slope, subject: Subject) -> bool:
         return bool(np.isfinite(subject.y).all() and not steep)
     # Kinks that feed one another can rightly give a gradient outside the slopes on either side.
     return slope.bend is None or slope.moved == 1
+
+
+def _at_a_tie(differences: Differences, mismatch: Mismatch) -> bool:
+    """The median of equal numbers is straight along every line, so no line shows its kink. But where a
+    function is smooth its slopes along two lines add up, and there they do not."""
+    x, where, random = differences.subject.x, mismatch.where, np.random.default_rng(0)
+    if not np.isfinite(mismatch.slope.claimed).all():
+        return False
+    if len(where) > 1:  # neither half was wrong alone
+        return len(np.unique(x[where])) < len(where)
+    others = np.setdiff1d(np.flatnonzero(x == x[where]), where)
+    for _ in range(8 if len(others) else 0):
+        direction = random.uniform(-2, 2, len(others))
+        rest = differences.slope(others, direction)
+        both = differences.slope(np.append(others, where), np.append(direction, 1))
+        room = both.error + rest.error + mismatch.slope.error
+        if (abs(both.measured - rest.measured - mismatch.slope.measured) > room).any():
+            return True
+    return False
 
 
 def _decided(slopes: list[Slope]) -> bool:
