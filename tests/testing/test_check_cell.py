@@ -43,6 +43,10 @@ def test_a_function_with_its_own_start_and_closed_over_weights():
     assert named.grad is None and unnamed.grad is None
 
 
+def test_a_built_in_cell_from_a_given_state():
+    assert check_cell(nn.LSTMCell(2, 3), state=(tr.ones(3), np.ones(3, np.float32)))
+
+
 def test_a_cell_that_cannot_start_from_none_is_told_of_state():
     with pytest.raises(TypeError, match="state="):
         check_cell(lambda x, h: x + h)

@@ -19,8 +19,8 @@ from ..norms import norm
 from ..tracing import trace_steps
 from .blame import GradientError
 from .gradients import Params, as_tensors, named_parameters, verify
-from .properties import for_all, warn_if_mostly_undecided
-from .subject import InFloat64, flat, standing_in
+from .properties import explained, for_all, warn_if_mostly_undecided
+from .subject import InFloat64, flat, standing_in, widened
 
 TOLERANCE = 1e-9  # between two float64 runs that differ only in the order of their sums
 
@@ -44,8 +44,9 @@ def check_cell(
         steps, batch, seed = case
         random = np.random.default_rng(seed)
         xs = random.standard_normal((steps, batch, input_size))
-        start = map_tensors(lambda row: row.detach().expand(batch, *row.shape), as_tensors(state))
-        with _explained(f"Found with {steps} step(s) and a batch of {batch}."):
+        start = map_tensors(lambda row: wrap(widened(row._array)).expand(batch, *row.shape), as_tensors(state))
+        advice = "x is (batch, input_size). If the cell cannot start from None, pass one row's state=."
+        with explained(f"Found with {steps} step(s) and a batch of {batch}.", advice):
             _check_repeats(cell, xs, start)
             # A state that the cell reached by itself is valid, whatever its parts must satisfy.
             reached = _run(cell, random.standard_normal((2, batch, input_size)), start)[1]
@@ -133,14 +134,15 @@ class Run:
                 return
             with _grads_kept(loss, stand_ins):
                 loss.backward(retain_graph=True)
-        for name, weight in zip(parameters, stand_ins):
-            if weight.grad is not None:
-                shares = trace.weight_grads(weight)
-                if not (miss := norm(shares.sum(0) - weight.grad.numpy())) <= 1e3 * np.finfo(dtype).eps * norm(shares):
-                    raise GradientError(
-                        f"Σ dW_t is not {name}.grad: they are {miss:.3g} apart, and the norm of the dW_t is "
-                        f"{norm(shares):.3g}.\nHint: something computed from {name} is kept from one call to the next."
-                    )
+        grads = {name: (p, p.grad.numpy()) for name, p in zip(parameters, stand_ins) if p.grad is not None}
+        largest = max((norm(grad) for _, grad in grads.values()), default=0)  # a gradient may be all rounding
+        for name, (weight, grad) in grads.items():
+            shares = trace.weight_grads(weight)
+            if not (miss := norm(shares.sum(0) - grad)) <= 1e3 * np.finfo(dtype).eps * max(norm(shares), largest):
+                raise GradientError(
+                    f"Σ dW_t is not {name}.grad: they are {miss:.3g} apart, and its norm is {norm(grad):.3g}.\n"
+                    f"Hint: some use of {name} belongs to no step."
+                )
 
 
 def _run(cell: Cell, xs: Array, state: Any) -> tuple[Array, Any]:
@@ -170,19 +172,6 @@ def _require_equal(got: Array, expected: Array, problem: str, hint: str) -> None
     scale = abs(expected[np.isfinite(expected)]).max(initial=0)
     if not np.allclose(got, expected, rtol=0, atol=TOLERANCE * scale, equal_nan=True):
         raise GradientError(f"{problem}\n  They differ by up to {abs(got - expected).max():.3g}.\nHint: {hint}")
-
-
-@contextmanager
-def _explained(case: str) -> Iterator[None]:
-    try:
-        yield
-    except GradientError as error:
-        raise GradientError(f"{error}\n{case}", error.op) from None
-    except Exception as error:
-        error.add_note(
-            f"{case} check_cell() gives x as (batch, input_size). If None is no start, pass one row's state=."
-        )
-        raise
 
 
 @contextmanager

@@ -30,7 +30,10 @@ class Comparison:
 
 
 def compare(subject: Subject, max_elements: int, strict: bool = False) -> Comparison:
-    """Element by element if there are at most `max_elements` in all, and otherwise along random directions."""
+    """Element by element if there are at most `max_elements` in all, and otherwise along random directions.
+
+    With `strict`, no mismatch is too faint to count.
+    """
     random = np.random.default_rng(0)
     # Upstream gradients of 1 would hide a VJP that ignores them. Each output gets one of either sign.
     upstream = random.uniform(0.5, 1.5, (2, subject.y.size)) * _signs(random, subject.y.size) * [[1], [-1]]
@@ -39,10 +42,8 @@ def compare(subject: Subject, max_elements: int, strict: bool = False) -> Compar
     # A saturated gate rounds to 0 or 1, and whatever multiplies it magnifies what was lost.
     faint = 0 if strict else SAFETY * EPS * np.square(result.differences.magnitude)
     for name, span in subject.spans.items():
-        slopes = []
-        for where, direction in _lines(
-            span.start + np.flatnonzero(movable[span]), subject.x.size <= max_elements, random
-        ):
+        slopes, elements = [], span.start + np.flatnonzero(movable[span])
+        for where, direction in _lines(elements, subject.x.size <= max_elements, random):
             slopes.append(slope := result.differences.slope(where, direction))
             result.kinked |= slope.bend is not None
             if not _refutes(slope, subject):

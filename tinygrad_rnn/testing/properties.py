@@ -2,7 +2,8 @@
 
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -31,15 +32,9 @@ def check_op(
     doubts: list[str | None] = []
 
     def check(arguments: list[Any]) -> None:
-        try:
+        case = f"The smallest case found:\n  {_pasted(fn, arguments)}"
+        with explained(case, "If that is no valid input, give domains or shapes=."):
             doubts.append(verify(fn, arguments, (), hold_detached=True))
-        except GradientError as error:
-            raise GradientError(f"{error}\nThe smallest case found:\n  {_pasted(fn, arguments)}", error.op) from None
-        except Exception as error:
-            error.add_note(
-                f"check_op() called {_pasted(fn, arguments)}\nIf that is no valid input, give domains or shapes=."
-            )
-            raise
 
     for_all(drawn, check, max_examples)
     warn_if_mostly_undecided(doubts)
@@ -57,6 +52,18 @@ def for_all(cases: st.SearchStrategy[Any], check: Callable[[Any], None], max_exa
         seeded(given(cases)(check))()
     except GradientError as error:
         raise GradientError(str(error), error.op) from None  # without Hypothesis's own frames and notes
+
+
+@contextmanager
+def explained(case: str, advice: str) -> Iterator[None]:
+    """Say which case failed. Any error but a GradientError may mean that the case was unfit, so advise on that."""
+    try:
+        yield
+    except GradientError as error:
+        raise GradientError(f"{error}\n{case}", error.op) from None
+    except Exception as error:
+        error.add_note(f"{case}\n{advice}")
+        raise
 
 
 def warn_if_mostly_undecided(doubts: list[str | None]) -> None:
