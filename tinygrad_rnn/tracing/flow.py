@@ -71,8 +71,12 @@ class Flow:
         for link in self.grid.links:
             if isinstance(link.target, Output) and link.target not in self.outputs:
                 continue
-            if isinstance(link.target, Cell) and (Via.DETACH in link.via or link.ports == link.values):
+            if isinstance(link.target, Cell) and link.ports == link.values:
                 norms[link] = joint_norm([self.sent[link.target][port] for port in link.ports])
+            elif isinstance(link.target, Cell) and link.via & (Via.CHOICE | Via.DETACH) == Via.DETACH:
+                seeds = {port: self.sent[link.target][port] for port in link.ports}
+                uncut = self.grid.tape.replay(seeds, lambda call: call not in self.grid.owner)
+                norms[link] = joint_norm([uncut[value] for value in link.values])
             elif not link.via & (Via.CHOICE | Via.DETACH):
                 indirect[link.target].append(link)
         for batch in _with_no_source_in_common(indirect):

@@ -12,6 +12,7 @@ from .text import number, width_of
 
 APART = 7  # from the middle of a pair of arrows to each
 PORT_PITCH = 46
+CORNER = 31  # from the middle of a box's edge to where its detours attach
 
 
 @dataclass
@@ -74,9 +75,11 @@ class Pen:
             look |= {} if riser.zone else {"style": "dashed"}
             self.canvas.arrow(source.name, target.name, "forward", _route(riser, x0, x1, -shift), **look)
             beside = APART + 6 + width_of(number(riser.norm or 0), 10) / 2
-            at: Point | None = x1 + (-beside if -PORT_PITCH < x1 - target.x < 0 else beside), target.bottom - 34
+            crowded = (detours_in[target] or detours_out[source]) and source.x == target.x
+            on_left = -PORT_PITCH < x1 - target.x < 0 or (riser.zone and crowded)
+            at: Point | None = x1 + (-beside if on_left else beside), target.bottom - 34
             if not riser.zone and detours_in[target] > 1:  # the number stands where the way is its own
-                at = (x0 + beside, source.top + 34) if detours_out[source] == 1 else None
+                at = (x0 + beside, source.top + 34) if detours_out[source] == 1 and source.x != target.x else None
             self._gradient(riser, _route(riser, x0, x1, shift)[::-1], at)
 
     def _gradient(self, wire: Wire, path: list[Point], at: Point | None) -> None:
@@ -105,16 +108,18 @@ def _labelled(text: Line, at: Point | None) -> dict[str, Any]:
 
 
 def _ports(risers: Sequence[Riser], leaving: bool) -> dict[int, float]:
-    """Spread the wires along each box's edge, in the order of their other ends. Detours share one place."""
-    by_box: dict[Box, dict[float, list[Riser]]] = defaultdict(lambda: defaultdict(list))
-    for order, riser in enumerate(risers):
-        box, other = (riser.source, riser.target) if leaving else (riser.target, riser.source)
-        by_box[box][other.x + order * 1e-6 if riser.zone else math.inf if leaving else -math.inf].append(riser)
+    """Spread the straight wires along each box's edge, in the order of their other ends. Detours keep to a corner."""
+    straight: dict[Box, list[Riser]] = defaultdict(list)
+    for riser in sorted(risers, key=lambda riser: (riser.target if leaving else riser.source).x):
+        if riser.zone:
+            straight[riser.source if leaving else riser.target].append(riser)
     ports = {}
-    for box, places in by_box.items():
-        pitch = min(PORT_PITCH, box.width / len(places))
-        for i, (_, sharing) in enumerate(sorted(places.items())):
-            ports.update({id(riser): box.x + pitch * (i - (len(places) - 1) / 2) for riser in sharing})
+    for box, own in straight.items():
+        pitch = min(PORT_PITCH, box.width / len(own))
+        ports.update({id(riser): box.x + pitch * (i - (len(own) - 1) / 2) for i, riser in enumerate(own)})
+    for riser in risers:
+        box, side = (riser.source, 1) if leaving else (riser.target, -1 if riser.source.x < riser.target.x else 1)
+        ports.setdefault(id(riser), box.x + side * CORNER * (box in straight))
     return ports
 
 

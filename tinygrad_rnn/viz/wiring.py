@@ -70,14 +70,17 @@ class Wiring:
 
     def _add_what_no_cell_made(self, cell: Cell, has_input: bool) -> None:
         layout, band, box = self.layout, self.grid.band_of[cell], self.layout.cell_box(cell)
+        reach, inputs = self.grid.reach, self.grid.inputs(cell)
         for i, (name, value) in enumerate(self.grid.initial_state(cell).items()):
             x, y = box.right + 84 if band.reverse else box.left - 84, layout.lane_y(band.row, name)
             start = Box(f"start_{band.row}_{cell.column}_{i}", x, y, 40, 40)
             self.starts[start] = name
-            self.lanes.append((Wire(start, box, norm(self.flow.sent[cell][value]) if self.flow else None), y))
-        if (inputs := self.grid.inputs(cell)) or has_input:
+            size = norm(self.flow.sent[cell][value]) if self.flow and value not in inputs else None
+            self.lanes.append((Wire(start, box, size), y))
+        if inputs or has_input:
             self.input_columns.add(cell.column)
-            norms = [norm(self.flow.sent[cell][x]) for x in inputs if x.requires_grad] if self.flow else []
+            own = [x for x in inputs if x.requires_grad and not any(map(reach.cell_of, reach.ends(x)))]
+            norms = [norm(self.flow.sent[cell][x]) for x in own] if self.flow else []
             source, lowest = layout.input_box(cell.column), band.layer == layout.layers[0]
             zone = (source.top + 14, layout.layer_edges(band.layer)[0] - 42) if lowest else None
             self.risers.append(Riser(source, box, math.hypot(*norms) if norms else None, zone=zone))
