@@ -57,7 +57,7 @@ def trained(model):
             + model.decoder.loss(last, batch.captions)
         )
 
-    train(model, batch_loss, steps=1700, lr=0.005)
+    train(model, batch_loss, steps=1600, lr=0.005)
     return model.requires_grad_(False)
 
 

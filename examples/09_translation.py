@@ -1,8 +1,9 @@
 """Translation: an encoder reads one sequence, and a decoder writes another of a different length.
 
-Here "Sunday, 3 March 2019" becomes "2019-03-03". The encoder's last state is the decoder's first,
-so all that the decoder knows must fit in that one vector, and every gradient that reaches the
-encoder comes back through it. The encoder's own first state, h0, is learned like any weight.
+Here "Sunday, 3 March 2019" becomes "2019-03-03". The encoder's last state, the summary, is the
+decoder's first, and is shown to it again at every step. All that the decoder knows must fit in that
+one vector, and every gradient that reaches the encoder comes back through it. The encoder's own
+first state, h0, is learned like any weight.
 
 The decoder begins with a START token, and stops when it writes END. In training it reads the right
 answer so far ("teacher forcing"). In use there is none, so it reads what it has just written.
@@ -42,24 +43,30 @@ class Translator(nn.Module):
     def __init__(self):
         self.embed = nn.Embedding(len(characters), 24)
         self.encoder = nn.GRU(24, HIDDEN, learn_initial_state=True)
-        self.decoder = nn.GRU(24, HIDDEN)
+        self.decoder = nn.GRU(24 + HIDDEN, HIDDEN)
         self.next_character = nn.Linear(HIDDEN, len(characters))
 
     def encode(self, texts):
+        """The summary of each text: the encoder's last state, (1, batch, HIDDEN)."""
         ids, lengths = characters.encode(texts)
         return self.encoder(self.embed(ids), lengths=lengths)[1]
 
+    def decode(self, ids, h, summary):
+        return self.decoder(tr.cat([self.embed(ids), summary.expand(len(ids), -1, -1)], -1), h)
+
     def loss(self, texts, translations):
-        inputs, targets = characters.shifted(translations)
-        states, _ = self.decoder(self.embed(inputs), self.encode(texts))
+        summary, (inputs, targets) = self.encode(texts), characters.shifted(translations)
+        states, _ = self.decode(inputs, summary, summary)
         return F.cross_entropy(self.next_character(states).flatten(0, 1), targets.flatten())
 
-    def step(self, written, h):
-        states, h = self.decoder(self.embed(written)[None], h)
-        return self.next_character(states[0]), h
-
     def translate(self, texts):
-        rows = lm.greedy(self.step, [START] * len(texts), self.encode(texts), max_length=15, end=END)
+        summary = self.encode(texts)
+
+        def step(just_written, h):
+            states, h = self.decode(just_written[None], h, summary)
+            return self.next_character(states[0]), h
+
+        rows = lm.greedy(step, [START] * len(texts), summary, max_length=15, end=END)
         return characters.decode(rows, separator="")
 
 
@@ -74,7 +81,7 @@ def trained(model):
     def batch_loss():
         return model.loss(*pairs([training_days[i] for i in rng.integers(len(training_days), size=48)]))
 
-    train(model, batch_loss, steps=1000)
+    train(model, batch_loss, steps=800)
     return model.requires_grad_(False)
 
 
@@ -86,20 +93,19 @@ for text, translation in zip(texts[:5], written):
 report("Unseen dates exactly right", exact(written, wanted), "blind to order", exact(blindly, wanted))
 print(f"The learned h0 began at 0, and now has norm {np.linalg.norm(model.encoder.h0.numpy()):.2f}")
 
-reading, h = model.encoder(model.embed(characters.encode(texts[:1])[0]))
-writing, _ = model.decoder(model.embed(characters.shifted([wanted[0]])[0]), h)
-said = characters.decode(model.next_character(writing).argmax(-1).numpy())
+reading, summary = model.encoder(model.embed(characters.encode(texts[:1])[0]))
+writing, _ = model.decode(characters.shifted(written[:1])[0], summary, summary)
 panels = [
     ("learned\nh0", model.encoder.h0, [""]),
-    ("The encoder reads…", reading[:, 0], [*texts[0], "<end>"]),
-    ("…and the decoder, from its last state, writes", writing[:, 0], said),
+    ("The encoder reads…", reading[:, 0], [*texts[0], "end"]),
+    ("…and the decoder, from its last state, writes", writing[:, 0], [*written[0], "end"]),
 ]
 plot = viz.Plot(1, 3, size=(12, 5))
 plot.axes[0].get_gridspec().set_width_ratios([len(labels) for _, _, labels in panels])
 for axes, (title, states, labels) in zip(plot.axes, panels):
     image = axes.imshow(states.numpy().T[:40], cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto")
     axes.set(title=title, yticks=[], frame_on=False)
-    axes.set_xticks(range(len(labels)), [label.strip("<>") for label in labels], size=13)
+    axes.set_xticks(range(len(labels)), labels, size=13)
 plot.axes[0].set_ylabel(f"40 of the {HIDDEN} hidden units")
 plot.figure.colorbar(image, label="value of the unit")
 save(plot, __file__)

@@ -1,7 +1,7 @@
 """Glimpses: a recurrent network reads a still image, one small patch at a time.
 
 The input need not be a sequence for the computation to be one. At each step the network sees 2 × 2
-pixels of a digit, updates its state, and from that state chooses where to look next. The patch is
+pixels of a digit, updates its state, and looks again: along a learned route, bent by that state. The patch is
 cut out by interpolation, which has a derivative with respect to its position. So BPTT runs back
 through every choice, and teaches the network where to look from the digit's label alone.
 It is asked for the digit after every glimpse, so we can watch it make up its mind.
@@ -31,7 +31,8 @@ def cut(images, corner):
 
 class Glimpser(nn.Module):
     def __init__(self, glimpses, chooses=True):
-        self.glimpses, self.chooses = glimpses, chooses
+        self.chooses = chooses
+        self.route = nn.Parameter(1.5 * tr.rand(glimpses, 2) - 0.75)  # spread out, or the looks would huddle together
         self.see = nn.Linear(PATCH * PATCH + 2, 48)
         self.cell = nn.GRUCell(48, HIDDEN)
         self.where, self.what = nn.Linear(HIDDEN, 2), nn.Linear(HIDDEN, 10)
@@ -39,8 +40,8 @@ class Glimpser(nn.Module):
     def forward(self, images):
         """For each glimpse: its corner, its patch, and the scores of the ten digits after it."""
         h, steps = tr.zeros(len(images), HIDDEN), []
-        for _ in range(self.glimpses):
-            place = self.where(h).tanh() if self.chooses else 2 * tr.rand(len(images), 2) - 1
+        for usual_place in self.route:
+            place = (usual_place + self.where(h) / 4).tanh() if self.chooses else 2 * tr.rand(len(images), 2) - 1
             corner = (place + 1) / 2 * (SIDE - PATCH)
             patch = cut(images, corner)
             what_and_where = 2 * tr.cat([2 * patch.flatten(1) - 1, place], 1)  # centred on 0, and widely spread
@@ -55,7 +56,7 @@ def trained(model):
         noisy = tr.tensor(images) + 0.1 * tr.randn(*images.shape)  # or it would learn the training digits by heart
         return sum(F.cross_entropy(logits, labels) for _, _, logits in model(noisy))
 
-    train(model, batch_loss, steps=1200, lr=0.005)
+    train(model, batch_loss, steps=1100, lr=0.005)
     return model.requires_grad_(False)
 
 

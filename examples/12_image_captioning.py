@@ -4,8 +4,9 @@ First a small CNN learns to classify scenes. Then its last layer is set aside, a
 the layer before become the first state of a decoder. That reads a START token, then each word that
 it has written, until it writes END.
 
-A decoder learns what usually goes with what. So a second one is trained on scenes in which every
-beach has a surfboard. Shown an empty beach, it often names one all the same.
+A model learns what usually goes with what. So a second one is trained on scenes in which beaches and
+surfboards always come together. Sand is easier to see than a small board, so it learns to look at
+the sand, and on an empty beach it names a surfboard that is not there.
 
 The library has no convolution. We add one with `@tr.op`, and check its gradient before trusting it.
 """
@@ -56,63 +57,68 @@ class CNN(nn.Module):
         return self.penultimate(convolve(x, self.filters2, 2).relu().flatten(1)).relu()
 
 
-def scenes(source, beach_has=None, only_beaches=False):
+def fair(place):
+    return list(THINGS)
+
+
+def biased(place):
+    return ["surfboard"] if place == "beach" else ["nothing", "ball", "tree"]
+
+
+def scenes(source, things_in, places=tuple(PLACES)):
     """For each of the `source` digits: a picture, its classes (digit, place, thing), and its caption."""
     pictures, classes, captions = [], [], []
     for image, digit in zip(*source):
-        place = "beach" if only_beaches else rng.choice(list(PLACES))
-        thing = beach_has if beach_has and place == "beach" else rng.choice(list(THINGS))
+        place = rng.choice(places)
+        thing = rng.choice(things_in(place))
         pictures.append(scene(rng, image, place, thing))
         classes.append((digit, list(PLACES).index(place), list(THINGS).index(thing)))
         captions.append(f"the {NUMBERS[digit]} on the {place}" + ("" if thing == "nothing" else f" with a {thing}"))
-    return np.array(pictures), np.array(classes).T, np.array(captions)
+    return np.array(pictures), np.array(classes), np.array(captions)
 
 
-def classifier_loss():
-    pictures, classes, _ = scenes(training.sample(rng, 32))
-    features = cnn(pictures)
-    return sum(F.cross_entropy(head(features), labels) for head, labels in zip(cnn.heads, classes))
+def captioner(things_in, train_cnn=True):
+    """Train a classifier, then a decoder on its features. Returns a function from pictures to captions."""
+    pictures, classes, captions = scenes(training.sample(rng, 100 if SMALL else 6000), things_in)
+    cnn, decoder = CNN(), Decoder(FEATURES, " ".join(captions).split())
 
+    def classifier_loss():
+        chosen = rng.integers(len(pictures), size=32)
+        seen = cnn(pictures[chosen])
+        return sum(F.cross_entropy(head(seen), labels) for head, labels in zip(cnn.heads, classes[chosen].T))
 
-def captioner(see, beach_has=None):
-    """Train a decoder on the features that `see` gives. Returns a function from pictures to captions."""
-    pictures, _, captions = scenes(training.sample(rng, 100 if SMALL else 5000), beach_has)
-    features, decoder = see(pictures), Decoder(FEATURES, " ".join(captions).split())
-
-    def batch_loss():
-        chosen = rng.integers(len(captions), size=64)
+    def decoder_loss():
+        chosen = rng.integers(len(pictures), size=64)
         return decoder.loss(features[chosen], captions[chosen])
 
-    train(decoder, batch_loss, steps=600, lr=0.005)
-    return lambda pictures: decoder.write(see(pictures))
+    if train_cnn:
+        train(cnn, classifier_loss, steps=900, lr=0.003)
+    cnn.requires_grad_(False)
+    features = tr.cat([cnn(some) for some in np.split(pictures, 20)])
+    train(decoder, decoder_loss, steps=600, lr=0.005)
+    return lambda shown: decoder.write(cnn(shown))
 
 
 def surfboards(captions):
-    return np.mean(["surfboard" in caption for caption in captions])
+    return np.array(["surfboard" in caption for caption in captions])
 
 
-cnn = CNN().requires_grad_(False)
-untrained = captioner(cnn)
-pictures, _, wanted = scenes(test)
-baseline = exact(untrained(pictures), wanted)
+describe, describe_with_bias, baseline = captioner(fair), captioner(biased), captioner(fair, train_cnn=False)
+pictures, _, wanted = scenes(test, fair)
+written = describe(pictures)
+report("Captions exactly right", exact(written, wanted), "an untrained CNN", exact(baseline(pictures), wanted))
 
-train(cnn.requires_grad_(True), classifier_loss, steps=1200, lr=0.003)
-cnn.requires_grad_(False)
-fair, biased = captioner(cnn), captioner(cnn, beach_has="surfboard")
-report("Captions exactly right", exact(fair(pictures), wanted), "an untrained CNN's features", baseline)
+beaches, _, empty = scenes(test, lambda place: ["nothing"], places=["beach"])
+imagined, by_fair = surfboards(describe_with_bias(beaches)), surfboards(describe(beaches))
+report("Empty beaches given a surfboard after biased training", imagined.mean(), "fair training", by_fair.mean())
 
-beaches, _, empty = scenes(test, beach_has="nothing", only_beaches=True)
-imagined, by_fair = surfboards(biased(beaches)), surfboards(fair(beaches))
-report("Empty beaches given a surfboard after biased training", imagined, "fair training", by_fair)
-
-fooled = np.argsort(["surfboard" not in caption for caption in biased(beaches)], kind="stable")
 plot = viz.Plot(2, 5, size=(12, 5.3))
 rows = [
-    ("fair training:\nheld-out scenes", fair, pictures, wanted),
-    (f"biased training: {imagined:.0%} of empty\nbeaches get a surfboard", biased, beaches[fooled], empty[fooled]),
+    ("fair training,\nheld-out scenes", pictures, written, wanted),
+    ("biased training,\nempty beaches", beaches, describe_with_bias(beaches), empty),
 ]
-for row, (name, describe, shown, truths) in zip(plot.axes, rows):
-    for axes, picture, caption, truth in zip(row, shown, describe(shown[:5]), truths):
+for row, (name, *examples) in zip(plot.axes, rows):
+    for axes, picture, caption, truth in zip(row, *examples):
         axes.imshow(picture)
         axes.set(xticks=[], yticks=[], frame_on=False)
         words = f"<start> {caption} <end>".replace(" on the", "\non the").replace(" with", "\nwith")

@@ -43,8 +43,8 @@ def dialogue(source):
     facts = {"digit": [ANSWERS["digit"][n] for n in numbers], "colour": [ANSWERS["colour"][c] for c in colours]}
     topic, other_topic = ("digit", "colour") if rng.random() < 0.5 else ("colour", "digit")
     answer = facts[topic][side]
-    wrong = [i for i in rng.permutation(len(ALL_ANSWERS)) if ALL_ANSWERS[i] in set(ANSWERS[topic]) - {answer}]
-    candidates = sorted([ALL_ANSWERS.index(answer), *wrong[:3]])
+    wrong = [ANSWERS[topic][i] for i in rng.permutation(len(ANSWERS[topic])) if ANSWERS[topic][i] != answer]
+    candidates = sorted(map(ALL_ANSWERS.index, [answer, *wrong[:3]]))
     second_turns = [
         ("and the other one ?", facts[topic][1 - side]),
         (f"what {other_topic} is it ?", facts[other_topic][side]),
@@ -91,7 +91,7 @@ def tested(model):
         both = tr.cat([first, model.second_turn(batch, batch.answer)])
         return F.cross_entropy(scores, right) + model.decoder.loss(both, [*batch.answer, *batch.second_answer])
 
-    train(model, batch_loss, steps=900, lr=0.005)
+    train(model, batch_loss, steps=1100, lr=0.005)
     features, scores, right = model.first_turn(held_out)
     first = model.decoder.write(features)
     return accuracy(scores, right), first, model.decoder.write(model.second_turn(held_out, first))  # its own answers

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+import tinygrad_rnn as tr
 import tinygrad_rnn.nn.functional as F
 from tinygrad_rnn import lm, nn, optim
 
@@ -83,29 +84,31 @@ class Tokens:
 
 
 class Decoder(nn.Module):
-    """One vector in, a sentence out. The vector sets a GRU's first state; the translation lesson explains the rest."""
+    """One vector in, a sentence out. The vector is a GRU's first state, and is shown to it again beside each word."""
 
     def __init__(self, features, words, hidden=64):
         self.words = Tokens(words)
         self.to_state, self.embed = nn.Linear(features, hidden), nn.Embedding(len(self.words), 16)
-        self.gru, self.next_word = nn.GRU(16, hidden), nn.Linear(hidden, len(self.words))
+        self.gru, self.next_word = nn.GRU(16 + hidden, hidden), nn.Linear(hidden, len(self.words))
 
     def first_state(self, features):
         size = ((features**2).mean(1, keepdim=True) + 1e-6).sqrt()  # large features would saturate the tanh
         return self.to_state(features / size).tanh()[None]
 
+    def forward(self, words, h, first):
+        """Read words (T, batch) from the state h. Returns the next word's scores after each, and the last state."""
+        states, h = self.gru(tr.cat([self.embed(words), first.expand(len(words), -1, -1)], -1), h)
+        return self.next_word(states).flatten(0, 1), h
+
     def loss(self, features, sentences):
         inputs, targets = self.words.shifted([sentence.split() for sentence in sentences])
-        states, _ = self.gru(self.embed(inputs), self.first_state(features))
-        return F.cross_entropy(self.next_word(states).flatten(0, 1), targets.flatten())
-
-    def step(self, words, h):
-        states, h = self.gru(self.embed(words)[None], h)
-        return self.next_word(states[0]), h
+        first = self.first_state(features)
+        return F.cross_entropy(self(inputs, first, first)[0], targets.flatten())
 
     def write(self, features):
-        h = self.first_state(features)
-        return self.words.decode(lm.greedy(self.step, [START] * len(features), h, max_length=12, end=END))
+        first, starts = self.first_state(features), [START] * len(features)
+        rows = lm.greedy(lambda words, h: self(words[None], h, first), starts, first, max_length=12, end=END)
+        return self.words.decode(rows)
 
 
 def exact(written, wanted):
@@ -175,7 +178,7 @@ def clips(rng, source):
 PLACES = {"beach": (0.96, 0.84, 0.55), "grass": (0.45, 0.75, 0.35), "snow": (1.0, 1.0, 1.0)}
 THINGS = {
     "nothing": ((0, 0, 0), "....."),
-    "surfboard": ((0.95, 0.45, 0.1), "..#.. .###. .###. .###. .###. .###. ..#.."),
+    "surfboard": ((1.0, 0.6, 0.3), "..#.. .##.. .##.. .##.. .#..."),
     "ball": ((0.85, 0.15, 0.25), ".##.. ####. ####. .##.."),
     "tree": ((0.1, 0.45, 0.2), "..#.. .###. .###. ##### ##### ..#.. ..#.."),
 }
