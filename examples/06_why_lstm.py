@@ -7,8 +7,8 @@ answering 1 gives a squared error of 1/6. To do better, the gradient must reach 
     LSTM              c′ = f ⊙ c + i ⊙ g     along c it is multiplied only by the forget gate f
     residual block    h′ = h + F(h)          the same idea in depth, with f fixed at 1
 
-The path is open only while f is near 1, so the forget gate starts with a positive bias. A GRU has
-such a path too, through its update gate.
+The path is open only while f is near 1, so the forget gate starts with a positive bias, and the input
+gate with a negative one, to keep c from filling up. A GRU has such a path too, through its update gate.
 """
 
 import numpy as np
@@ -35,7 +35,7 @@ class Adder(nn.Module):
     def __init__(self, layer):
         self.rnn, self.total = layer(2, HIDDEN), nn.Linear(HIDDEN, 1)
         if layer is nn.LSTM:
-            self.rnn.bias_hh_l0.data += tr.tensor(np.repeat([0, 4, 0, 0], HIDDEN)).float()  # gates i, f, g, o
+            self.rnn.bias_hh_l0.data += tr.tensor(np.repeat([-4, 4, 0, 0], HIDDEN)).float()  # gates i, f, g, o
 
     def loss(self, pairs, sums):
         states, _ = self.rnn(pairs)
@@ -92,5 +92,5 @@ in_depth.sharey(in_time)
 for axes in plot.axes:
     axes.legend(frameon=False, loc="lower left")
 save(plot, __file__)
-save(viz.step(gated, LENGTH // 2), "06_why_lstm_cell")
-save(viz.step(residual, LENGTH // 2), "06_why_lstm_residual")
+save(viz.step(gated, 5, title="An LSTM step: c meets no weight"), "06_why_lstm_cell")
+save(viz.step(residual, 5, title="A residual block: h meets no weight on its way to the sum"), "06_why_lstm_residual")

@@ -107,5 +107,5 @@ report("Digits read correctly", score, "vanilla RNN", baseline)
 
 with tr.trace_steps() as run:
     F.cross_entropy(ours(test.images[:1]), test.labels[:1]).backward()
-save(viz.step(run, 30), __file__)
+save(viz.step(run, 30, title="The one-gate cell, reading pixel 30"), __file__)
 save(viz.unrolled(run, targets=test.labels[:1], steps=[0, 1, 30, 62, 63]), "16_your_own_cell_grid")
