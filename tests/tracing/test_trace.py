@@ -65,6 +65,15 @@ def test_the_arrows_out_of_a_cell_carry_what_the_formula_says():
     assert checked == 3 + 4 + 4
 
 
+def test_a_state_that_is_also_an_input_gets_each_gradient_on_its_own_arrow():
+    w = randn(2, 2, requires_grad=True)
+    with tr.trace_steps() as run:
+        last = tr.unroll(nn.RNNCell(2, 2).double(), randn(2, 2))[1]
+        tr.unroll(lambda x, h: 3 * h + 4 * x + w[0], [last * 1], last * 1)[0].sum().backward()
+    norms = {link.as_state: norm for link, norm in run._flow(None).link_norms.items() if link.source.column == 1}
+    close([norms[True], norms[False]], np.sqrt(2) * np.array([3, 4]))
+
+
 @pytest.mark.parametrize("before_the_trace", [False, True])
 def test_shares_are_followed_through_a_transpose_and_an_embedding(before_the_trace):
     w, embed, ids = randn(3, 3, requires_grad=True), nn.Embedding(4, 3).double(), tr.tensor([2, 0, 2])

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -67,7 +67,7 @@ class Flow:
     def link_norms(self) -> dict[Link, float]:
         """The size of the gradient that goes back along each link. At a cut, of the one that is stopped."""
         norms = {}
-        indirect: dict[Cell | Output, list[Link]] = defaultdict(list)
+        indirect: dict[tuple[Cell | Output, bool], list[Link]] = defaultdict(list)
         for link in self.grid.links:
             if isinstance(link.target, Output) and link.target not in self.outputs:
                 continue
@@ -78,15 +78,14 @@ class Flow:
                 uncut = self.grid.tape.replay(seeds, lambda call: call not in self.grid.owner)
                 norms[link] = joint_norm([uncut[value] for value in link.values])
             elif not link.via & (Via.CHOICE | Via.DETACH):
-                indirect[link.target].append(link)
-        for batch in _with_no_source_in_common(indirect):
-            seeds = self.grid.terms.seeds_of([target for target in batch if isinstance(target, Output)])
-            for target, links in batch.items():
-                if isinstance(target, Cell):
-                    seeds.update({port: self.sent[target][port] for link in links for port in link.ports})
+                indirect[link.target, link.as_state].append(link)
+        for batch in _with_no_source_in_common(indirect.values()):
+            seeds = self.grid.terms.seeds_of(list({k.target: None for k in batch if isinstance(k.target, Output)}))
+            for link in batch:
+                if isinstance(link.target, Cell):
+                    seeds.update({port: self.sent[link.target][port] for port in link.ports})
             arrived = self._through_glue(seeds)
-            for link in (link for links in batch.values() for link in links):
-                norms[link] = joint_norm([arrived[value] for value in link.values])
+            norms.update({link: joint_norm([arrived[value] for value in link.values]) for link in batch})
         return norms
 
     def _through_glue(self, seeds: Mapping[Value, Array]) -> Totals:
@@ -99,14 +98,14 @@ def joint_norm(arrays: Sequence[Array]) -> float:
     return math.nan if any(map(math.isnan, norms)) else math.hypot(*norms)
 
 
-def _with_no_source_in_common(links: Mapping[Cell | Output, list[Link]]) -> list[dict[Cell | Output, list[Link]]]:
+def _with_no_source_in_common(groups: Iterable[list[Link]]) -> list[list[Link]]:
     """Targets whose gradients cannot meet are replayed together: usually in one pass, not T."""
-    batches: list[tuple[set[Value], dict[Cell | Output, list[Link]]]] = []
-    for target, own in links.items():
-        values = {value for link in own for value in link.values}
+    batches: list[tuple[set[Value], list[Link]]] = []
+    for links in groups:
+        values = {value for link in links for value in link.values}
         batch = next((batch for batch in batches if values.isdisjoint(batch[0])), None)
         if batch is None:
-            batches.append(batch := (set(), {}))
+            batches.append(batch := (set(), []))
         batch[0].update(values)
-        batch[1][target] = own
-    return [targets for _, targets in batches]
+        batch[1].extend(links)
+    return [links for _, links in batches]

@@ -39,8 +39,8 @@ def plot_gradient_norms(
         norms = run.weight_grad_norms(layer=layer, of=of, loss=loss)
         _log_curve(of_weights, np.arange(len(norms)), norms, linestyle="-", **look)
     which = "" if loss is None else " (one loss alone)"
-    of_state.set(title=f"Gradient at the state{which}", xlabel="step t", ylabel=r"$\|\partial L / \partial h_t\|$")
-    of_weights.set(title="Each step’s share of the weights’ gradient", xlabel="step t", ylabel=r"$\|dW_t\|$")
+    of_state.set(title=f"Gradient at the state{which}", xlabel="step t", ylabel=f"‖∂L/∂{_plain(state or 'h')}ₜ‖")
+    of_weights.set(title="Each step’s share of the weights’ gradient", xlabel="step t", ylabel="‖dWₜ‖")
     of_state.legend(frameon=False)
     return plot
 
