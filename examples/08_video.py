@@ -11,7 +11,7 @@ Pooling lets it gather evidence about the digit all the same. Only memory can te
 """
 
 import numpy as np
-from common import BAD, DIRECTIONS, GOOD, NUMBERS, Decoder, accuracy, clips, digits, exact, report, save, train
+from common import DIRECTIONS, NUMBERS, Decoder, accuracy, clips, digits, exact, marked, report, save, train
 
 import tinygrad_rnn as tr
 import tinygrad_rnn.nn.functional as F
@@ -77,14 +77,14 @@ for task in scores:
     report(task, scores[task], "no memory", baselines[task])
 
 plot = viz.Plot(4, len(held_out.frames) + 1, size=(11, 6.4))
-for i, row in enumerate(plot.axes):
+for i, row in zip(range(0, 400, 100), plot.axes):
     for t, axes in enumerate(row[:-1]):
         axes.imshow(held_out.frames[t, i], cmap="gray", vmin=0, vmax=1)
         axes.set(xticks=[], yticks=[], title=f"frame {t}" if i == 0 else "")
     for axes, said, truth in zip(row[1:], directions[:, i], held_out.directions[:, i]):
-        axes.set_xlabel(f"{'↑→↓←'[said]} {DIRECTIONS[said]}", color=GOOD if said == truth else BAD)
-    colour = GOOD if captions[i] == held_out.captions[i] else BAD
-    row[-1].text(0, 0.5, f"“{captions[i]}”".replace(" then", "\nthen"), color=colour, size=12, va="center")
+        axes.set_xlabel(*marked(DIRECTIONS[said], said == truth))
+    caption = f"“{captions[i]}”".replace(" then", "\nthen")
+    row[-1].text(0, 0.5, *marked(caption, captions[i] == held_out.captions[i]), size=12, va="center")
     row[-1].axis("off")
-plot.figure.suptitle("Held-out clips: the network's label for each frame, and its caption (green: right, red: wrong)")
+plot.figure.suptitle("Held-out clips: the network's label for each frame, and its caption")
 save(plot, __file__)

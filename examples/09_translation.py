@@ -93,12 +93,13 @@ for text, translation in zip(texts[:5], written):
 report("Unseen dates exactly right", exact(written, wanted), "blind to order", exact(blindly, wanted))
 print(f"The learned h0 began at 0, and now has norm {np.linalg.norm(model.encoder.h0.numpy()):.2f}")
 
-reading, summary = model.encoder(model.embed(characters.encode(texts[:1])[0]))
-writing, _ = model.decode(characters.shifted(written[:1])[0], summary, summary)
+text, translation = max(zip(texts, written), key=lambda pair: len(pair[0]))
+reading, summary = model.encoder(model.embed(characters.encode([text])[0]))
+writing, _ = model.decode(characters.shifted([translation])[0], summary, summary)
 panels = [
     ("learned\nh0", model.encoder.h0, [""]),
-    ("The encoder reads…", reading[:, 0], [*texts[0], "end"]),
-    ("…and the decoder, from its last state, writes", writing[:, 0], [*written[0], "end"]),
+    ("The encoder reads…", reading[:, 0], [*text, "■"]),
+    ("…and the decoder writes", writing[:, 0], [*translation, "■"]),
 ]
 plot = viz.Plot(1, 3, size=(12, 5))
 plot.axes[0].get_gridspec().set_width_ratios([len(labels) for _, _, labels in panels])
@@ -107,5 +108,6 @@ for axes, (title, states, labels) in zip(plot.axes, panels):
     axes.set(title=title, yticks=[], frame_on=False)
     axes.set_xticks(range(len(labels)), labels, size=13)
 plot.axes[0].set_ylabel(f"40 of the {HIDDEN} hidden units")
+plot.figure.supxlabel("One column is one hidden state. ■ is the END token.", size="medium")
 plot.figure.colorbar(image, label="value of the unit")
 save(plot, __file__)

@@ -1,14 +1,14 @@
 """Glimpses: a recurrent network reads a still image, one small patch at a time.
 
 The input need not be a sequence for the computation to be one. At each step the network sees 2 × 2
-pixels of a digit, updates its state, and looks again: along a learned route, bent by that state. The patch is
-cut out by interpolation, which has a derivative with respect to its position. So BPTT runs back
-through every choice, and teaches the network where to look from the digit's label alone.
+pixels of a digit, updates its state, and looks again: along a learned route, bent by that state.
+The patch is cut out by interpolation, which has a derivative with respect to its position. So BPTT
+runs back through every choice, and teaches the network where to look from the digit's label alone.
 It is asked for the digit after every glimpse, so we can watch it make up its mind.
 """
 
 import numpy as np
-from common import BAD, GOOD, accuracy, digits, report, save, train
+from common import accuracy, digits, marked, report, save, train
 from matplotlib.patches import Rectangle
 
 import tinygrad_rnn as tr
@@ -30,9 +30,9 @@ def cut(images, corner):
 
 
 class Glimpser(nn.Module):
-    def __init__(self, glimpses, chooses=True):
+    def __init__(self, chooses):
         self.chooses = chooses
-        self.route = nn.Parameter(1.5 * tr.rand(glimpses, 2) - 0.75)  # spread out, or the looks would huddle together
+        self.route = nn.Parameter(1.5 * tr.rand(GLIMPSES, 2) - 0.75)  # spread out, or the looks would huddle together
         self.see = nn.Linear(PATCH * PATCH + 2, 48)
         self.cell = nn.GRUCell(48, HIDDEN)
         self.where, self.what = nn.Linear(HIDDEN, 2), nn.Linear(HIDDEN, 10)
@@ -64,11 +64,8 @@ def score(model):
     return accuracy(model(test.images)[-1][-1], test.labels)
 
 
-model = trained(Glimpser(GLIMPSES))
-after_one = score(trained(Glimpser(1)))
-report(f"Digits named from {GLIMPSES} chosen glimpses", score(model), "one glimpse", after_one)
-aimless = trained(Glimpser(GLIMPSES, chooses=False))
-report(f"Digits named from {GLIMPSES} random glimpses", score(aimless), "one glimpse", after_one)
+model, aimless = trained(Glimpser(chooses=True)), trained(Glimpser(chooses=False))
+report(f"Digits named from {GLIMPSES} glimpses", score(model), "glimpses at random places", score(aimless))
 
 shown = [list(test.labels).index(digit) for digit in (0, 2, 3, 4, 5)]
 plot = viz.Plot(len(shown), GLIMPSES, size=(11, 8))
@@ -79,8 +76,7 @@ for t, (corners, patches, logits) in enumerate(model(test.images[shown])):
         axes.imshow(patch, cmap="Blues", vmin=0, vmax=1, extent=(left, left + PATCH, top + PATCH, top))
         axes.add_patch(Rectangle((left, top), PATCH, PATCH, fill=False, linewidth=1.5, clip_on=False))
         axes.set(xlim=(0, SIDE), ylim=(SIDE, 0), xticks=[], yticks=[], frame_on=False)
-        colour = GOOD if belief.argmax() == test.labels[i] else BAD
-        axes.set_xlabel(f"{belief.argmax()}, {belief.max():.0%} sure", color=colour)
+        axes.set_xlabel(*marked(f"{belief.argmax()}, {belief.max():.0%} sure", belief.argmax() == test.labels[i]))
     plot.axes[0, t].set_title(f"glimpse {t + 1}")
 plot.figure.suptitle("Held-out digits. The network sees the blue patch alone; below it is its guess so far")
 save(plot, __file__)

@@ -12,7 +12,7 @@ The library has no convolution. We add one with `@tr.op`, and check its gradient
 """
 
 import numpy as np
-from common import BAD, GOOD, NUMBERS, PLACES, SMALL, THINGS, Decoder, digits, exact, report, save, scene, train
+from common import GREY, NUMBERS, PLACES, SMALL, THINGS, Decoder, digits, exact, marked, report, save, scene, train
 from numpy.lib.stride_tricks import sliding_window_view
 
 import tinygrad_rnn as tr
@@ -118,11 +118,12 @@ rows = [
     ("biased training,\nempty beaches", beaches, describe_with_bias(beaches), empty),
 ]
 for row, (name, *examples) in zip(plot.axes, rows):
-    for axes, picture, caption, truth in zip(row, *examples):
+    for axes, picture, caption, truth in zip(row, *[each[::80] for each in examples]):
         axes.imshow(picture)
-        axes.set(xticks=[], yticks=[], frame_on=False)
+        axes.set(xticks=[], yticks=[])
+        axes.spines[:].set(visible=True, color=GREY)
         words = f"<start> {caption} <end>".replace(" on the", "\non the").replace(" with", "\nwith")
-        axes.set_xlabel(words, color=GOOD if caption == truth else BAD, size=12)
+        axes.set_xlabel(*marked(words, caption == truth), size=12)
     row[0].set_ylabel(name)
-plot.figure.suptitle("Generated captions (green: right, red: wrong)")
+plot.figure.suptitle("Generated captions")
 save(plot, __file__)

@@ -11,7 +11,7 @@ its state carries what "the other one" is. There the baseline sees the picture b
 from typing import NamedTuple
 
 import numpy as np
-from common import BAD, GOOD, NUMBERS, SMALL, Decoder, Tokens, accuracy, digits, exact, report, save, train
+from common import NUMBERS, SMALL, Decoder, Tokens, accuracy, digits, exact, marked, report, save, train
 
 import tinygrad_rnn as tr
 import tinygrad_rnn.nn.functional as F
@@ -111,13 +111,9 @@ for i, axes in enumerate(plot.axes.flat):
     axes.imshow(np.hstack(held_out.picture[i]))
     axes.set_ylim(13.5, -0.5)  # room for the words
     axes.axis("off")
-    lines = [
-        (f"Q: {held_out.question[i]}", "black"),
-        (f"A: {first[i]}", GOOD if first[i] == held_out.answer[i] else BAD),
-        (f"Q: {held_out.follow_up[i]}", "black"),
-        (f"A: {second[i]}", GOOD if second[i] == wanted[i] else BAD),
-    ]
-    for n, (line, colour) in enumerate(lines):
-        axes.text(-0.5, 8.8 + 1.2 * n, line.replace(" ?", "?"), color=colour, size=12)
-plot.figure.suptitle("Dialogues about held-out digits, with generated answers (green: right, red: wrong)")
+    turns = [(held_out.question[i], first[i], held_out.answer[i]), (held_out.follow_up[i], second[i], wanted[i])]
+    for y, (question, answer, truth) in zip((8.8, 11.2), turns):
+        axes.text(-0.5, y, f"Q: {question}".replace(" ?", "?"), size=12)
+        axes.text(-0.5, y + 1.2, *marked(f"A: {answer}", answer == truth), size=12)
+plot.figure.suptitle("Dialogues about held-out digits, with generated answers")
 save(plot, __file__)

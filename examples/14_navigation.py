@@ -97,6 +97,6 @@ for row, (name, path) in zip(plot.axes, paths.items()):
         axes.plot(*goals[i, ::-1], "*", color="goldenrod", markersize=15, label="goal")
         axes.set(xticks=[], yticks=[], xlabel=f"{moves} moves" if arrived[name][i] else "lost", frame_on=False)
     row[0].set_ylabel(f"{name}\n{arrived[name].mean():.0%} arrive")
-plot.figure.suptitle("Walks to distant goals in unseen floor plans (green: arrived, red: lost)")
+plot.figure.suptitle("Walks to distant goals in unseen floor plans")
 plot.figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
 save(plot, __file__)

@@ -45,6 +45,11 @@ def report(what, score, baseline_name, baseline, form=".1%"):
     print(f"{what}: {score:{form}} (baseline, {baseline_name}: {baseline:{form}})")
 
 
+def marked(answer, right):
+    """Arguments for matplotlib's text: an answer, with a tick in green or a cross in red."""
+    return f"{answer} {'✓' if right else '✗'}", {"color": GOOD if right else BAD}
+
+
 def save(picture, lesson_file):
     """Save the picture in the current folder, under the lesson's name: `save(plot, __file__)`."""
     name = f"{Path(lesson_file).stem}.png"

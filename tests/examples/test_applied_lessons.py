@@ -15,7 +15,7 @@ SCORES = {
     ],
     "09_translation": ["Unseen dates exactly right"],
     "10_time_series": ["Frames labelled correctly, forward GRU", "Frames labelled correctly, bidirectional GRU"],
-    "11_glimpses": ["Digits named from 8 chosen glimpses", "Digits named from 8 random glimpses"],
+    "11_glimpses": ["Digits named from 8 glimpses"],
     "12_image_captioning": ["Captions exactly right", "Empty beaches given a surfboard after biased training"],
     "13_image_questions": ["Four-way choice", "Generated answers", "Second turn of a dialogue"],
     "14_navigation": ["Goals reached in unseen plans"],
