@@ -41,9 +41,10 @@ class TorchTrainer:
         self.average = [p.detach().clone() for p in self.model.parameters()]
 
     def step(self):
-        model, window = self.model, len(self.losses) % self.streams.windows
-        inputs, targets = map(torch.from_numpy, self.streams[window])
-        h, state = model.rnn(model.embedding(inputs), self.state if window else None)
+        model, step = self.model, len(self.losses)
+        inputs, targets = map(torch.from_numpy, self.streams.window_at(step))
+        carried = torch.from_numpy(self.streams.carried_at(step)[:, None])
+        h, state = model.rnn(model.embedding(inputs), self.state and tuple(part * carried for part in self.state))
         logits = model.head(torch.nn.functional.dropout(h, self.settings.dropout))
         loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
         self.optimizer.zero_grad()
@@ -52,7 +53,7 @@ class TorchTrainer:
         self.optimizer.step()
         self.state = tuple(part.detach() for part in state)
         for average, p in zip(self.average, model.parameters()):
-            average.lerp_(p.detach(), AVERAGING / (AVERAGING + len(self.losses)))
+            average.lerp_(p.detach(), AVERAGING / (AVERAGING + step))
         self.losses.append(loss.item())
 
 

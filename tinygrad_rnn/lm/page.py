@@ -5,6 +5,7 @@ import json
 from importlib.resources import files
 from pathlib import Path
 
+from ..autograd.sums import Array
 from .checkpoint import trained_on
 from .features import features
 from .generation import generate
@@ -25,7 +26,8 @@ def cells_page(model: CharModel, text: str | None = None) -> str:
         raise ValueError(f"A page needs a text of at least 2 characters, and this has {len(text)}.")
     values, labels = activations(model, text), features(text)
     half, length = len(text) // 2, min(SHOWN, MAX_VALUES // values.shape[1])
-    start = 0 if len(text) <= length else half
+    last = max(len(text) - length, 0)
+    start = max(range(min(half, last), last + 1, 250), key=lambda at: _variety(labels, slice(at, at + length)))
     shown = slice(start, start + length)
     data = {
         "characters": list(text[shown]),
@@ -50,6 +52,11 @@ def cells_page(model: CharModel, text: str | None = None) -> str:
     template = files(__package__).joinpath("page.html").read_text("utf-8")
     # With no "<" in it, nothing in the user's text can end the script element.
     return template.replace("{{data}}", json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"))
+
+
+def _variety(labels: dict[str, Array], stretch: slice) -> float:
+    """How much the features change in a stretch. The page shows the liveliest; the units have no say in that."""
+    return float(sum(label[stretch].std() / label.std() for label in labels.values() if label.std()))
 
 
 def held_out_source(checkpoint: Path) -> str | None:

@@ -14,7 +14,7 @@ from .evaluation import inference
 from .model import CharModel
 
 MIN_EXAMPLES = 20  # characters in each half that differ from a feature's usual value
-TOP = 5
+TOP = 3  # units listed for each feature
 
 
 class Match(NamedTuple):
@@ -44,7 +44,7 @@ def activations(model: CharModel, text: str) -> Array:
 
 
 def best_units(values: Array, feature: Array) -> list[Match]:
-    """The units that follow `feature` most closely, up or down. None, if it hardly varies in either half."""
+    """The units that follow `feature` most closely, up or down. Empty if it hardly varies in either half."""
     halves = slice(len(feature) // 2), slice(len(feature) // 2, None)
     if any((feature[half] != np.median(feature[half])).sum() < MIN_EXAMPLES for half in halves):
         return []

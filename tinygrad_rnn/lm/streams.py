@@ -9,6 +9,8 @@ import numpy as np
 
 from ..autograd.sums import Array
 
+RESTART_EVERY = 32  # windows
+
 
 def training_size(characters: int) -> int:
     return characters * 9 // 10
@@ -33,14 +35,24 @@ def side_by_side(ids: Array, rows: int, length: int) -> Array:
 
 
 class Streams:
-    """`streams[i]` is window i of an epoch. Neighbouring streams overlap a little, so that every window is full."""
+    """An epoch is `windows` steps. Neighbouring streams overlap a little, so that every window is full."""
 
     def __init__(self, ids: Array, batch: int, window: int) -> None:
         pairs = len(ids) - 1
         self.window, self.windows = window, min(math.ceil(pairs / (batch * window)), pairs // window)
         self.ids = side_by_side(ids, batch, self.windows * window + 1)
 
-    def __getitem__(self, i: int) -> tuple[Array, Array]:
+    def window_at(self, step: int) -> tuple[Array, Array]:
         """Inputs and targets, each (window, batch). The targets are the inputs, one character later."""
-        ids = self.ids[i * self.window : (i + 1) * self.window + 1].astype(np.int64)
+        start = step % self.windows * self.window
+        ids = self.ids[start : start + self.window + 1].astype(np.int64)
         return ids[:-1], ids[1:]
+
+    def carried_at(self, step: int) -> Array:
+        """(batch,): true for a stream that keeps its state at this step, false for one that starts from zeros.
+
+        All start again with each epoch, and now and then each does in its turn. A prompt is read from
+        zeros, and a model that has hardly ever started there can answer it with nonsense.
+        """
+        turns = step + np.arange(self.ids.shape[1])
+        return np.asarray((turns % RESTART_EVERY != 0) & (step % self.windows != 0))

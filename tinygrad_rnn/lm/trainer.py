@@ -7,6 +7,7 @@ import numpy as np
 
 from ..autograd.sums import Array
 from ..bptt import detach
+from ..nests import map_tensors
 from ..nn import functional as F
 from ..nn.utils import clip_grad_norm_
 from ..optim import AdamW
@@ -68,9 +69,9 @@ class Trainer:
     @np.errstate(all="ignore")  # an overflow ends in `Diverged`, which says more than NumPy's warning
     def step(self) -> None:
         """One window: forward, backward, clip, update."""
-        window = self.steps_done % self.streams.windows
-        inputs, targets = self.streams[window]
-        logits, state = self.model(inputs, self.state if window else None)
+        inputs, targets = self.streams.window_at(self.steps_done)
+        carried = self.streams.carried_at(self.steps_done)[:, None]
+        logits, state = self.model(inputs, map_tensors(lambda part: part * carried, self.state))
         loss = F.cross_entropy(logits.flatten(0, 1), targets.ravel())
 
         self.optimizer.zero_grad()
