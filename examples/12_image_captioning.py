@@ -6,7 +6,7 @@ it has written, until it writes END.
 
 A model learns what usually goes with what. So a second one is trained on scenes in which beaches and
 surfboards always come together. Sand is easier to see than a small board, so it learns to look at
-the sand, and on an empty beach it names a surfboard that is not there.
+the sand, and on an empty beach it often names a surfboard that is not there.
 
 The library has no convolution. We add one with `@tr.op`, and check its gradient before trusting it.
 """
@@ -123,7 +123,7 @@ for row, (name, *examples) in zip(plot.axes, rows):
         axes.set(xticks=[], yticks=[])
         axes.spines[:].set(visible=True, color=GREY)
         words = f"<start> {caption} <end>".replace(" on the", "\non the").replace(" with", "\nwith")
-        axes.set_xlabel(*marked(words, caption == truth), size=12)
+        axes.set_xlabel(*marked(words, caption == truth), size=11)
     row[0].set_ylabel(name)
 plot.figure.suptitle("Generated captions")
 save(plot, __file__)
