@@ -4,7 +4,8 @@ from .curves import plot_gradient_norms, plot_loss_to_step, plot_singular_values
 from .figure import Figure
 from .folding import folded
 from .grid import unrolled
-from .ops import graph, step
+from .op_graph import graph
+from .open_step import step
 from .plot import Plot
 
 __all__ = [
