@@ -87,10 +87,10 @@ def faults():
     print_row(f"all, of {SEEDS * (len(rows) + 1)}", *total)
 
 
-def ops(chosen, cases, torch_cases, minutes):
+def ops(chosen, first, cases, torch_cases, minutes):
     """The ops take turns, so a run that is cut short by `minutes` has given each the same number of cases."""
     counts, end = {op: Counter() for op in chosen}, time.monotonic() + 60 * minutes
-    for case in range(cases):
+    for case in range(first, cases):
         for op, count in counts.items():
             function, *inputs = OPS[op](NumpySource([zlib.crc32(op.__name__.encode()), case]))
             verdict, error = ours(function, inputs)
@@ -113,6 +113,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=["faults", "ops"])
     parser.add_argument("--cases", type=int, default=10_000, help="for each op")
+    parser.add_argument("--first", type=int, default=0, help="the case to go on from, after a run that stopped early")
     parser.add_argument("--torch-cases", type=int, default=1000, help="how many of them PyTorch checks too")
     parser.add_argument("--only", nargs="+", default=[], metavar="OP")
     parser.add_argument("--skip", nargs="+", default=[], metavar="OP")
@@ -120,4 +121,4 @@ if __name__ == "__main__":
     args = parser.parse_args()
     chosen = [op for op in OPS if op.__name__ in (args.only or [op.__name__]) and op.__name__ not in args.skip]
     print_machine(np, torch)
-    faults() if args.part == "faults" else ops(chosen, args.cases, args.torch_cases, args.minutes)
+    faults() if args.part == "faults" else ops(chosen, args.first, args.cases, args.torch_cases, args.minutes)
