@@ -18,7 +18,8 @@ SIZES = [(25, 1, 65, 100), (50, 16, 32, 64), (50, 50, 128, 128), (100, 64, 256, 
 def in_turns(*contenders, rounds=21, seconds=0.04):
     """Each contender's seconds per call: the median over rounds in which all take a turn.
 
-    Taking turns gives a drifting machine's fast and slow moments to all alike.
+    Taking turns gives a drifting machine's fast and slow moments to all alike. As the drift can be twofold,
+    each time is first taken as a share of its own round, and the shares are scaled to the median round.
     """
     times = [[] for _ in contenders]
     for _ in range(rounds):
@@ -31,7 +32,9 @@ def in_turns(*contenders, rounds=21, seconds=0.04):
                 contender()
                 calls += 1
             taken.append((time.perf_counter() - start) / calls)
-    return [statistics.median(taken) for taken in times]
+    totals = [sum(one_round) for one_round in zip(*times)]
+    shares = [statistics.median(t / total for t, total in zip(taken, totals)) for taken in times]
+    return [share * statistics.median(totals) for share in shares]
 
 
 def print_machine(*libraries):

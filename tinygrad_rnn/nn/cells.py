@@ -66,7 +66,8 @@ def checked_state(state: Any, names: str, shape: Shape, x: Tensor) -> list[Tenso
         raise TypeError(f"This layer's state is {'a pair (h, c)' if len(names) == 2 else 'one tensor, h'}.")
     parts = [as_tensor(part) for part in parts]
     for name, part in zip(names, parts):
-        if part.dtype != x.dtype:
+        # Compare results of ops too: under gradcheck, ops take any floats and work in float64.
+        if part.dtype != x.dtype and part.clone().dtype != x.clone().dtype:
             raise TypeError(
                 f"The input is {x.dtype} and {name} is {part.dtype}. Convert one with .float() or .double()."
             )
