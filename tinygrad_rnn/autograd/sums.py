@@ -58,13 +58,19 @@ def added(total: Total | None, grad: Gradient, shape: Shape, sender: str) -> Tot
 def finished(total: Total, shape: Shape, dtype: np.dtype[Any]) -> Array:
     if not isinstance(total, list):
         return np.asarray(total, dtype)
-    result = np.full(shape, total[0], dtype)
     if products := [term for term in total if type(term) is Product]:
-        left = np.concatenate([product.left.T for product in products]).T
-        result += (left @ np.concatenate([product.right for product in products])).reshape(shape)
+        left = np.concatenate([product.left.T for product in products]).T if products[1:] else products[0].left
+        right = np.concatenate([product.right for product in products]) if products[1:] else products[0].right
+        result = np.ascontiguousarray(left @ right, dtype).reshape(shape)
+        result += total[0]
+    else:
+        result = np.full(shape, total[0], dtype)
+    positions = None
     for term in total:
         if type(term) is Scatter and any(isinstance(part, np.ndarray) for part in term.key):
-            np.add.at(result, term.key, term.values)  # += would count a repeated index once
+            # += would count a repeated index once. add.at does not, and is fast only along one axis.
+            positions = np.arange(result.size).reshape(shape) if positions is None else positions
+            np.add.at(result.reshape(-1), positions[term.key].ravel(), term.values.ravel())
         elif type(term) is Scatter:
             result[term.key] += term.values
     return result

@@ -64,7 +64,7 @@ def checked_state(state: Any, names: str, shape: Shape, x: Tensor) -> list[Tenso
     parts = list(state) if isinstance(state, (tuple, list)) else [state]
     if len(parts) != len(names) or (len(names) == 1 and parts[0] is not state):
         raise TypeError(f"This layer's state is {'a pair (h, c)' if len(names) == 2 else 'one tensor, h'}.")
-    parts = [as_tensor(part) for part in parts]
+    parts = list(map(as_tensor, parts))
     for name, part in zip(names, parts):
         # Compare results of ops too: under gradcheck, ops take any floats and work in float64.
         if part.dtype != x.dtype and part.clone().dtype != x.clone().dtype:

@@ -79,12 +79,16 @@ class Module:
     def _members(self, kind: type) -> list[tuple[str, Any]]:
         return [(name, x) for name, x in vars(self).items() if isinstance(x, kind)]
 
-    def _all_names(self) -> Iterator[tuple[str, Parameter]]:
+    def _all_names(self) -> list[tuple[str, Parameter]]:
+        own, inner = [], []
         for name, value in vars(self).items():
-            _refuse_hidden_members(name, value)  # a list may have been filled since it was assigned
-        yield from self._members(Parameter)
-        for name, child in self._members(Module):
-            yield from ((f"{name}.{inner}", p) for inner, p in child._all_names())
+            if isinstance(value, Parameter):
+                own.append((name, value))
+            elif isinstance(value, Module):
+                inner += [(f"{name}.{rest}", p) for rest, p in value._all_names()]
+            elif isinstance(value, (list, dict)):  # it may have been filled since it was assigned
+                _refuse_hidden_members(name, value)
+        return own + inner
 
     def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
         """Each parameter once, even if it is tied to several names."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..autograd.scope import grad_enabled
 from ..autograd.sums import Array
-from ..autograd.tensor import Tensor, as_tensor, run
+from ..autograd.tensor import Tensor, as_tensor, run, wrap
 from ..bptt import padding_mask, run_steps, step_watcher
 from ..creation import zeros
 from ..functions import cat, stack, where
@@ -131,7 +131,10 @@ class _Recurrent(Module):
 
     def _initial_states(self, hx: Any, given: Tensor, batch: int) -> States:
         count = self.num_layers * self._directions
-        if hx is None and self.learn_initial_state:
+        if hx is None and not self.learn_initial_state:
+            zero = np.zeros((batch, self.hidden_size), given.dtype)
+            return [[wrap(zero) for _ in self._state_names] for _ in range(count)]
+        if hx is None:
             parts = [getattr(self, f"{name}0").unsqueeze(1).expand(-1, batch, -1) for name in self._state_names]
         elif given.ndim == 2:
             parts = [p.unsqueeze(1) for p in checked_state(hx, self._state_names, (count, self.hidden_size), given)]

@@ -29,7 +29,7 @@ def multiplier(matrix: Array, batch: int) -> Multiply:
     inner, width = matrix.shape[-2:]
     if batch == 1:  # a matrix-vector product is fast in any layout
         columns = matrix if matrix.ndim == 2 else matrix.mT.reshape(-1, inner).T
-        return lambda x, out: x.dot(columns, out.reshape(1, -1))
+        return lambda x, out: x.dot(columns, out if out.ndim == 2 else out.reshape(1, -1))
     if batch * inner * width > SMALL_PRODUCT and width % COLUMNS == 0 and _pieces_are_faster():
         rows = _largest_divisor(batch, SMALL_PRODUCT // (inner * COLUMNS))
         if matrix.nbytes <= FITS_IN_CACHE and rows >= 8:
