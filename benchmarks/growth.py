@@ -3,8 +3,10 @@
 python benchmarks/growth.py
 """
 
+import os
 import subprocess
 import sys
+import tempfile
 import tracemalloc
 from functools import partial
 
@@ -88,11 +90,13 @@ def main():
 
     small, large = in_turns(embedded(tr, STEPS, rows=200), embedded(tr, STEPS))
     print(f"\nAn embedding of 20,000 rows over one of 200, read at each of {STEPS} steps: {large / small:.2f}")
-    imports = [
-        partial(subprocess.run, [sys.executable, "-c", f"import {name}"], check=True)
-        for name in ("numpy", "tinygrad_rnn")
-    ]
-    numpy_alone, ours = in_turns(*imports, rounds=41)
+    with tempfile.TemporaryDirectory() as cache:  # both from bytecode, as pip installs them
+        environment = {**os.environ, "PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        numpy_alone, ours = in_turns(
+            *[partial(subprocess.run, [sys.executable, "-c", f"import {name}"], env=environment, check=True)
+              for name in ("numpy", "tinygrad_rnn")],
+            rounds=41,
+        )  # fmt: skip
     print(f"Importing the package over importing NumPy: {ours / numpy_alone:.2f}")
 
 

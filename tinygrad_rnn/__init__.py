@@ -1,5 +1,7 @@
 """A tiny autograd on NumPy, for understanding backpropagation through time."""
 
+import typing as _typing
+
 import numpy as _np
 
 from . import nn, optim
@@ -56,7 +58,19 @@ from .functions import (
     where,
 )
 from .rng import manual_seed
-from .tracing import trace_steps
+
+if _typing.TYPE_CHECKING:
+    from .tracing import trace_steps
+else:
+
+    def __getattr__(name):
+        """Tracing is a third of the package's import time, so it waits until it is asked for."""
+        if name != "trace_steps":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from .tracing import trace_steps
+
+        return trace_steps
+
 
 float32, float64 = _np.dtype(_np.float32), _np.dtype(_np.float64)
 int64 = long = _np.dtype(_np.int64)
