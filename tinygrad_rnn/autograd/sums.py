@@ -65,12 +65,13 @@ def finished(total: Total, shape: Shape, dtype: np.dtype[Any]) -> Array:
         result += total[0]
     else:
         result = np.full(shape, total[0], dtype)
-    positions = None
     for term in total:
         if type(term) is Scatter and any(isinstance(part, np.ndarray) for part in term.key):
             # += would count a repeated index once. add.at does not, and is fast only along one axis.
-            positions = np.arange(result.size).reshape(shape) if positions is None else positions
-            np.add.at(result.reshape(-1), positions[term.key].ravel(), term.values.ravel())
+            flat = np.zeros(term.values.shape, int)
+            for size, along in zip(shape, np.indices(shape, sparse=True)):
+                flat = flat * size + np.broadcast_to(along, shape)[term.key]
+            np.add.at(result.reshape(-1), flat.ravel(), term.values.ravel())
         elif type(term) is Scatter:
             result[term.key] += term.values
     return result
