@@ -24,9 +24,10 @@ def visible(text: object, keep_spaces: bool = False) -> str:
     return "".join(map(sign, str(text)))
 
 
-def width_of(text: str, size: float) -> float:
-    """A generous guess, in points."""
-    return size * sum(1.05 if unicodedata.east_asian_width(c) in "WF" or c in "WMmw@%" else 0.63 for c in text)
+def width_of(text: str, size: float) -> int:
+    """A generous guess, in whole points, so that no position depends on how floats are summed."""
+    hundredths = sum(105 if unicodedata.east_asian_width(c) in "WF" or c in "WMmw@%" else 63 for c in text)
+    return math.ceil(size * hundredths / 100)
 
 
 def counted(count: int, thing: str) -> str:
