@@ -1,1 +1,1 @@
-"""The engine. Read it in this order: ops, graph, sums, tensor; then scope, custom and arrays."""
+"""The engine. Read it in this order: ops, graph, sums, tensor; then scope, custom, arrays and memory."""

@@ -48,6 +48,34 @@ def common_dtype(operands: Sequence[Any]) -> np.dtype[Any]:
     return np.result_type(*[rank[2] for rank in ranked if rank[:2] == best])
 
 
+def is_array(x: Any) -> bool:
+    return isinstance(x, (ArrayLike, np.ndarray))
+
+
+def index_stages(key: Any) -> list[list[Any]]:
+    """x[key] as one indexing or two. PyTorch applies single integers before index arrays, where
+    NumPy would take them together and reorder the axes."""
+    parts = [
+        np.array(part, None if len(part) else int) if isinstance(part, (list, tuple, range)) else part
+        for part in (key if isinstance(key, tuple) else [key])
+    ]
+    single = [hasattr(part, "__index__") and not getattr(part, "ndim", 0) for part in parts]
+    if not any(single) or not any(is_array(part) and part.ndim for part in parts):
+        return [parts]
+    first: list[Any] = []
+    then: list[Any] = []
+    for part, is_single in zip(parts, single):
+        if is_single:
+            first.append(int(part))
+        elif is_array(part):
+            first += [slice(None)] * (part.ndim if part.dtype == bool else 1)
+            then.append(part)
+        else:
+            first.append(part)
+            then.append(part if part is ... else slice(None))
+    return [first, then]
+
+
 def read_only(array: Array) -> Array:
     view = np.asarray(array).view()
     view.flags.writeable = False

@@ -8,14 +8,13 @@ that it ran on.
 from __future__ import annotations
 
 import builtins
-import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from . import graph, ops
-from .arrays import ArrayLike, common_dtype, to_array
+from .arrays import ArrayLike, common_dtype, index_stages, is_array, to_array
 from .graph import Node, Value, Vjp
 from .memory import aligned
 from .scope import current_watcher, grad_enabled
@@ -304,23 +303,13 @@ class Tensor(ArrayLike):
         return tuple(run(ops.chunk, [self], {"chunks": chunks, "dim": self._axis(dim)}))
 
     def __getitem__(self, key: Any) -> Tensor:
-        if not isinstance(key, _INDEX_ARRAYS):
+        if type(key) is int:
             return apply(ops.index, self, key=(key,))
-        parts: list[Any] = list(key) if isinstance(key, tuple) else [key]
-        arrays = {i: as_tensor(p if np.size(p) or hasattr(p, "dtype") else np.array(p, int))
-                  for i, p in enumerate(parts) if isinstance(p, _INDEX_ARRAYS)}  # fmt: skip
-        single = [i for i, p in enumerate(parts) if hasattr(p, "__index__") and not np.ndim(p)]
-        if single and set(arrays) - set(single):
-            # PyTorch applies single integers before index arrays; NumPy would reorder the axes.
-            first: list[Any] = []
-            then: list[Any] = []
-            for i, part in enumerate(parts):
-                axes = arrays[i].ndim if i in arrays and arrays[i].dtype == bool else 1
-                first += [operator.index(parts[i])] if i in single else [slice(None)] * axes if i in arrays else [part]
-                then += [] if i in single else [part if i in arrays or part is ... else slice(None)]
-            return self[*first][*then]
-        key = tuple(np.ndarray if i in arrays else part for i, part in enumerate(parts))
-        return apply(ops.index, self, *arrays.values(), key=key)
+        x = self
+        for parts in index_stages(key):
+            arrays = [as_tensor(part) for part in parts if is_array(part)]
+            x = apply(ops.index, x, *arrays, key=tuple(np.ndarray if is_array(part) else part for part in parts))
+        return x
 
     def _axis(self, dim: int) -> int:
         return np.lib.array_utils.normalize_axis_index(dim, self.ndim or 1)
@@ -339,9 +328,6 @@ class _Grad(Tensor):
         if self._owner.grad is self._array:
             self._owner.grad = array
         self._array = array
-
-
-_INDEX_ARRAYS = (Tensor, np.ndarray, list, tuple, range)
 
 
 def as_ints(*items: Any) -> Shape:
