@@ -84,7 +84,7 @@ def main():
     }.items():
         libraries = [tr] if make in (truncated, embedded) else [tr, torch]
         runs = [make(library, steps) for library in libraries for steps in (STEPS, 10 * STEPS)]
-        short, long, *theirs = in_turns(*runs, rounds=9, seconds=0.2)
+        short, long, *theirs = in_turns(*runs, seconds=0.2)
         memory = peak_bytes(runs[1]) / peak_bytes(runs[0])
         print_row(name, f"{long / short:.1f}", f"{memory:.1f}", f"{theirs[1] / theirs[0]:.1f}" if theirs else "")
 
