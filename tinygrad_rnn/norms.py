@@ -1,6 +1,7 @@
 """The size of a gradient, however far it has vanished or exploded."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -16,3 +17,8 @@ def norm(x: Array) -> float:
         return math.sqrt(squares)
     peak = float(np.abs(flat).max(initial=0))  # beyond even float64's squares: scale first
     return peak * float(np.linalg.norm(flat / peak)) if 0 < peak < math.inf else peak
+
+
+def joint_norm(arrays: Iterable[Array]) -> float:
+    """The norm of all their elements together."""
+    return norm(np.array([norm(array) for array in arrays]))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..autograd.tensor import Tensor
-from ..norms import norm
+from ..norms import joint_norm
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
@@ -19,7 +19,7 @@ def clip_grad_norm_(parameters: Parameters, max_norm: float, *, error_if_nonfini
     Returns the norm from before, in float64. If that is infinite or NaN no gradient is changed.
     """
     grads = _gradients(parameters, "max_norm", max_norm)
-    total = norm(np.array([norm(grad) for grad in grads.values()]))
+    total = joint_norm(grads.values())
     if error_if_nonfinite and not math.isfinite(total):
         names = [p.name or f"a tensor of shape {p.shape}" for p, g in grads.items() if not np.isfinite(g).all()]
         raise RuntimeError(

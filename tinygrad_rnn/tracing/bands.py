@@ -30,9 +30,8 @@ def group_bands(runs: list[Run], weights: Mapping[Run, list[Value]]) -> list[Ban
     bands: dict[object, Band] = {}
     for run in runs:
         layer = run.cells[0].step.layer
-        backward = run.reverse and (len(run.cells) > 1 or not run.marked_by_hand)
-        key = frozenset(weights[run]), layer, backward
-        bands.setdefault(key, Band(weights[run], backward, layer)).runs.append(run)
+        key = frozenset(weights[run]), layer, run.reverse
+        bands.setdefault(key, Band(weights[run], run.reverse, layer)).runs.append(run)
     return list(bands.values())
 
 

@@ -44,7 +44,7 @@ def truncation_errors(grid: Grid, weight: Value, windows: Sequence[int]) -> Arra
             for port in link.ports:
                 crossings.setdefault((link.target, port), []).append(link.source.column)
     states = [port for (cell, port), columns in crossings.items() if cell.column not in columns]
-    carrying = set(grid.tape.behind(states, lambda call: call not in grid.owner))
+    carrying = grid.glue_behind(states)
 
     def through(call: Call) -> bool:
         return call.passes_gradient or (call.tracked and call in carrying)

@@ -1,6 +1,5 @@
 """The gradient of one loss over the grid: at each cell, along each link, and into each weight."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -9,7 +8,7 @@ import numpy as np
 
 from ..autograd.graph import Value
 from ..autograd.sums import Array, Gradient
-from ..norms import norm
+from ..norms import joint_norm
 from .bands import Band
 from .cells import Cell
 from .grid import Grid, Link
@@ -49,8 +48,8 @@ class Flow:
         return [np.zeros(w.shape, w.dtype) if share is None else share for w, share in zip(weights, found)]
 
     @np.errstate(all="ignore")
-    def weight_grads(self, weight: Value) -> tuple[list[int], Array]:
-        """The columns where the weight is at work, and dW_t for each."""
+    def weight_grads(self, weight: Value) -> Array:
+        """dW_t for each column of the bands where the weight is at work."""
         shares: dict[int, Array] = {}
         bands: set[Band] = set()
         senders: list[Cell | Output] = [*self.grid.cells, *self.grid.outputs]
@@ -61,7 +60,7 @@ class Flow:
                 bands.update(self.grid.band_of[cell] for cell in cells if cell)
         columns = sorted({cell.column for band in bands for cell in band.cells})
         zero = np.zeros(weight.shape, weight.dtype)
-        return columns, np.array([shares.get(column, zero) for column in columns])
+        return np.array([shares.get(column, zero) for column in columns])
 
     @cached_property
     def link_norms(self) -> dict[Link, float]:
@@ -90,12 +89,6 @@ class Flow:
 
     def _through_glue(self, seeds: Mapping[Value, Array]) -> Totals:
         return self.grid.tape.replay(seeds, lambda call: call.passes_gradient and call not in self.grid.owner)
-
-
-def joint_norm(arrays: Sequence[Array]) -> float:
-    """The norm of all their elements together."""
-    norms = [norm(array) for array in arrays]
-    return math.nan if any(map(math.isnan, norms)) else math.hypot(*norms)
 
 
 def _with_no_source_in_common(groups: Iterable[list[Link]]) -> list[list[Link]]:

@@ -1,6 +1,7 @@
 """The time × depth grid: cells, outputs and the links between them, all from the recorded edges."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ..autograd.graph import Value
@@ -11,7 +12,7 @@ from .cells import Cell, Run
 from .losses import Output, Terms
 from .reach import Reach, Via
 from .runs import find_runs
-from .tape import Tape
+from .tape import Call, Tape
 
 
 @dataclass(eq=False)
@@ -61,6 +62,10 @@ class Grid:
         self.outputs, self.rest = self.terms.split(self._reached)
         self.links += [link for output in self.outputs for link in self._links_into(output)]
 
+    def glue_behind(self, values: Iterable[Value]) -> set[Call]:
+        """The ops that these values came from, as far back as the cells."""
+        return set(self.tape.behind(values, lambda call: call not in self.owner))
+
     def initial_state(self, cell: Cell) -> dict[str, Value]:
         """The parts of the cell's incoming state that no cell made."""
         return {name: v for name, v in cell.before.items() if v in cell.ports and not self._reached.get(v)}
@@ -87,7 +92,7 @@ class Grid:
             ends = self.reach.ends
             self._joined[port] = not all(map(self.reach.cell_of, ends(port))) and any(
                 not any(map(self.reach.cell_of, ends(value)))
-                for call in self.tape.behind([port], lambda call: call not in self.owner)
+                for call in self.glue_behind([port])
                 for value in {"cat": call.inputs, "embedding": call.inputs[:1]}.get(call.op, ())
             )
         return self._joined[port]

@@ -13,11 +13,11 @@ from ..autograd.scope import current_watcher, setting
 from ..autograd.sums import Array
 from ..autograd.tensor import Tensor
 from ..nn.module import Module
-from ..norms import norm
+from ..norms import joint_norm, norm
 from . import experiments
 from .bands import Band
 from .cells import Cell
-from .flow import Flow, joint_norm
+from .flow import Flow
 from .grid import Grid
 from .tape import Tape
 
@@ -64,7 +64,7 @@ class Trace:
 
     def weight_grads(self, weight: Tensor, *, loss: Loss = None) -> Array:
         """dW_t, what step t's use of the weight adds to its gradient: (T, *weight.shape)."""
-        _, shares = self._flow(loss).weight_grads(self._used(weight))
+        shares = self._flow(loss).weight_grads(self._used(weight))
         if not len(shares):
             raise ValueError(f"{_called(weight)} was used, but at no step. See weight_grad_remainder().")
         if loss is None and (remainder := norm(self.weight_grad_remainder(weight))) > 0:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..autograd.graph import Value
+from ..norms import joint_norm
 from ..tracing.bands import Band
-from ..tracing.flow import Flow, joint_norm
+from ..tracing.flow import Flow
 from ..tracing.grid import Grid
 from .dot import Line
 from .style import layer_colour

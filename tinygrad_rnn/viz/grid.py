@@ -6,11 +6,11 @@ from typing import Any
 
 from ..autograd.graph import Value
 from ..autograd.tensor import Tensor
-from ..norms import norm
+from ..norms import joint_norm, norm
 from ..tracing import Trace
 from ..tracing.bands import Band
 from ..tracing.cells import Cell
-from ..tracing.flow import Flow, joint_norm
+from ..tracing.flow import Flow
 from ..tracing.grid import Grid
 from ..tracing.losses import Output
 from ..tracing.trace import Loss, checked

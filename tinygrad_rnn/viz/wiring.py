@@ -62,11 +62,8 @@ class Wiring:
         output = self._output_at.get(link.source.column)
         if not (output and isinstance(link.target, Cell) and link.target.column > link.source.column):
             return False
-        to_cell, to_output = (
-            set(self.grid.tape.behind(values, lambda call: call not in self.grid.owner))
-            for values in (link.ports, output.parts)
-        )
-        return any(call.op in MATRIX_PRODUCTS for call in to_cell & to_output)
+        shared = self.grid.glue_behind(link.ports) & self.grid.glue_behind(output.parts)
+        return any(call.op in MATRIX_PRODUCTS for call in shared)
 
     def _add_what_no_cell_made(self, cell: Cell, has_input: bool) -> None:
         layout, band, box = self.layout, self.grid.band_of[cell], self.layout.cell_box(cell)
