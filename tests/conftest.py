@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 # Test processes run side by side, and their small products gain nothing from threads.
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
@@ -17,6 +18,14 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def seeded():
     tr.manual_seed(0)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def subprocesses_run_the_checkout():
+    """A command or a kernel started in another folder would otherwise import an installed copy."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).resolve().parents[1]), prepend=os.pathsep)
+        yield
 
 
 @pytest.fixture(scope="module")
