@@ -1,6 +1,6 @@
 """nn.RNN, nn.GRU and nn.LSTM against PyTorch's: forward plus backward, float32, input and weight gradients.
 
-python benchmarks/layers.py [--threads N]
+python benchmarks/layers.py [--threads N] [--avx2]
 """
 
 from statistics import geometric_mean

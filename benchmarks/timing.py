@@ -12,6 +12,17 @@ THREADS = int(sys.argv[sys.argv.index("--threads") + 1]) if "--threads" in sys.a
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[variable] = str(THREADS)
 
+# `--avx2` holds both libraries to the instructions that most laptops have.
+AVX2 = "--avx2" in sys.argv
+if AVX2:
+    os.environ.update(
+        OPENBLAS_CORETYPE="Haswell",
+        NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR",
+        ATEN_CPU_CAPABILITY="avx2",
+        ONEDNN_MAX_CPU_ISA="AVX2",
+        MKL_ENABLE_INSTRUCTIONS="AVX2",
+    )
+
 SIZES = [(25, 1, 65, 100), (50, 16, 32, 64), (50, 50, 128, 128), (100, 64, 256, 512), (1000, 8, 16, 32)]
 
 
@@ -42,7 +53,8 @@ def print_machine(*libraries):
     names = [line for line in info.read_text().splitlines() if "model name" in line] if info.exists() else []
     processor = names[0].split(": ")[1] if names else platform.processor()
     versions = ", ".join(f"{library.__name__} {library.__version__}" for library in libraries)
-    print(f"{processor}; {THREADS} thread(s); Python {platform.python_version()}, {versions}\n")
+    held = ", held to AVX2" if AVX2 else ""
+    print(f"{processor}; {THREADS} thread(s){held}; Python {platform.python_version()}, {versions}\n")
 
 
 def print_row(*cells, header=False):

@@ -34,3 +34,10 @@ def test_a_part_imports_only_from_those_before_it(part):
 def test_the_engine_imports_numpy_alone():
     used = {name[0] for path in PACKAGE.glob("autograd/*.py") for name in imported(path)}
     assert used - sys.stdlib_module_names == {"numpy", "tinygrad_rnn"}
+
+
+def test_code_above_the_engine_leaves_a_tensors_insides_alone():
+    above = [path for path in PACKAGE.rglob("*.py") if path.parent.name != "autograd"]
+    nodes = [node for path in above for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))]
+    used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    assert not used & {"_array", "_value", "_replace_array", "_grad_of"}

@@ -127,3 +127,15 @@ def test_momentum_by_hand():
 def test_mistakes_get_advice(mistake, error, advice):
     with pytest.raises(error, match=advice):
         mistake(tr.ones(2, requires_grad=True))
+
+
+def test_a_pytorch_state_whose_rates_are_tensors(torch):
+    theirs, ours = torch.ones(2, requires_grad=True), tr.ones(2, requires_grad=True)
+    their_adam = torch.optim.Adam([theirs], lr=torch.tensor(0.25), betas=(torch.tensor(0.5), torch.tensor(0.75)))
+    our_adam = tr.optim.Adam([ours])
+    our_adam.load_state_dict(their_adam.state_dict())
+    for p, adam in (theirs, their_adam), (ours, our_adam):
+        for _ in range(2):
+            (p**2).sum().backward()
+            adam.step()
+    np.testing.assert_allclose(ours.detach(), theirs.detach().numpy(), rtol=1e-6)

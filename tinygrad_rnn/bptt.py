@@ -5,9 +5,10 @@ from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
+from .autograd.arrays import Array
 from .autograd.scope import Step, current_step, current_watcher, step
-from .autograd.sums import Array
 from .autograd.tensor import Tensor, as_tensor
+from .autograd.watchers import watchers
 from .functions import stack, where
 from .nests import map_tensors, tensors_in, with_tensors
 
@@ -23,9 +24,12 @@ class StepWatcher(Protocol):
         """`states` are the one that came in, the one that the cell computed, and the one carried on."""
 
 
-def step_watcher() -> StepWatcher | None:
-    watcher = current_watcher.get()
-    return watcher if watcher is not None and isinstance(watcher, StepWatcher) else None
+def step_watchers() -> list[StepWatcher]:
+    return [watcher for watcher in watchers() if isinstance(watcher, StepWatcher)]
+
+
+def is_traced() -> bool:
+    return current_watcher.get() is not None and bool(step_watchers())
 
 
 def unroll(
@@ -51,7 +55,7 @@ def run_steps(
         raise ValueError("There is nothing to unroll: the sequence has 0 steps.")
     padded = None if lengths is None else padding_mask(lengths, len(xs), len(xs[0]))
     outputs: dict[int, Tensor] = {}
-    watcher, this_run = step_watcher(), object()
+    this_run = object()
     for t in reversed(range(len(xs))) if reverse else range(len(xs)):
         with step(t, layer):
             before = state
@@ -62,7 +66,9 @@ def run_steps(
                 old = [0] * len(new) if before is None else tensors_in(before)
                 state = with_tensors(computed, [_unless(padded[t], *pair) for pair in zip(new, old)])
                 outputs[t] = _unless(padded[t], outputs[t], 0)
-            if watcher and (at := current_step.get()):
+            for watcher in step_watchers():
+                at = current_step.get()
+                assert at is not None
                 watcher.saw_step(at, this_run, reverse, xs[t], (before, computed, state))
     return [outputs[t] for t in range(len(xs))], state
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .autograd.tensor import Tensor, as_ints
+from .autograd.arrays import as_ints
+from .autograd.tensor import Tensor
 from .rng import generator
 
 Size = int | Sequence[int]

@@ -4,8 +4,10 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from .autograd import ops
-from .autograd.tensor import Operand, Tensor, apply, as_tensor, promote
+from .autograd import more_ops, ops
+from .autograd.arrays import Op
+from .autograd.methods import Operand
+from .autograd.tensor import Tensor, apply, as_tensor, promote
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -13,7 +15,7 @@ R = TypeVar("R")
 
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along an axis that they have."""
-    return _join(ops.cat, tensors, dim)
+    return _join(more_ops.cat, tensors, dim)
 
 
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
@@ -26,10 +28,10 @@ def where(condition: Operand, input: Operand, other: Operand) -> Tensor:
     mask = as_tensor(condition)
     if mask.dtype != bool:
         raise TypeError(f"where() needs a boolean condition, not {mask.dtype}. Use a comparison, such as x > 0.")
-    return apply(ops.where, mask, *promote(input, other))
+    return apply(more_ops.where, mask, *promote(input, other))
 
 
-def _join(op: ops.Op, tensors: Sequence[Tensor], dim: int) -> Tensor:
+def _join(op: Op, tensors: Sequence[Tensor], dim: int) -> Tensor:
     if isinstance(tensors, Tensor) or len(tensors) == 0:
         raise ValueError(f"{op.__name__}() needs a list of at least one tensor.")
     return apply(op, *promote(*tensors), dim=dim)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .autograd.sums import Array
+from .autograd.arrays import Array
+from .autograd.interface import array_of, replace_array
 from .autograd.tensor import Tensor
 from .nn.module import clear_grads
 
@@ -42,8 +43,8 @@ class Optimizer:
         for group in self.param_groups:
             for p in group["params"]:
                 if p.grad is not None:
-                    updated = self._updated(p._array, p.grad.numpy(), self.state.setdefault(p, {}), group)
-                    p._rebind(np.asarray(updated, p.dtype))
+                    updated = self._updated(array_of(p), p.grad.numpy(), self.state.setdefault(p, {}), group)
+                    replace_array(p, np.asarray(updated, p.dtype))
 
     def _updated(self, p: Array, g: Array, state: dict[str, Any], options: Options) -> Any:
         raise NotImplementedError
@@ -60,11 +61,14 @@ class Optimizer:
         }
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        saved, ours = ([len(g["params"]) for g in groups] for groups in (state_dict["param_groups"], self.param_groups))
+        """Take up a `state_dict()`, ours or that of PyTorch's optimizer of the same name."""
+        saved = [len(group["params"]) for group in state_dict["param_groups"]]
+        ours = [len(group["params"]) for group in self.param_groups]
         if saved != ours:
             raise ValueError(f"The saved optimizer has groups of {saved} parameters, and this one has {ours}.")
         for group, options in zip(self.param_groups, state_dict["param_groups"]):
-            foreign = [name for name in _OTHER_RULES if options.get(name)] + [n for n in group if n not in options]
+            foreign = [name for name in _OTHER_RULES if options.get(name)]
+            foreign += [name for name in group if name not in options]
             if options.get("decoupled_weight_decay", isinstance(self, AdamW)) != isinstance(self, AdamW):
                 foreign.append("decoupled_weight_decay")
             if foreign:
@@ -75,7 +79,7 @@ class Optimizer:
         parameters = self._parameters()
         self.state = {parameters[i]: _restored(state, parameters[i]) for i, state in state_dict["state"].items()}
         for group, options in zip(self.param_groups, state_dict["param_groups"]):
-            group.update({name: options[name] for name in group if name != "params"})
+            group.update({name: _plain(options[name]) for name in group if name != "params"})
 
     def _parameters(self) -> list[Tensor]:
         return [p for group in self.param_groups for p in group["params"]]
@@ -175,6 +179,13 @@ def _checked_group(group: Options, defaults: Options) -> Options:
     if not all(isinstance(p, Tensor) and p.is_leaf for p in params):
         raise TypeError("An optimizer updates leaf tensors, such as model.parameters(), not results of ops.")
     return {"params": params, **options}
+
+
+def _plain(option: Any) -> Any:
+    """PyTorch may keep a rate, or the betas, as tensors."""
+    if isinstance(option, (tuple, list)):
+        return tuple(map(_plain, option))
+    return option.item() if hasattr(option, "item") else option
 
 
 def _restored(state: Mapping[str, Any], p: Tensor) -> dict[str, Any]:

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import testing
-from tinygrad_rnn.autograd import ops
-from tinygrad_rnn.autograd.tensor import run
+from tinygrad_rnn.autograd import more_ops, ops
+from tinygrad_rnn.autograd.tensor import apply_many
 from tinygrad_rnn.bptt import padding_mask
 from tinygrad_rnn.nn import functional as F
 from tinygrad_rnn.nn import kernels
@@ -189,6 +189,22 @@ def cross_entropy(d):
     return partial(F.cross_entropy, target=target, ignore_index=-1, reduction=reduction), logits
 
 
+def fused_step(kernel, gates, states):
+    def recipe(d):
+        batch, inputs, hidden = d.shape(0, 1), d.integer(1, 2), d.integer(1, 2)
+        options = {"nonlinearity": d.choice("tanh", "relu")} if kernel is kernels.rnn_cell else {}
+        rows = gates * hidden
+        shapes = (*batch, inputs), *[(*batch, hidden)] * states, (rows, inputs), (rows, hidden), (rows,), (rows,)
+        return lambda *xs: apply_many(kernel, xs, options), *map(d.tensor, shapes)
+
+    return recipe
+
+
+def lstm_output(d):
+    shape = d.shape(1, 2)
+    return lambda *xs: apply_many(kernels.lstm_output, xs, {}), d.tensor(shape), d.tensor(shape)
+
+
 def fused(kernel, gates, states):
     def recipe(d):
         steps, batch, inputs, hidden = d.integer(1, 3), d.integer(1, 2), d.integer(1, 2), d.integer(1, 2)
@@ -196,7 +212,7 @@ def fused(kernel, gates, states):
         options = {"nonlinearity": d.choice("tanh", "relu")} if kernel is kernels.rnn else {}
         rows = gates * hidden
         shapes = (steps, batch, inputs), *[(batch, hidden)] * states, (rows, inputs), (rows, hidden), (rows,), (rows,)
-        return lambda *xs: run(kernel, xs, {"padded": padded, "save": True, **options}), *map(d.tensor, shapes)
+        return lambda *xs: apply_many(kernel, xs, {"padded": padded, "save": True, **options}), *map(d.tensor, shapes)
 
     return recipe
 
@@ -207,40 +223,44 @@ OPS = {
     ops.mul: elementwise(operator.mul, "real", "real"),
     ops.div: elementwise(operator.truediv, "real", "nonzero"),
     ops.neg: elementwise(operator.neg, "real"),
-    ops.power: power,
-    ops.pow: elementwise(operator.pow, "positive", (-4, 4)),
+    more_ops.power: power,
+    more_ops.pow: elementwise(operator.pow, "positive", (-4, 4)),
     ops.matmul: matmul,
     ops.exp: elementwise(tr.exp, (-100, 100)),
     ops.log: elementwise(tr.log, "positive"),
-    ops.sqrt: elementwise(tr.sqrt, "positive"),
-    ops.abs: elementwise(tr.abs, "real"),
+    more_ops.sqrt: elementwise(tr.sqrt, "positive"),
+    more_ops.abs: elementwise(tr.abs, "real"),
     ops.tanh: elementwise(tr.tanh, "real"),
     ops.sigmoid: elementwise(tr.sigmoid, "real"),
     ops.relu: elementwise(tr.relu, "real"),
-    ops.maximum: elementwise(tr.maximum, "real", "real"),
-    ops.clamp: clamp,
-    ops.where: where,
-    ops.cast: elementwise(lambda x: x.float(), "real"),
+    more_ops.maximum: elementwise(tr.maximum, "real", "real"),
+    more_ops.clamp: clamp,
+    more_ops.where: where,
+    more_ops.cast: elementwise(lambda x: x.float(), "real"),
     ops.sum: reduction(tr.sum),
-    ops.mean: reduction(tr.mean),
-    ops.amax: reduction(tr.amax),
-    ops.logsumexp: reduction(tr.logsumexp),
-    ops.reshape: reshape,
-    ops.permute: permute,
-    ops.flip: flip,
-    ops.expand: expand,
-    ops.index: index,
-    ops.cat: cat,
+    more_ops.mean: reduction(tr.mean),
+    more_ops.amax: reduction(tr.amax),
+    more_ops.logsumexp: reduction(tr.logsumexp),
+    more_ops.reshape: reshape,
+    more_ops.permute: permute,
+    more_ops.flip: flip,
+    more_ops.expand: expand,
+    more_ops.index: index,
+    more_ops.cat: cat,
     ops.stack: stack,
-    ops.chunk: chunk,
+    more_ops.chunk: chunk,
     ops.unbind: along_an_axis(tr.unbind),
     ops.detach: elementwise(lambda x: x * x.detach(), "real"),
-    ops.discrete: elementwise(lambda a, b: a * (a > b), "real", "real"),
+    more_ops.discrete: elementwise(lambda a, b: a * (a > b), "real", "real"),
     nn_ops.linear: linear,
     nn_ops.embedding: embedding,
     nn_ops.log_softmax: along_an_axis(F.log_softmax),
     nn_ops.softplus: elementwise(F.softplus, "real"),
     nn_ops.cross_entropy: cross_entropy,
+    kernels.rnn_cell: fused_step(kernels.rnn_cell, gates=1, states=1),
+    kernels.lstm_cell: fused_step(kernels.lstm_cell, gates=4, states=2),
+    kernels.lstm_output: lstm_output,
+    kernels.gru_cell: fused_step(kernels.gru_cell, gates=3, states=1),
     kernels.rnn: fused(kernels.rnn, gates=1, states=1),
     kernels.lstm: fused(kernels.lstm, gates=4, states=2),
     kernels.gru: fused(kernels.gru, gates=3, states=1),

@@ -95,3 +95,28 @@ def test_a_kernel_can_be_gone_through_twice(kind):
     loss.backward()
     for p, grad in zip(leaves, once):
         np.testing.assert_allclose(p.grad.numpy(), 2 * grad, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [tr.nn.RNNCell, lambda *args: tr.nn.RNNCell(*args, "relu"), tr.nn.LSTMCell, tr.nn.GRUCell],
+    ids=["tanh", "relu", "lstm", "gru"],
+)
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize("batch", [(), (1,), (3,), (0,)])
+def test_a_cell_is_fused_outside_a_trace_and_gives_the_same(make, bias, batch):
+    cell, xs = make(2, 4, bias).double(), tr.randn(3, *batch, 2, dtype=tr.float64, requires_grad=True)
+
+    def results():
+        cell.zero_grad()
+        xs.grad = None
+        out, state = tr.unroll(cell, xs)
+        ((out**2).sum() + parts(state)[-1].sum()).backward()
+        return len(ancestors([out._value])), [out.detach(), xs.grad, *[p.grad for p in cell.parameters()]]
+
+    ops_fused, fused = results()
+    with tr.trace_steps():
+        ops_traced, traced = results()
+    assert ops_fused <= 2 * len(xs) + 2 < ops_traced
+    for ours, expected in zip(fused, traced, strict=True):
+        np.testing.assert_allclose(ours, expected, rtol=1e-12, atol=1e-14)

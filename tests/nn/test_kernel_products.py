@@ -39,3 +39,24 @@ def test_blocks_cover_each_step_once_from_the_last(shape):
         assert room.shape == (2, *like[span].shape)
         steps += reversed(range(len(like))[span])
     assert steps == list(reversed(range(len(like))))
+
+
+@pytest.mark.parametrize(
+    ("blas", "extension", "kernels", "expected"),
+    [
+        ("scipy-openblas", "X86_V4", "", True),
+        ("scipy-openblas", "AVX512_SKX", "SkylakeX", True),
+        ("scipy-openblas", "X86_V4", "Haswell", False),
+        ("scipy-openblas", "X86_V3", "", False),
+        ("mkl-sdl", "X86_V4", "", False),
+        ("accelerate", "X86_V4", "", False),
+    ],
+)
+def test_pieces_are_for_openblas_on_avx512_alone(blas, extension, kernels, expected, monkeypatch):
+    config = {
+        "Build Dependencies": {"blas": {"name": blas, "openblas configuration": "unknown"}},
+        "SIMD Extensions": {"found": [extension]},
+    }
+    monkeypatch.setattr(np, "show_config", lambda mode: config)
+    monkeypatch.setenv("OPENBLAS_CORETYPE", kernels)
+    assert products._pieces_are_faster.__wrapped__() == expected

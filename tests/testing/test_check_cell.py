@@ -106,7 +106,7 @@ def test_a_cell_that_reads_the_future():
         return x + whole_sequence[-1]
 
     with pytest.raises(testing.GradientError, match="not causal"):
-        cells.Run(cell, np.arange(6.0).reshape(3, 1, 2), None).check_causal()
+        cells.Trial(cell, np.arange(6.0).reshape(3, 1, 2), None).check_causal()
 
 
 def test_shares_that_do_not_add_up(monkeypatch):

@@ -1,1 +1,5 @@
-"""The engine. Read it in this order: ops, graph, sums, tensor; then scope, custom, arrays and memory."""
+"""The engine. Four files hold the whole idea; read them in this order: tensor, ops, graph, scope.
+
+The files beside them exist for speed, for NumPy's and PyTorch's corner cases, or for the tools above the
+engine. Each says which in its first line, and you may skip them all.
+"""

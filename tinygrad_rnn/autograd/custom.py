@@ -1,4 +1,4 @@
-"""`@op`: a user's op, in the same form as the built-in ones, with its promises checked."""
+"""For users' own ops: `@op` takes one in the form of the built-in ones, and checks its promises."""
 
 import functools
 from collections.abc import Callable
@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import read_only, to_array
-from .ops import Op, Result
-from .sums import Array
-from .tensor import Tensor, as_tensor, run
+from .arrays import Array, Op, Result, Vjp, read_only, to_array
+from .tensor import Tensor, apply_many, as_tensor
 
 
 def op(function: Op) -> Callable[..., Any]:
@@ -25,36 +23,45 @@ def op(function: Op) -> Callable[..., Any]:
         if any(isinstance(option, Tensor) for option in options.values()):
             raise TypeError(f"Pass tensors to {name} by position: a keyword argument gets no gradient.")
         options = {key: x.copy() if isinstance(x, np.ndarray) else x for key, x in options.items()}
-        places = [i for i, x in enumerate(args) if isinstance(x, (Tensor, np.ndarray))]
-        others = [None if i in places else x for i, x in enumerate(args)]
-        several = False
+        input_places = [i for i, x in enumerate(args) if isinstance(x, (Tensor, np.ndarray))]
+        other_args = [None if i in input_places else x for i, x in enumerate(args)]
+        has_several_results = False
 
         @functools.wraps(function)
         def on_arrays(*arrays: Array, **options: Any) -> Result:
-            nonlocal several
-            inputs = dict(zip(places, map(read_only, arrays)))
-            returned: Any = function(*[inputs.get(i, x) for i, x in enumerate(others)], **options)
+            nonlocal has_several_results
+            all_args = list(other_args)
+            for place, array in zip(input_places, arrays):
+                all_args[place] = read_only(array)
+            returned: Any = function(*all_args, **options)
             if not (isinstance(returned, tuple) and len(returned) == 2 and callable(returned[1])):
                 raise TypeError(f"{name} must return its result and its VJP, as in: return x**2, lambda g: (2*x*g,)")
             result, vjp = returned
-            several = isinstance(result, tuple)
+            has_several_results = isinstance(result, tuple)
+            result = tuple(map(_own, result)) if has_several_results else _own(result)
+            return result, _checked(vjp, name, input_places, len(all_args))
 
-            def checked_vjp(g: Any) -> list[Array | None]:
-                grads = vjp(tuple(map(read_only, g)) if isinstance(g, tuple) else read_only(g))
-                if not isinstance(grads, (tuple, list)) or len(grads) not in (len(places), len(others)):
-                    raise TypeError(
-                        f"The VJP of {name} must return a tuple of {len(places)}: one gradient per input. "
-                        "A tuple of one is written (dx,)."
-                    )
-                grads = [grads[i] for i in places] if len(grads) == len(others) else grads
-                return [None if grad is None else np.array(grad) for grad in grads]
-
-            return tuple(map(_own, result)) if several else _own(result), checked_vjp
-
-        outputs = run(on_arrays, [as_tensor(args[i]) for i in places], options)
-        return tuple(outputs) if several else outputs[0]
+        outputs = apply_many(on_arrays, [as_tensor(args[i]) for i in input_places], options)
+        return tuple(outputs) if has_several_results else outputs[0]
 
     return on_tensors
+
+
+def _checked(vjp: Vjp, name: str, input_places: list[int], argument_count: int) -> Vjp:
+    """The user's VJP may return a gradient for each input, or for each argument given by position."""
+
+    def checked_vjp(g: Any) -> list[Array | None]:
+        grads = vjp(tuple(map(read_only, g)) if isinstance(g, tuple) else read_only(g))
+        if not isinstance(grads, (tuple, list)) or len(grads) not in (len(input_places), argument_count):
+            raise TypeError(
+                f"The VJP of {name} must return a tuple of {len(input_places)}: one gradient per input. "
+                "A tuple of one is written (dx,)."
+            )
+        if len(grads) == argument_count:
+            grads = [grads[i] for i in input_places]
+        return [None if grad is None else np.array(grad) for grad in grads]
+
+    return checked_vjp
 
 
 def _own(result: Any) -> Array:

@@ -7,66 +7,76 @@ freed as soon as its last tensor is. The graph knows no op and no `Tensor`.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import count
 from operator import attrgetter
-from typing import Any, TypeAlias
+from threading import Lock
+from typing import Any
 
 import numpy as np
 
+from .arrays import Array, Vjp, unbroadcast
+from .drawable import Drawable
 from .scope import Step, current_step
-from .sums import Array, Gradient, Shape, Total, added, finished
 
-Vjp: TypeAlias = Callable[[Any], Sequence[Gradient | None]]
-
-SMALL = 64  # values and gradients up to this many elements stay in the graph, to be drawn
 _clock = count()
+_one_thread_at_a_time = Lock()
 
 
 class Node:
-    """One run of one op. `vjp` holds whatever the op saved, and is None once backward has freed it."""
+    """One use of one op. `vjp` holds whatever the op saved, and is None once backward has freed it."""
 
-    __slots__ = ("inputs", "op", "order", "outputs", "step", "vjp")
+    __slots__ = ("inputs", "op", "order", "several_results", "step", "vjp")
 
     def __init__(self, op: str, inputs: list["Value"], result: Any, vjp: Vjp | None) -> None:
         self.op, self.inputs, self.vjp = op, inputs, vjp
-        self.outputs = [(y.shape, y.dtype) for y in result] if type(result) is tuple else None
+        self.several_results = [(y.shape, y.dtype) for y in result] if type(result) is tuple else None
         self.order = next(_clock)
         self.step: Step | None = current_step.get()
 
-    def pull_back(self, grads: dict[int, Array]) -> Sequence[Gradient | None]:
-        """From the gradients of the outputs, by position, to those of the inputs."""
+    def pull_back(self, grads: dict[int, Array]) -> Sequence[Any]:
+        """From the gradients of the results, by position, to those of the inputs. An unused result's is 0."""
         assert self.vjp is not None
-        if self.outputs is None:
+        if self.several_results is None:
             return self.vjp(grads[0])
-        return self.vjp(tuple(grads[i] if i in grads else np.zeros(*y) for i, y in enumerate(self.outputs)))
+        return self.vjp(tuple([grads[i] if i in grads else np.zeros(*y) for i, y in enumerate(self.several_results)]))
 
 
-class Value:
-    """A tensor's place in the graph: output `index` of `node`, or a leaf if `node` is None."""
+class Value(Drawable):
+    """A tensor's place in the graph: result `index` of `node`, or a leaf if `node` is None."""
 
-    __slots__ = ("dtype", "grad", "index", "name", "node", "requires_grad", "retains", "seed", "shape", "shown")
+    __slots__ = ("dtype", "grad", "index", "node", "requires_grad", "retains", "shape")
 
-    def __init__(self, data: Array, node: Node | None = None, index: int = 0) -> None:
+    def __init__(self, array: Array, node: Node | None = None, index: int = 0) -> None:
         self.node, self.index = node, index
-        self.shape: Shape = data.shape
-        self.dtype: np.dtype[Any] = data.dtype
+        self.shape, self.dtype = array.shape, array.dtype
         self.requires_grad = node is not None
-        self.retains = node is None  # whether `.grad` is the user's to read
+        self.retains = node is None  # whether backward() leaves it a `.grad`
         self.grad: Array | None = None
-        self.seed: Array | None = None  # what backward() was started with here, if it was
-        self.name: str | None = None
-        self.shown: Array | None = data.copy() if data.size <= SMALL else None  # a view would hold its base
+        self.remember(array)
 
 
-def ancestors(roots: Iterable[Value]) -> list[Node]:
-    """Every node that the roots came from, latest first.
+class Total:
+    """A value's gradient: the sum of what each of its uses sends back.
+
+    That is all that weight sharing needs. A recurrent weight is used once per step, so dW = Σ_t dW_t.
+    """
+
+    sum: Array | None = None
+
+    def add(self, grad: Array) -> None:
+        self.sum = grad if self.sum is None else self.sum + grad
+
+
+def ancestors(values: Iterable[Value], maker: Callable[[Value], Any] = attrgetter("node")) -> list[Any]:
+    """Every node that the values came from, latest first. The walk ends where `maker` gives None.
 
     A node is always younger than its inputs, so in this order it comes after all that used it.
     """
     found: set[Node] = set()
-    stack = list(roots)
+    stack = list(values)
     while stack:
-        node = stack.pop().node
+        node = maker(stack.pop())
         if node is not None and node not in found:
             found.add(node)
             stack += node.inputs
@@ -78,39 +88,47 @@ def gradients(root: Value, seed: Array, retain_graph: bool) -> dict[Value, Array
 
     Nothing here knows about time. BPTT is this loop, run on a graph that happens to be unrolled.
     """
-    nodes = ancestors([root])
-    for node in nodes:
-        if node.vjp is None:
-            raise RuntimeError(
-                f"backward() reached {node.op}{f' at {node.step}' if node.step else ''}, whose graph an "
-                "earlier backward() has freed.\nCarrying a hidden state between chunks? Cut the graph first: "
-                "state = tr.detach(state).\nGoing through one graph twice? Pass retain_graph=True the first time."
-            )
-
-    sums: dict[Value, Total] = {root: seed}
-    reached: dict[Node | None, list[Value]] = defaultdict(list, {root.node: [root]})
+    nodes: list[Node] = ancestors([root])
+    check_not_freed(nodes)
+    # For each node, the totals of its results. Those of the leaves are under None.
+    totals: dict[Node | None, dict[Value, Total]] = defaultdict(partial(defaultdict, Total))
+    totals[root.node][root].add(seed)
     kept: dict[Value, Array] = {}
 
     for node in nodes:
-        upstream: dict[int, Array] = {}
-        for output in reached.pop(node, ()):  # everything that used it has had its turn: the sum is whole
-            upstream[output.index] = finished(sums.pop(output), output.shape, output.dtype)
-            if output.retains or output.shown is not None:
-                kept[output] = upstream[output.index].copy()
-        for value, grad in zip(node.inputs, node.pull_back(upstream) if upstream else ()):
-            if value.requires_grad and grad is not None:
-                total = sums.get(value)
-                sums[value] = added(total, grad, value.shape, node.op)
-                if total is None:
-                    reached[value.node].append(value)
+        # Everything that used this node's results has had its turn, so their totals are whole.
+        if node in totals:
+            upstream: dict[int, Array] = {}
+            for value, total in totals.pop(node).items():
+                upstream[value.index] = grad = np.asarray(total.sum, value.dtype)
+                if value.retains or value.shown is not None:
+                    kept[value] = grad.copy()
+            for value, grad in zip(node.inputs, node.pull_back(upstream)):
+                if value.requires_grad and grad is not None:
+                    totals[value.node][value].add(unbroadcast(grad, value.shape, node.op))
         if not retain_graph:
             node.vjp = None
 
-    return kept | {leaf: finished(total, leaf.shape, leaf.dtype) for leaf, total in sums.items()}
+    for leaf, total in totals[None].items():
+        kept[leaf] = np.asarray(total.sum, leaf.dtype)
+    return kept
 
 
 def backward(root: Value, seed: Array, retain_graph: bool) -> None:
     """Add this pass's gradients to those already stored. A pass that fails stores nothing."""
-    for value, grad in gradients(root, seed, retain_graph).items():
-        value.grad = grad if value.grad is None else np.asarray(value.grad + grad)
-    root.seed = seed if root.seed is None else np.asarray(root.seed + seed)
+    grads = gradients(root, seed, retain_graph)
+    with _one_thread_at_a_time:
+        for value, grad in grads.items():
+            value.grad = grad if value.grad is None else np.asarray(value.grad + grad)
+        root.remember_seed(seed)
+
+
+def check_not_freed(nodes: list[Node]) -> None:
+    for node in nodes:
+        if node.vjp is None:
+            place = f"{node.op} at {node.step}" if node.step else node.op
+            raise RuntimeError(
+                f"backward() reached {place}, whose graph an earlier backward() has freed.\n"
+                "Carrying a hidden state between chunks? Cut the graph first: state = tr.detach(state).\n"
+                "Two losses on one graph, with no update between them? Pass retain_graph=True the first time."
+            )

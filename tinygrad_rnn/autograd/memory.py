@@ -1,18 +1,20 @@
-"""Arrays that start on a cache line. BLAS multiplies by a small matrix up to twice as fast if it does."""
+"""For speed: arrays that start on a cache line. BLAS multiplies by a small one up to twice as fast."""
 
+import ctypes
 import math
 from typing import Any
 
 import numpy as np
 
-from .sums import Array, Shape
+from .arrays import Array, Shape
 
 CACHE_LINE = 64  # bytes
 
 
 def empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
     raw = np.empty(math.prod(shape) * dtype.itemsize + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw))
+    return np.ndarray(shape, dtype, raw, -address % CACHE_LINE)
 
 
 def aligned(x: Array) -> Array:

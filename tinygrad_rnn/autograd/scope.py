@@ -8,7 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, Token
 from dataclasses import dataclass
-from typing import Any, ParamSpec, Protocol, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
+
+if TYPE_CHECKING:
+    from .watchers import Watcher
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -26,19 +29,14 @@ class Step:
         return f"step {self.t} of layer {self.layer}"
 
 
-class Watcher(Protocol):
-    """Runs every op in the engine's place. Tracing and gradient checks are built on this one hook."""
-
-    def run(self, op: Any, inputs: Any, options: dict[str, Any]) -> list[Any]: ...
-
-
 grad_enabled: ContextVar[bool] = ContextVar("grad_enabled", default=True)
 current_step: ContextVar[Step | None] = ContextVar("current_step", default=None)
-current_watcher: ContextVar[Watcher | None] = ContextVar("current_watcher", default=None)
+current_watcher: ContextVar["Watcher | None"] = ContextVar("current_watcher", default=None)  # a trace, say
 
 
 @contextmanager
 def setting(variable: ContextVar[T], value: T) -> Iterator[T]:
+    """The variable has this value inside the block."""
     token = variable.set(value)
     try:
         yield value

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 
 from .. import rng
-from ..autograd.sums import Array
+from ..autograd.arrays import Array
 from ..autograd.tensor import Tensor
 from ..nests import tensors_in
 from .files import write_atomically

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..autograd.arrays import Array
 from ..autograd.scope import no_grad
-from ..autograd.sums import Array
 from ..autograd.tensor import Tensor, as_tensor
 from ..nests import tensors_in, with_tensors
 from ..nn.functional import log_softmax

@@ -6,8 +6,8 @@ from math import exp, inf, log
 
 import numpy as np
 
+from ..autograd.arrays import Array
 from ..autograd.scope import no_grad
-from ..autograd.sums import Array
 from ..nn import functional as F
 from .model import CharModel
 from .text import cleaned

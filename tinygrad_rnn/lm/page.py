@@ -5,7 +5,7 @@ import json
 from importlib.resources import files
 from pathlib import Path
 
-from ..autograd.sums import Array
+from ..autograd.arrays import Array
 from .checkpoint import trained_on
 from .features import features
 from .generation import generate

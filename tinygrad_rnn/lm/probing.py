@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..autograd.sums import Array
+from ..autograd.arrays import Array
 from ..nests import tensors_in
 from .evaluation import inference
 from .model import CharModel

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from ..autograd.sums import Array
+from ..autograd.arrays import Array
 
 RESTART_EVERY = 32  # windows
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autograd.sums import Array
+from ..autograd.arrays import Array
 from ..bptt import detach
 from ..nests import map_tensors
 from ..nn import functional as F

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.sums import Array
+from ..autograd.arrays import Array
 
 PIECE = 1 << 16  # characters encoded at a time, so that a long text needs no long temporaries
 

@@ -1,25 +1,18 @@
 """One step of each recurrence, as a textbook writes it. The engine works out the gradients.
 
 x is (batch, input) and each state is (batch, hidden); the batch axis may be left out.
-`kernels/` says the same again for whole sequences, with the gradients written by hand.
+These equations are what a trace records. When nobody is tracing, the same cells run from
+`fused_cells.py`, with the gradients written by hand.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..autograd.sums import Shape
 from ..autograd.tensor import Tensor, as_tensor
-from ..creation import zeros
+from ..bptt import is_traced
+from . import fused_cells
+from .cell_parts import Weights, check_nonlinearity, checked_state, new_weights
 from .functional import linear
-from .module import Module, Parameter, check_sizes, uniform_parameter
-
-
-class Weights(NamedTuple):
-    """A cell's parameters. A gated cell stacks its gates' rows in each, in PyTorch's order."""
-
-    weight_ih: Tensor
-    weight_hh: Tensor
-    bias_ih: Tensor | None
-    bias_hh: Tensor | None
+from .module import Module, Parameter
 
 
 def rnn_step(x: Tensor, h: Tensor, w: Weights, nonlinearity: str) -> Tensor:
@@ -48,42 +41,6 @@ def gru_step(x: Tensor, h: Tensor, w: Weights) -> Tensor:
     return ((1 - z) * n + z * h).named("h")
 
 
-def new_weights(inputs: int, hidden: int, gates: int, bias: bool, dtype: Any) -> dict[str, Parameter | None]:
-    check_sizes(input_size=inputs, hidden_size=hidden)
-    columns = {"weight_ih": (inputs,), "weight_hh": (hidden,), "bias_ih": (), "bias_hh": ()}
-    return {
-        name: uniform_parameter(gates * hidden, *rest, fan=hidden, dtype=dtype) if bias or rest else None
-        for name, rest in columns.items()
-    }
-
-
-def checked_state(state: Any, names: str, shape: Shape, x: Tensor) -> list[Tensor]:
-    """The tensors of a given state, one for each letter of `names`, or zeros if none was given."""
-    if state is None:
-        return [zeros(shape, dtype=x.dtype) for _ in names]
-    parts = list(state) if isinstance(state, (tuple, list)) else [state]
-    if len(parts) != len(names) or (len(names) == 1 and parts[0] is not state):
-        raise TypeError(f"This layer's state is {'a pair (h, c)' if len(names) == 2 else 'one tensor, h'}.")
-    parts = list(map(as_tensor, parts))
-    for name, part in zip(names, parts):
-        # Compare results of ops too: under gradcheck, ops take any floats and work in float64.
-        if part.dtype != x.dtype and part.clone().dtype != x.clone().dtype:
-            raise TypeError(
-                f"The input is {x.dtype} and {name} is {part.dtype}. Convert one with .float() or .double()."
-            )
-        if part.shape != shape:
-            raise ValueError(
-                f"For an input of shape {x.shape}, {name} must have shape {shape}, not {part.shape}. "
-                "A state is never broadcast: use .expand() to share one across the batch."
-            )
-    return parts
-
-
-def check_nonlinearity(nonlinearity: str) -> None:
-    if nonlinearity not in ("tanh", "relu"):
-        raise ValueError(f"nonlinearity is 'tanh' or 'relu', not {nonlinearity!r}.")
-
-
 class _Cell(Module):
     weight_ih: Parameter
     weight_hh: Parameter
@@ -100,6 +57,11 @@ class _Cell(Module):
         x = as_tensor(input)
         if x.ndim not in (1, 2):
             raise ValueError(f"A cell takes one step, (batch, input), not {x.shape}. For a sequence, use tr.unroll.")
+        if x.shape[-1] != self.input_size:
+            raise ValueError(
+                f"This {type(self).__name__} takes (batch, {self.input_size}), not {x.shape}: "
+                "the input's last axis must match."
+            )
         weights = Weights(self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
         return x, checked_state(state, names, (*x.shape[:-1], self.hidden_size), x), weights
 
@@ -117,8 +79,10 @@ class RNNCell(_Cell):
         self.nonlinearity = nonlinearity
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
+        """(batch, input_size) and h, (batch, hidden_size) or None for zeros, give the new h."""
         x, (h,), weights = self._prepared(input, hx, "h")
-        return rnn_step(x, h, weights, self.nonlinearity)
+        step = rnn_step if is_traced() else fused_cells.rnn_step
+        return step(x, h, weights, self.nonlinearity)
 
 
 class LSTMCell(_Cell):
@@ -127,8 +91,10 @@ class LSTMCell(_Cell):
     _gates = 4
 
     def forward(self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+        """(batch, input_size) and (h, c), each (batch, hidden_size), or None for zeros, give the new (h, c)."""
         x, (h, c), weights = self._prepared(input, hx, "hc")
-        return lstm_step(x, (h, c), weights)
+        step = lstm_step if is_traced() else fused_cells.lstm_step
+        return step(x, (h, c), weights)
 
 
 class GRUCell(_Cell):
@@ -137,5 +103,7 @@ class GRUCell(_Cell):
     _gates = 3
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
+        """(batch, input_size) and h, (batch, hidden_size) or None for zeros, give the new h."""
         x, (h,), weights = self._prepared(input, hx, "h")
-        return gru_step(x, h, weights)
+        step = gru_step if is_traced() else fused_cells.gru_step
+        return step(x, h, weights)

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd import ops as engine_ops
-from ..autograd.sums import Array, Shape
-from ..autograd.tensor import Operand, Tensor, apply, as_tensor, floating, wrap
+from ..autograd.arrays import Array, Shape
+from ..autograd.interface import array_of
+from ..autograd.methods import Operand, floating
+from ..autograd.more_ops import discrete
+from ..autograd.tensor import Tensor, apply, as_tensor, wrap
 from ..functions import relu, sigmoid, tanh, where
 from ..rng import generator
 from . import ops
@@ -39,7 +41,7 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
     def one_hot(ids: Array) -> Array:
         return np.asarray(ids[..., None] == np.arange(num_classes), np.int64)
 
-    return apply(engine_ops.discrete, _ids(tensor, num_classes, "class"), function=one_hot)
+    return apply(discrete, _ids(tensor, num_classes, "class"), function=one_hot)
 
 
 def log_softmax(input: Operand, dim: int) -> Tensor:
@@ -137,7 +139,7 @@ def _ids(given: Any, count: int, kind: str, ignore_index: int | None = None) -> 
     ids = as_tensor(given)
     if ids.dtype.kind not in "iu":
         raise TypeError(f"A {kind} id is an integer, and these are {ids.dtype}. Convert them with .long().")
-    values = ids._array
+    values = array_of(ids)
     bad = values[((values < 0) | (values >= count)) & (values != ignore_index)]
     if bad.size:
         raise IndexError(f"Got {kind} id {bad.flat[0]}, but the {count} ids run from 0 to {count - 1}.")

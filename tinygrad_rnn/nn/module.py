@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..autograd.interface import array_of, replace_array
 from ..autograd.tensor import Tensor
 from ..rng import generator
 
@@ -18,7 +19,7 @@ class Parameter(Tensor):
     __slots__ = ()
 
     def __init__(self, data: Any, requires_grad: bool = True) -> None:
-        super().__init__(data._array if isinstance(data, Tensor) else data, requires_grad=requires_grad)
+        super().__init__(array_of(data) if isinstance(data, Tensor) else data, requires_grad=requires_grad)
 
 
 def uniform_parameter(*shape: int, fan: int, dtype: Any) -> Parameter:
@@ -155,7 +156,7 @@ class Module:
 
     def _convert(self, dtype: Any) -> Self:
         for p in self.parameters():
-            p._rebind(p._array.astype(dtype))
+            replace_array(p, array_of(p).astype(dtype))
             p.grad = p.grad  # the setter converts it
         return self
 

@@ -3,11 +3,13 @@
 Each could be composed from the engine's own. As one op it is faster, or safer at the extremes.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ..autograd import ops
-from ..autograd.ops import Result, as_rows, shared_dtype
-from ..autograd.sums import Array, Gradient, Product, Scatter
+from ..autograd.arrays import Array, Result, as_rows, shared_dtype
+from ..autograd.deferred import Product, Scatter
 
 
 def linear(x: Array, weight: Array, *bias: Array) -> Result:
@@ -23,16 +25,17 @@ def linear(x: Array, weight: Array, *bias: Array) -> Result:
     if bias:
         y += bias[0]
 
-    def vjp(g: Array) -> tuple[Gradient, ...]:
+    def vjp(g: Array) -> tuple[Any, ...]:
         g = as_rows(g)
-        return (Product(g, weight), Product(g.T, rows), g)[: 2 + len(bias)]
+        dx, dw = Product(x.shape, g, weight), Product(weight.shape, g.T, rows)
+        return (dx, dw, g) if bias else (dx, dw)
 
     return y if x.ndim == 2 else y.reshape(*x.shape[:-1], len(weight)), vjp
 
 
 def embedding(ids: Array, weight: Array) -> Result:
     """Looking up a row is multiplying by a one-hot vector, so only that row gets a gradient."""
-    return weight[ids], lambda g: (None, Scatter((ids,), g))
+    return weight[ids], lambda g: (None, Scatter(weight.shape, (ids,), g))
 
 
 @np.errstate(divide="ignore", over="ignore")  # a logit too far below the peak rightly gives −∞

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from ..autograd.arrays import Array
 from ..autograd.scope import grad_enabled
-from ..autograd.sums import Array
-from ..autograd.tensor import Tensor, as_tensor, run, wrap
-from ..bptt import padding_mask, run_steps, step_watcher
+from ..autograd.tensor import Tensor, apply_many, as_tensor, wrap
+from ..bptt import is_traced, padding_mask, run_steps
 from ..creation import zeros
 from ..functions import cat, stack, where
 from ..nests import tensors_in
-from . import kernels
-from .cells import Weights, check_nonlinearity, checked_state, gru_step, lstm_step, new_weights, rnn_step
+from . import cells, fused_cells, kernels
+from .cell_parts import Weights, check_nonlinearity, checked_state, new_weights
 from .functional import check_probability, dropout_mask
 from .module import Module, Parameter, check_sizes
 
@@ -29,6 +29,7 @@ class _Recurrent(Module):
     _gates: int
     _state_names: str
     _step: Any
+    _fused_step: Any
     _kernel: Any
 
     def __init__(
@@ -47,8 +48,9 @@ class _Recurrent(Module):
             for suffix in self._suffixes(layer):
                 for name, weight in new_weights(inputs, hidden_size, self._gates, bias, dtype).items():
                     setattr(self, name + suffix, weight)
-        for name in self._state_names if learn_initial_state else "":
-            setattr(self, f"{name}0", Parameter(zeros(num_layers * self._directions, hidden_size, dtype=dtype)))
+        if learn_initial_state:
+            for name in self._state_names:
+                setattr(self, f"{name}0", Parameter(zeros(num_layers * self._directions, hidden_size, dtype=dtype)))
 
     def forward(self, input: Any, hx: Any = None, *, lengths: Any = None) -> tuple[Tensor, Any]:
         """Returns the top layer's output at every step, and the last state of every layer.
@@ -62,7 +64,7 @@ class _Recurrent(Module):
         initial = self._initial_states(hx, given, batch=x.shape[1])
         padded = None if lengths is None else padding_mask(lengths, *x.shape[:2])
         # Laying out a kernel's weights costs more than it saves on a single step, as in sampling.
-        run_layers = self._cell_by_cell if step_watcher() or len(x) == 1 else self._fused
+        run_layers = self._cell_by_cell if is_traced() or len(x) == 1 else self._fused
         out, finals = run_layers(x, initial, padded)
         state = [stack(parts) if len(parts) > 1 else parts[0][None] for parts in zip(*finals)]
         if given.ndim == 2:
@@ -74,13 +76,15 @@ class _Recurrent(Module):
 
     def _cell_by_cell(self, x: Tensor, initial: States, padded: Array | None) -> tuple[Tensor, States]:
         lengths = None if padded is None else (~padded).sum(0)
-        xs, finals = list(x.unbind()), list[list[Tensor]]()
+        xs = list(x.unbind())
+        step = self._step if is_traced() else self._fused_step
+        finals: States = []
         for layer in range(self.num_layers):
             if (mask := self._dropout_mask(layer, x)) is not None:
                 xs = [x_t * mask_t for x_t, mask_t in zip(xs, mask)]
             outputs = []
             for reverse, weights in self._weights(layer):
-                cell, state = partial(self._step, w=weights, **self._options), initial[len(finals)]
+                cell, state = partial(step, w=weights, **self._options), initial[len(finals)]
                 hs, last = run_steps(cell, xs, state[0] if len(state) == 1 else tuple(state), lengths, reverse, layer)
                 outputs.append(hs)
                 finals.append(tensors_in(last))
@@ -101,10 +105,9 @@ class _Recurrent(Module):
                 x = x * mask
             outputs = []
             for reverse, weights in self._weights(layer):
-                parameters = [zeros(len(weights.weight_hh), dtype=x.dtype) if w is None else w for w in weights]
-                inputs = [x[backwards] if reverse else x, *initial[len(finals)], *parameters]
+                inputs = [x[backwards] if reverse else x, *initial[len(finals)], *weights.with_zeros_for_none()]
                 save = grad_enabled.get() and any(tensor.requires_grad for tensor in inputs)
-                hs, *rest = run(self._kernel, inputs, {"padded": padded, "save": save, **self._options})
+                hs, *rest = apply_many(self._kernel, inputs, {"padded": padded, "save": save, **self._options})
                 outputs.append(hs[backwards] if reverse else hs)
                 finals.append([hs[last], *rest])
             x = cat(outputs, -1) if self.bidirectional else outputs[0]
@@ -124,7 +127,10 @@ class _Recurrent(Module):
                 f"This {type(self).__name__} takes ({axes}, {self.input_size}) or (T, {self.input_size}), not "
                 f"{x.shape}. Token ids go through nn.Embedding or F.one_hot first."
             )
-        x = x.unsqueeze(1) if x.ndim == 2 else x.transpose(0, 1) if self.batch_first else x
+        if x.ndim == 2:
+            x = x.unsqueeze(1)
+        elif self.batch_first:
+            x = x.transpose(0, 1)
         if len(x) == 0:
             raise ValueError("There is nothing to run: the sequence has 0 steps.")
         return x
@@ -160,7 +166,8 @@ class RNN(_Recurrent):
     """Layers of `RNNCell`. The state is one tensor, h."""
 
     _gates, _state_names = 1, "h"
-    _step, _kernel = staticmethod(rnn_step), staticmethod(kernels.rnn)
+    _step, _fused_step = staticmethod(cells.rnn_step), staticmethod(fused_cells.rnn_step)
+    _kernel = staticmethod(kernels.rnn)
 
     def __init__(
         self, input_size: int, hidden_size: int, num_layers: int = 1, nonlinearity: str = "tanh",
@@ -179,11 +186,13 @@ class LSTM(_Recurrent):
     """Layers of `LSTMCell`. The state is the pair (h, c)."""
 
     _gates, _state_names = 4, "hc"
-    _step, _kernel = staticmethod(lstm_step), staticmethod(kernels.lstm)
+    _step, _fused_step = staticmethod(cells.lstm_step), staticmethod(fused_cells.lstm_step)
+    _kernel = staticmethod(kernels.lstm)
 
 
 class GRU(_Recurrent):
     """Layers of `GRUCell`. The state is one tensor, h."""
 
     _gates, _state_names = 3, "h"
-    _step, _kernel = staticmethod(gru_step), staticmethod(kernels.gru)
+    _step, _fused_step = staticmethod(cells.gru_step), staticmethod(fused_cells.gru_step)
+    _kernel = staticmethod(kernels.gru)

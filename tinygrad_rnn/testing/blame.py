@@ -9,7 +9,7 @@ from ..autograd import ops
 from .comparison import Comparison, compare, nudged
 from .differences import Differences
 from .hints import hint
-from .subject import Call, Subject
+from .subject import Subject, Suspect
 
 MAX_ELEMENTS = 16  # lower than for a whole function, because there may be thousands of ops
 
@@ -29,20 +29,20 @@ class UndecidedWarning(UserWarning):
 def check_each_op(subject: Subject, whole: Comparison | None) -> bool:
     """Raise for the first op that is wrong on the inputs that it had. Otherwise, say whether any sat on a kink."""
     kinked = False
-    for call in sorted(subject.calls(), key=_is_built_in):
-        alone = call.alone()
+    for suspect in sorted(subject.suspects(), key=_is_built_in):
+        alone = suspect.alone()
         try:
             found = compare(alone, MAX_ELEMENTS)
         except Exception as error:
-            raise GradientError(_crash_report(call, error), call.op.__name__) from error
+            raise GradientError(_crash_report(suspect, error), suspect.op.__name__) from error
         kinked, moved = kinked or found.kinked, ""
         if found.kinked and not found.mismatch:
             found, moved = compare(nudged(alone), MAX_ELEMENTS), ", with values moved just off a kink"
         if found.faint and not found.mismatch:
-            call, moved = _unsaturated(call), ", with any large values pulled in"
-            found = compare(call.alone(), MAX_ELEMENTS, strict=True)
+            suspect, moved = _unsaturated(suspect), ", with any large values pulled in"
+            found = compare(suspect.alone(), MAX_ELEMENTS, strict=True)
         if found.mismatch:
-            raise GradientError(_op_report(call, moved, found, whole), call.op.__name__)
+            raise GradientError(_op_report(suspect, moved, found, whole), suspect.op.__name__)
     return kinked
 
 
@@ -51,53 +51,58 @@ def unexplained(subject: Subject, whole: Comparison) -> GradientError:
     assert whole.mismatch is not None
     lines = ["The gradient is wrong, though each op's VJP is right.", *_evidence(whole)]
     if not np.isfinite(whole.mismatch.slope.claimed).all():
-        for call in subject.calls():
-            alone = call.alone()
+        for suspect in subject.suspects():
+            alone = suspect.alone()
             if not np.isfinite(alone.gradient(np.zeros_like(alone.y))).all():
                 lines.append(
-                    f"Hint: {call} has no finite slope at its input, and 0 · ∞ is NaN even in a branch that where() "
+                    f"Hint: {suspect} has no finite slope at its input, and 0 · ∞ is NaN even in a branch that where() "
                     "drops. Make that input safe first, with clamp() or another where()."
                 )
-                return GradientError("\n".join(lines), call.op.__name__)
-    for call in subject.recorder.calls:
-        if call.node is None and not (call.op is ops.detach and subject.hold_detached):
-            cause = "by detach() or .data" if call.op is ops.detach else "because it ran under no_grad()"
-            lines.append(f"Hint: the graph is cut at {call}, {cause}.")
-            return GradientError("\n".join(lines), call.op.__name__)
+                return GradientError("\n".join(lines), suspect.op.__name__)
+    for suspect in subject.ran:
+        is_held = suspect.op is ops.detach and subject.hold_detached
+        if not is_held and not any(y.requires_grad for y in suspect.call.results):
+            cause = "by detach() or .data" if suspect.op is ops.detach else "because it ran under no_grad()"
+            lines.append(f"Hint: the graph is cut at {suspect}, {cause}.")
+            return GradientError("\n".join(lines), suspect.op.__name__)
     lines.append("Hint: a value left the graph and came back. Look for .item(), .tolist() or float(x).")
     return GradientError("\n".join(lines))
 
 
-def _unsaturated(call: Call) -> Call:
+def _unsaturated(suspect: Suspect) -> Suspect:
     """With its large inputs pulled in. A wrong formula is still wrong there; an accident of rounding is gone."""
-    large = [(abs(x) > 2) & np.isfinite(x) if x.dtype.kind == "f" else None for x in call.arrays]
-    arrays = [x if pull is None else np.where(pull, 2 * x / (1 + abs(x)), x) for x, pull in zip(call.arrays, large)]
-    return replace(call, arrays=arrays)
+    large = [(abs(x) > 2) & np.isfinite(x) if x.dtype.kind == "f" else None for x in suspect.arrays]
+    arrays = [x if pull is None else np.where(pull, 2 * x / (1 + abs(x)), x) for x, pull in zip(suspect.arrays, large)]
+    return replace(suspect, arrays=arrays)
 
 
-def _is_built_in(call: Call) -> bool:
+def _is_built_in(suspect: Suspect) -> bool:
     """These are asked last: they are the many, and the least likely."""
-    return (call.op.__module__ or "").startswith("tinygrad_rnn.")
+    return (suspect.op.__module__ or "").startswith("tinygrad_rnn.")
 
 
-def _op_report(call: Call, moved: str, found: Comparison, whole: Comparison | None) -> str:
-    lines = [f"The VJP of {call} is wrong.", _arguments(call) + moved, *_evidence(found)]
-    if advice := hint(call, found):
+def _op_report(suspect: Suspect, moved: str, found: Comparison, whole: Comparison | None) -> str:
+    lines = [f"The VJP of {suspect} is wrong.", _arguments(suspect) + moved, *_evidence(found)]
+    if advice := hint(suspect, found):
         lines.append(f"Hint: {advice}")
-    if whole and whole.mismatch and len(whole.differences.subject.recorder.calls) > 1:
+    if whole and whole.mismatch and len(whole.differences.subject.ran) > 1:
         lines += ["It shows in the whole function too.", *_evidence(whole)]
     return "\n".join(lines)
 
 
-def _crash_report(call: Call, error: Exception) -> str:
-    lines = [f"The VJP of {call} fails.", _arguments(call), textwrap.indent(f"{type(error).__name__}: {error}", "  ")]
-    if any(x.shape != x.shape[::-1] and f"gradient of shape {x.shape[::-1]}" in str(error) for x in call.arrays):
+def _crash_report(suspect: Suspect, error: Exception) -> str:
+    lines = [
+        f"The VJP of {suspect} fails.",
+        _arguments(suspect),
+        textwrap.indent(f"{type(error).__name__}: {error}", "  "),
+    ]
+    if any(x.shape != x.shape[::-1] and f"gradient of shape {x.shape[::-1]}" in str(error) for x in suspect.arrays):
         lines.append("Hint: the gradient is transposed.")
     return "\n".join(lines)
 
 
-def _arguments(call: Call) -> str:
-    return f"  input shapes: {', '.join(str(array.shape) for array in call.arrays)}"
+def _arguments(suspect: Suspect) -> str:
+    return f"  input shapes: {', '.join(str(array.shape) for array in suspect.arrays)}"
 
 
 def _evidence(found: Comparison) -> list[str]:

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from .. import rng
 from ..autograd import graph
-from ..autograd.scope import current_watcher, grad_enabled, setting
-from ..autograd.sums import Array
+from ..autograd.arrays import Array
+from ..autograd.interface import array_of, standing_in, value_of
+from ..autograd.scope import grad_enabled, setting
 from ..autograd.tensor import Tensor, wrap
 from ..bptt import Cell, detach, unroll
 from ..nests import map_tensors, tensors_in
@@ -20,7 +21,7 @@ from ..tracing import trace_steps
 from .blame import GradientError
 from .gradients import Params, as_tensors, named_parameters, verify
 from .properties import explained, for_all, warn_if_mostly_undecided
-from .subject import InFloat64, flat, standing_in, widened
+from .subject import InFloat64, flat, widened
 
 TOLERANCE = 1e-9  # between two float64 runs that differ only in the order of their sums
 
@@ -44,18 +45,18 @@ def check_cell(
         steps, batch, seed = case
         random = np.random.default_rng(seed)
         xs = random.standard_normal((steps, batch, input_size))
-        start = map_tensors(lambda row: wrap(widened(row._array)).expand(batch, *row.shape), as_tensors(state))
+        start = map_tensors(lambda row: wrap(widened(array_of(row))).expand(batch, *row.shape), as_tensors(state))
         advice = "x is (batch, input_size). If the cell cannot start from None, pass one row's state=."
         with explained(f"Found with {steps} step(s) and a batch of {batch}.", advice):
             _check_repeats(cell, xs, start)
             # A state that the cell reached by itself is valid, whatever its parts must satisfy.
             reached = _run(cell, random.standard_normal((2, batch, input_size)), start)[1]
-            for run in Run(cell, xs, start), Run(cell, xs, reached):
-                run.check_causal()
-                run.check_rows_independent()
-                run.check_chunks()
-                doubts.append(run.check_gradients(parameters, hold_detached))
-            run.check_weight_shares(parameters, random)
+            for trial in Trial(cell, xs, start), Trial(cell, xs, reached):
+                trial.check_causal()
+                trial.check_rows_independent()
+                trial.check_chunks()
+                doubts.append(trial.check_gradients(parameters, hold_detached))
+            trial.check_weight_shares(parameters, random)
 
     try:
         cases = st.tuples(st.integers(1, max_steps), st.integers(1, 3), st.integers(0, 255))
@@ -68,7 +69,9 @@ def check_cell(
 
 
 @dataclass
-class Run:
+class Trial:
+    """One sequence through the cell, from one state."""
+
     cell: Cell
     xs: Array
     state: Any
@@ -113,22 +116,24 @@ class Run:
             )  # fmt: skip
 
     def check_gradients(self, parameters: dict[str, Tensor], hold_detached: bool) -> str | None:
-        state = map_tensors(lambda part: wrap(part._array), self.state)
+        state = map_tensors(lambda part: wrap(array_of(part)), self.state)
         for i, part in enumerate(tensors_in(state)):
             part.named(f"part {i} of the initial state")
         inputs = [wrap(self.xs).named("xs"), state]
         return verify(lambda xs, state: unroll(self.cell, xs, state), inputs, parameters, hold_detached, max_elements=0)
 
     def check_weight_shares(self, parameters: dict[str, Tensor], random: np.random.Generator) -> None:
-        """Σ_t dW_t = W.grad. The trace is the watcher here, so this one check runs in the cell's own dtype."""
+        """Σ_t dW_t = W.grad."""
         if not parameters:
             return
-        dtype = np.result_type(*[p.dtype for p in parameters.values()])
-        stand_ins = [Tensor(p._array, requires_grad=True) for p in parameters.values()]
-        state = map_tensors(lambda part: part.to(dtype) if part.dtype.kind == "f" else part, self.state)
-        lent = standing_in(parameters.values(), _arrays(stand_ins), [p._value for p in stand_ins])
-        with lent, setting(grad_enabled, True), trace_steps() as trace:
-            outputs, _ = unroll(self.cell, self.xs.astype(dtype), state)
+        stand_ins = [Tensor(array_of(p), np.float64, requires_grad=True) for p in parameters.values()]
+        with (
+            standing_in(parameters.values(), _arrays(stand_ins), [value_of(p) for p in stand_ins]),
+            setting(grad_enabled, True),
+            InFloat64().watching(alone=True),
+            trace_steps() as trace,
+        ):
+            outputs, _ = unroll(self.cell, self.xs, self.state)
             loss = (outputs * random.standard_normal(outputs.shape).astype(outputs.dtype)).sum()
             if not loss.requires_grad:
                 return
@@ -138,7 +143,7 @@ class Run:
         largest = max((norm(grad) for _, grad in grads.values()), default=0)  # a gradient may be all rounding
         for name, (weight, grad) in grads.items():
             shares = trace.weight_grads(weight)
-            if not (miss := norm(shares.sum(0) - grad)) <= 1e3 * np.finfo(dtype).eps * max(norm(shares), largest):
+            if not (miss := norm(shares.sum(0) - grad)) <= 1e3 * np.finfo(np.float64).eps * max(norm(shares), largest):
                 raise GradientError(
                     f"Σ dW_t is not {name}.grad: they are {miss:.3g} apart, and its norm is {norm(grad):.3g}.\n"
                     f"Hint: some use of {name} belongs to no step."
@@ -146,9 +151,9 @@ class Run:
 
 
 def _run(cell: Cell, xs: Array, state: Any) -> tuple[Array, Any]:
-    with setting(current_watcher, InFloat64()), setting(grad_enabled, False):
+    with InFloat64().watching(alone=True), setting(grad_enabled, False):
         outputs, last = unroll(cell, xs, state)
-        return outputs._array, detach(last)
+        return array_of(outputs), detach(last)
 
 
 def _check_repeats(cell: Cell, xs: Array, state: Any) -> None:
@@ -165,7 +170,7 @@ def _check_repeats(cell: Cell, xs: Array, state: Any) -> None:
 
 
 def _arrays(state: Any) -> list[Array]:
-    return [part._array for part in tensors_in(state)]
+    return [array_of(part) for part in tensors_in(state)]
 
 
 def _require_equal(got: Array, expected: Array, problem: str, hint: str) -> None:
@@ -177,8 +182,8 @@ def _require_equal(got: Array, expected: Array, problem: str, hint: str) -> None
 @contextmanager
 def _grads_kept(loss: Tensor, checked: list[Tensor]) -> Iterator[None]:
     """backward() also reaches tensors that the cell closes over and that nobody named."""
-    values = {value for node in graph.ancestors([loss._value]) for value in node.inputs}
-    grads = {value: value.grad for value in values - {x._value for x in checked}}
+    values = {value for node in graph.ancestors([value_of(loss)]) for value in node.inputs}
+    grads = {value: value.grad for value in values - {value_of(x) for x in checked}}
     try:
         yield
     finally:

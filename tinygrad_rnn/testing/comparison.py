@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..autograd.sums import Array
+from ..autograd.arrays import Array
 from .differences import EPS, SAFETY, Differences, Slope
 from .subject import Subject
 

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..autograd.sums import Array
+from ..autograd.arrays import Array
 from .subject import Subject
 
 EPS = float(np.finfo(np.float64).eps)

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import rng
+from ..autograd.interface import array_of
 from ..autograd.tensor import Tensor, as_tensor
 from ..nests import tensors_in
 from ..nn import Module
@@ -121,7 +122,7 @@ def _require_checkable(subject: Subject) -> None:
             "The function is not deterministic: two calls on the same inputs gave different outputs.\n"
             "Is dropout on? Call .eval(), or call tr.manual_seed(0) inside the function to fix its masks."
         )
-    if not subject.recorder.reached.intersection(subject.outputs):
+    if not subject.reached.intersection(subject.outputs):
         raise GradientError(
             f"No output has a graph that leads back to {', '.join(subject.checked)}.\n"
             "Is it unused, or cut off by detach(), .data, .item() or no_grad()? "
@@ -141,7 +142,7 @@ def _to_check(arguments: list[Any], parameters: dict[str, Tensor]) -> dict[str, 
                 floats.append((x.name or (f"input {i}" if x is argument else f"input {i}[{j}]"), x))
     marked = [(name, x) for name, x in floats if x.requires_grad]
     checked = _each_once([*(marked or floats), *parameters.items()])
-    if not any(np.isfinite(x._array).any() for x in checked.values()):
+    if not any(np.isfinite(array_of(x)).any() for x in checked.values()):
         raise ValueError(
             "There is nothing to check: no input or parameter holds a finite float. "
             "Pass floating tensors or arrays as inputs, or name what the function closes over with params=."

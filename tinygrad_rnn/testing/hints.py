@@ -4,21 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..autograd.sums import Array
+from ..autograd.arrays import Array
 from .comparison import Comparison
 from .differences import Differences
-from .subject import Call
+from .subject import Suspect
 
 SAMPLE = 32  # elements in which to look for a pattern
 
 
-def hint(call: Call, found: Comparison) -> str | None:
+def hint(suspect: Suspect, found: Comparison) -> str | None:
     """What is probably wrong with this op, given the mismatch that it showed when run alone."""
     assert found.mismatch is not None
     differences, subject, first = found.differences, found.differences.subject, int(found.mismatch.where[0])
     if not np.isfinite(found.mismatch.slope.claimed).all():
         return "the VJP is not finite where the function is. Look for 0/0, 0 · ∞ or an overflow."
-    fresh, g = call.alone(), differences.upstream[0]
+    fresh, g = suspect.alone(), differences.upstream[0]
     if not np.array_equal(fresh.gradient(g), fresh.gradient(g), equal_nan=True):
         return "the VJP changes an array that it saved, so a second backward() differs. Work on a copy."
     if len(found.mismatch.where) > 1:
@@ -54,9 +54,9 @@ def hint(call: Call, found: Comparison) -> str | None:
     for other, other_span in subject.spans.items():
         if other != name and subject.checked[other].shape == shape and fits(grads[:, other_span]):
             return f"this gradient was returned for {other}. Return them in the order of the inputs."
-    for i, array in enumerate(call.arrays):
+    for i, array in enumerate(suspect.arrays):
         if array.ndim > 1 and array.shape[-1] == array.shape[-2] > 1 and name != f"input {i}":
-            turned = replace(call, arrays=[*call.arrays[:i], array.mT, *call.arrays[i + 1 :]]).alone()
+            turned = replace(suspect, arrays=[*suspect.arrays[:i], array.mT, *suspect.arrays[i + 1 :]]).alone()
             if fits(np.array([turned.gradient(g)[span] for g in differences.upstream])):
                 return f"the VJP needs input {i} transposed."
     if _keeps_one_use(found, first):

@@ -10,7 +10,8 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, Verbosity, given, settings
 from hypothesis import strategies as st
 
-from ..autograd.sums import Shape
+from ..autograd.arrays import Shape
+from ..autograd.interface import array_of
 from ..autograd.tensor import Tensor
 from .blame import GradientError, UndecidedWarning
 from .gradients import verify
@@ -108,7 +109,7 @@ def _as_code(x: Any) -> str:
         return f"[{items}]" if type(x) is list else f"({items}{',' * (len(x) == 1)})"
     if not isinstance(x, (Tensor, np.ndarray)):
         return repr(x)
-    array = x._array if isinstance(x, Tensor) else x
+    array = array_of(x) if isinstance(x, Tensor) else x
     # Through a string, a float32 keeps only the digits that it needs.
     code = str((array.astype(str).astype(float) if array.dtype == np.float32 else array).tolist())
     code += ", dtype=tr.float64" * (array.dtype == np.float64)

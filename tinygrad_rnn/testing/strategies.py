@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from ..autograd.sums import Shape
+from ..autograd.arrays import Shape
 from ..autograd.tensor import Tensor
 from ..nests import tensors_in, with_tensors
 

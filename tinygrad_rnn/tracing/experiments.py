@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..autograd.arrays import Array
 from ..autograd.graph import Value
-from ..autograd.sums import Array, Gradient
 from ..norms import norm
 from .cells import Cell
 from .grid import Grid
-from .tape import Call
+from .tape import Call, passes_gradient
 
 
 def jacobians(grid: Grid, last: Value, states: Sequence[Value], row: int) -> Array:
@@ -47,10 +47,10 @@ def truncation_errors(grid: Grid, weight: Value, windows: Sequence[int]) -> Arra
     carrying = grid.glue_behind(states)
 
     def through(call: Call) -> bool:
-        return call.passes_gradient or (call.tracked and call in carrying)
+        return passes_gradient(call) or (call.tracked and call in carrying)
 
     def gradient(window: int) -> Array:
-        def along(call: Call, value: Value, grad: Gradient) -> bool:
+        def along(call: Call, value: Value, grad: Array) -> bool:
             cell = grid.owner.get(call)
             columns = crossings.get((cell, value)) if cell else None
             return not (cell and columns) or any(column // window == cell.column // window for column in columns)

@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
+from ..autograd.arrays import Array
 from ..autograd.graph import Value
-from ..autograd.sums import Array, Gradient
 from ..norms import joint_norm
 from .bands import Band
 from .cells import Cell
 from .grid import Grid, Link
 from .losses import Output
 from .reach import Via
-from .tape import Call, Totals
+from .tape import Call, Totals, passes_gradient
 
 
 class Flow:
@@ -24,12 +24,12 @@ class Flow:
         self.grid, self.outputs = grid, set(outputs)
         self.sent: dict[Cell, Totals] = defaultdict(Totals)  # by each cell, to what it read from outside
 
-        def note(call: Call, value: Value, grad: Gradient) -> bool:
+        def note(call: Call, value: Value, grad: Array) -> bool:
             if (cell := grid.owner.get(call)) and grid.reach.cell_of(value) is not cell:
                 self.sent[cell].add(value, grad, call.op)
             return True
 
-        self.totals = grid.tape.replay(seeds, lambda call: call.passes_gradient, note)
+        self.totals = grid.tape.replay(seeds, passes_gradient, note)
 
     def share(self, weight: Value, sender: Cell | Output) -> Array | None:
         """What one cell or loss adds to the weight's gradient, directly or through glue. None if it has no part."""
@@ -88,7 +88,7 @@ class Flow:
         return norms
 
     def _through_glue(self, seeds: Mapping[Value, Array]) -> Totals:
-        return self.grid.tape.replay(seeds, lambda call: call.passes_gradient and call not in self.grid.owner)
+        return self.grid.tape.replay(seeds, lambda call: passes_gradient(call) and call not in self.grid.owner)
 
 
 def _with_no_source_in_common(groups: Iterable[list[Link]]) -> list[list[Link]]:

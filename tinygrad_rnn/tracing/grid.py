@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from ..autograd.arrays import Array
 from ..autograd.graph import Value
-from ..autograd.sums import Array
 from ..nn.functional import MASK_NAME
 from .bands import Band, group_bands, place
 from .cells import Cell, Run

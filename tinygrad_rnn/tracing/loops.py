@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from ..autograd.graph import Value
 from .cells import Cell
-from .tape import Call, Tape, default_names
+from .tape import Call, Tape, default_names, scaled
 
 
 def continues(tape: Tape, cell: Cell, after: Cell) -> bool:
@@ -83,7 +83,7 @@ def _handed_on(tape: Tape, cell: Cell, after: Cell) -> list[Value]:
 
 
 def _only_collects(call: Call) -> bool:
-    return call.op in ("add", "sub", "cat", "maximum") or call.scaled() is not None
+    return call.op in ("add", "sub", "cat", "maximum") or scaled(call) is not None
 
 
 def _likeliest_state(cell: Cell) -> list[Value]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..autograd.arrays import Array
 from ..autograd.graph import Value
-from ..autograd.sums import Array
 from .cells import Cell
-from .tape import Call, Tape
+from .tape import Call, Tape, scaled
 
 
 @dataclass(eq=False)
@@ -82,7 +82,7 @@ class Terms:
         if call.op in ("add", "sub"):
             return not call.results[0].shape or self.from_cells.issuperset(call.inputs)
         if call.op in ("mul", "div"):
-            return call.scaled() is not None
+            return scaled(call) is not None
         return call.op in ("sum", "mean", "neg")
 
     def _loose_ends(self) -> list[Value]:
@@ -104,4 +104,4 @@ def _is_smooth(call: Call) -> bool:
 
 
 def _is_summand(call: Call, value: Value, grad: object) -> bool:
-    return call.op not in ("mul", "div") or value is call.scaled()
+    return call.op not in ("mul", "div") or value is scaled(call)

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from ..autograd.arrays import Array
 from ..autograd.graph import Value
-from ..autograd.sums import Array
 from .cells import Cell
 from .tape import MATRIX_PRODUCTS, Call, Tape
 

@@ -12,38 +12,28 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.graph import Node, Value, Vjp
-from ..autograd.ops import Op, detach
-from ..autograd.scope import Step, grad_enabled
-from ..autograd.sums import Array, Gradient, Total, added, finished
-from ..autograd.tensor import Tensor, record
+from ..autograd.arrays import Array, unbroadcast
+from ..autograd.graph import Node, Total, Value, ancestors
+from ..autograd.interface import array_of, value_of
+from ..autograd.ops import detach
+from ..autograd.scope import Step
+from ..autograd.tensor import Tensor
+from ..autograd.watchers import Call as Call
+from ..autograd.watchers import Recorder
 from ..nests import named_tensors
 from ..nn.module import Parameter
 
 MATRIX_PRODUCTS = ("matmul", "linear")
 
 
-class Call(Node):
-    """A node that is never freed, and that exists even where no gradient was asked for."""
+def passes_gradient(call: Call) -> bool:
+    return call.tracked and call.op != "detach"
 
-    __slots__ = ("arrays", "function", "options", "results", "tracked")
 
-    def __init__(self, op: str, inputs: list[Value], result: Any, vjp: Vjp | None) -> None:
-        super().__init__(op, inputs, result, vjp)
-        self.function: Op | None = None
-        self.arrays: list[Array] = []
-        self.options: dict[str, Any] = {}
-        self.results: list[Value] = []
-        self.tracked = grad_enabled.get()
-
-    @property
-    def passes_gradient(self) -> bool:
-        return self.tracked and self.op != "detach"
-
-    def scaled(self) -> Value | None:
-        """x, if this is x · k, k · x or x / k for a constant number k."""
-        orders = {"mul": [self.inputs, self.inputs[::-1]], "div": [self.inputs]}.get(self.op, [])
-        return next((x for x, k in orders if not k.shape and not k.requires_grad), None)
+def scaled(call: Call) -> Value | None:
+    """x, if this is x · k, k · x or x / k for a constant number k."""
+    orders = {"mul": [call.inputs, call.inputs[::-1]], "div": [call.inputs]}.get(call.op, [])
+    return next((x for x, k in orders if not k.shape and not k.requires_grad), None)
 
 
 @dataclass
@@ -62,24 +52,24 @@ class Totals:
     """Gradients by value. One that nothing reached is zero."""
 
     def __init__(self, dtype: Any = None) -> None:
-        self.sums: dict[Value, Total] = {}
+        self.sums: dict[Value, Total] = defaultdict(Total)
         self.dtype = dtype
 
-    def add(self, value: Value, grad: Gradient, sender: str) -> None:
-        self.sums[value] = added(self.sums.get(value), grad, value.shape, sender)
+    def add(self, value: Value, grad: Array, sender: str) -> None:
+        self.sums[value].add(unbroadcast(grad, value.shape, sender))
 
     @np.errstate(all="ignore")
     def __getitem__(self, value: Value) -> Array:
         dtype = np.dtype(self.dtype or value.dtype)
         if value not in self.sums:
             return np.zeros(value.shape, dtype)
-        total = self.sums[value] = finished(self.sums[value], value.shape, dtype)
+        total = self.sums[value].sum = np.asarray(self.sums[value].sum, dtype)
         return total
 
 
-class Tape:
+class Tape(Recorder):
     def __init__(self) -> None:
-        self.calls: list[Call] = []
+        super().__init__()
         self.maker: dict[Value, Call] = {}
         self.readers: dict[Value, list[Call]] = defaultdict(list)
         self.data: dict[Value, Array] = {}
@@ -87,28 +77,21 @@ class Tape:
         self.notes: dict[Step, Note] = {}
         self._adopted: dict[Node, Call] = {}
 
-    def run(self, op: Op, inputs: Sequence[Tensor], options: dict[str, Any]) -> list[Tensor]:
-        arrays = [x._array for x in inputs]
-        result, vjp = op(*arrays, **options)
-        outputs = record(op.__name__, inputs, result, vjp)
+    def saw(self, call: Call, inputs: Sequence[Tensor]) -> None:
         for x in inputs:
             self._meet(x)
-        if op is detach:
-            vjp = _straight_through  # for a replay that asks what the cut cost
-        call = Call(op.__name__, [x._value for x in inputs], result, vjp)
-        call.function, call.arrays, call.options = op, arrays, options
+        if call.function is detach:
+            call.vjp = _straight_through  # for a replay that asks what the cut cost
         self._append(call)
-        for y in outputs:
-            call.results.append(y._value)
-            self.maker[y._value], self.data[y._value] = call, y._array
-        return outputs
+        for value, array in zip(call.results, call.result_arrays):
+            self.maker[value], self.data[value] = call, array
 
     def saw_step(self, at: Step, run: object, reverse: bool, x: Tensor, states: tuple[Any, Any, Any]) -> None:
         names = _state_names(states[1])
         for tensor in [x, *(tensor for state in states for _, tensor in named_tensors(state))]:
             self._meet(tensor)
-        by_name = [{name: t._value for name, (_, t) in zip(names, named_tensors(state))} for state in states]
-        self.notes[at] = Note(run, reverse, x._value, *by_name)
+        by_name = [{name: value_of(t) for name, (_, t) in zip(names, named_tensors(state))} for state in states]
+        self.notes[at] = Note(run, reverse, value_of(x), *by_name)
 
     def seeds(self) -> dict[Value, Array]:
         """Where backward() has been called, and with what gradient."""
@@ -116,14 +99,12 @@ class Tape:
 
     def behind(self, values: Iterable[Value], through: Callable[[Call], bool]) -> list[Call]:
         """The calls that these values came from, oldest first, going only where `through` allows."""
-        found: set[Call] = set()
-        stack = list(values)
-        while stack:
-            call = self.maker.get(stack.pop())
-            if call is not None and call not in found and through(call):
-                found.add(call)
-                stack += call.inputs
-        return sorted(found, key=lambda call: call.order)
+
+        def maker(value: Value) -> Call | None:
+            call = self.maker.get(value)
+            return call if call is not None and through(call) else None
+
+        return ancestors(values, maker)[::-1]
 
     def _append(self, call: Call) -> None:
         self.calls.append(call)
@@ -132,19 +113,20 @@ class Tape:
 
     def _meet(self, x: Tensor) -> None:
         """Take in a tensor from before the trace with the graph behind it, such as a W.T made earlier."""
-        if x._value in self.data:
+        if value_of(x) in self.data:
             return
-        self.data[x._value] = x._array
+        self.data[value_of(x)] = array_of(x)
         if isinstance(x, Parameter):
-            self.parameters.add(x._value)
-        stack = [x._value]
+            self.parameters.add(value_of(x))
+        stack = [value_of(x)]
         while stack:
             value = stack.pop()
             if (node := value.node) is None or value in self.maker:
                 continue
             if node not in self._adopted:
                 call = self._adopted[node] = Call(node.op, node.inputs, None, node.vjp)
-                call.outputs, call.order, call.step, call.tracked = node.outputs, node.order, None, True
+                call.several_results, call.order, call.step = node.several_results, node.order, None
+                call.arrays, call.options, call.results = [], {}, []
                 self._append(call)
                 stack += node.inputs
             self.maker[value] = self._adopted[node]
@@ -155,7 +137,7 @@ class Tape:
         self,
         seeds: Mapping[Value, Array],
         through: Callable[[Call], bool],
-        along: Callable[[Call, Value, Gradient], bool] = lambda call, value, grad: True,
+        along: Callable[[Call, Value, Array], bool] = lambda call, value, grad: True,
         dtype: Any = None,
     ) -> Totals:
         """The engine's backward loop, steered: it enters the calls that `through` allows, and shows
@@ -164,7 +146,7 @@ class Tape:
         reached: dict[Call, list[Value]] = {}
         queue: list[tuple[int, Call]] = []
 
-        def send(value: Value, grad: Gradient, sender: str) -> None:
+        def send(value: Value, grad: Array, sender: str) -> None:
             call = self.maker.get(value)
             if value not in totals.sums and call is not None and call.vjp is not None and through(call):
                 if call not in reached:

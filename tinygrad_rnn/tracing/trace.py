@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..autograd.arrays import Array
 from ..autograd.graph import Value
-from ..autograd.scope import current_watcher, setting
-from ..autograd.sums import Array
+from ..autograd.interface import value_of
 from ..autograd.tensor import Tensor
 from ..nn.module import Module
 from ..norms import joint_norm, norm
@@ -32,7 +32,7 @@ def trace_steps() -> Iterator["Trace"]:
     The trace keeps every value, so record a short run and not a whole training.
     """
     trace = Trace()
-    with setting(current_watcher, trace._tape):
+    with trace._tape.watching():
         yield trace
 
 
@@ -151,7 +151,7 @@ class Trace:
         band = self._bands(0, weight_hh)[0]
         if weight_hh.ndim != 2 or weight_hh.shape[0] != weight_hh.shape[1]:
             raise ValueError(f"The bound holds for a vanilla RNN's square W_hh, not for shape {weight_hh.shape}.")
-        largest = np.linalg.norm(self._tape.data[weight_hh._value].astype(np.float64), 2)
+        largest = np.linalg.norm(self._tape.data[value_of(weight_hh)].astype(np.float64), 2)
         with np.errstate(over="ignore"):
             return np.asarray(largest ** np.arange(len(band.cells))[:: 1 if band.reverse else -1])
 
@@ -187,9 +187,9 @@ class Trace:
             self._whole = self._whole or Flow(grid, grid.terms.seeds, [*grid.outputs, grid.rest])
             return self._whole
         if isinstance(loss, Tensor):
-            if loss._value not in self._tape.maker or loss.numel() != 1:
+            if value_of(loss) not in self._tape.maker or loss.numel() != 1:
                 raise ValueError("loss= takes a step's number, or a one-number tensor computed inside the trace.")
-            grid = Grid(self._tape, {loss._value: np.ones(loss.shape, loss.dtype)})
+            grid = Grid(self._tape, {value_of(loss): np.ones(loss.shape, loss.dtype)})
             return Flow(grid, grid.terms.seeds, grid.outputs)
         outputs = self._with_loss().outputs
         columns = [output.column for output in outputs]
@@ -225,7 +225,7 @@ class Trace:
             raise TypeError("layer= takes a number, and of= a module or a parameter, as in states(0, of=decoder).")
         bands = (grid or self._grid).bands
         if of is not None:
-            chosen = {p._value for p in ([of] if isinstance(of, Tensor) else of.parameters())}
+            chosen = {value_of(p) for p in ([of] if isinstance(of, Tensor) else of.parameters())}
             bands = [band for band in bands if not chosen.isdisjoint(band.weights)]
             if not bands:
                 raise ValueError("No step of this run used the weights given as of=. Give a recurrent layer's.")
@@ -251,11 +251,11 @@ class Trace:
         _ = self._grid  # an empty trace is the better error
         if not isinstance(weight, Tensor):
             raise TypeError(f"Give the parameter itself, such as rnn.weight_hh_l0, not a {type(weight).__name__}.")
-        if all(call.op == "detach" or not call.tracked for call in self._tape.readers.get(weight._value, ())):
+        if all(call.op == "detach" or not call.tracked for call in self._tape.readers.get(value_of(weight), ())):
             raise ValueError(
                 f"This run never used {_called(weight)} with gradients on. Is it a parameter of another model?"
             )
-        return weight._value
+        return value_of(weight)
 
 
 def checked(run: Trace) -> Trace:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.sums import Array
+from ..autograd.arrays import Array
 from ..autograd.tensor import Tensor
 from ..tracing import Trace
 from ..tracing.trace import Loss, Part, checked

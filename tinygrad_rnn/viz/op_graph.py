@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 
+from ..autograd.arrays import Array
 from ..autograd.graph import Node, Value
+from ..autograd.interface import array_of, value_of
 from ..autograd.scope import Step
-from ..autograd.sums import Gradient
 from ..autograd.tensor import Tensor
 from ..tracing import Trace
-from ..tracing.tape import Call, Tape, Totals
+from ..tracing.tape import Call, Tape, Totals, passes_gradient
 from .dot import Dot, Line, label
 from .figure import Figure
 from .ops import OpDrawing, check_size
@@ -24,7 +25,7 @@ def graph(tensor: Tensor, run: Trace | None = None) -> Figure:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"graph() draws a tensor, not a {type(tensor).__name__}. For a trace, use viz.unrolled.")
     nodes: dict[Node, None] = {}
-    values, stack = {tensor._value: None}, [tensor._value]
+    values, stack = {value_of(tensor): None}, [value_of(tensor)]
     while stack:
         node = stack.pop().node
         if node is not None and node not in nodes:
@@ -33,7 +34,7 @@ def graph(tensor: Tensor, run: Trace | None = None) -> Figure:
             values.update(dict.fromkeys(node.inputs))
             stack += node.inputs
 
-    data = {**(run._tape.data if run else {}), tensor._value: tensor._array}
+    data = {**(run._tape.data if run else {}), value_of(tensor): array_of(tensor)}
     grads, by_use = _replayed(run._tape) if run else (Totals(), {})
     uses = Counter(value for node in nodes for value in node.inputs)
     drawing = OpDrawing(
@@ -56,7 +57,7 @@ def graph(tensor: Tensor, run: Trace | None = None) -> Figure:
             for node in own:
                 drawing.op(node)
                 for value in made[node]:
-                    drawing.value(value, "loss" if value is tensor._value else "value")
+                    drawing.value(value, "loss" if value is value_of(tensor) else "value")
     for own in by_step.values():
         for node in own:
             for value in node.inputs:
@@ -74,11 +75,11 @@ def _replayed(tape: Tape) -> tuple[Totals, dict[tuple[Value, Value], list[Totals
     """The gradient of each value, and what comes back to it from each use, by that op's output."""
     by_use: dict[tuple[Value, Value], list[Totals]] = defaultdict(list)
 
-    def note(call: Call, value: Value, grad: Gradient) -> bool:
+    def note(call: Call, value: Value, grad: Array) -> bool:
         share = Totals()
         share.add(value, grad, call.op)
         for output in call.results:
             by_use[output, value].append(share)
         return True
 
-    return tape.replay(tape.seeds(), lambda call: call.passes_gradient, note), by_use
+    return tape.replay(tape.seeds(), passes_gradient, note), by_use

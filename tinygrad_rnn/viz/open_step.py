@@ -1,7 +1,7 @@
 """One step opened up, as a textbook draws a cell."""
 
+from ..autograd.arrays import Array
 from ..autograd.graph import Node, Value
-from ..autograd.sums import Array
 from ..tracing import Trace
 from ..tracing.cells import Cell
 from ..tracing.tape import MATRIX_PRODUCTS, Call

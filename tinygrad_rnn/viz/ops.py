@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..autograd.arrays import Array
 from ..autograd.graph import Node, Value
-from ..autograd.sums import Array
 from .dot import Dot, Line
 from .style import FAINT, FORWARD, GRADIENT, INK, INPUT_FILL, LOSS_FILL, LOSS_LINE, layer_colour, tint
 from .text import summary

@@ -5,7 +5,7 @@ import unicodedata
 
 import numpy as np
 
-from ..autograd.sums import Array
+from ..autograd.arrays import Array
 from ..norms import norm
 
 _SIGNS = {" ": "␣", "\n": "↵", "\t": "⇥"}

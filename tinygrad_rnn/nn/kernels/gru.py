@@ -10,12 +10,14 @@ da_n = dh_t ⊙ (1 − u) ⊙ (1 − n²)    da_u = dh_t ⊙ (h_{t−1} − n) �
 dm   = da_n ⊙ r                     da_r = da_n ⊙ m ⊙ r(1 − r)
 """
 
+from typing import Any
+
 import numpy as np
 
+from ...autograd.arrays import Array, Result, shared_dtype
+from ...autograd.deferred import Product
 from ...autograd.memory import aligned, empty
-from ...autograd.ops import Result, shared_dtype
-from ...autograd.sums import Array, Gradient, Product
-from .layout import blocks_backward, history, joined_inputs, joined_weights, rows
+from .layout import blocks_backward, history, joined_inputs, joined_weights, last_first, rows
 from .products import multiplier
 
 
@@ -25,6 +27,7 @@ def gru(
 ) -> Result:  # fmt: skip
     """`padded` needs no work here: a row that runs past its end stays bounded, and nothing reads it."""
     steps, (batch, hidden), dtype = len(x), h0.shape, shared_dtype(x, h0, w_ih, w_hh)
+    x_shape = x.shape
     z, h = joined_inputs(x, h0)
     z_h, z_x = z[:, :, : hidden + 1], z[:, :, hidden:]  # [h, 1] and [1, x]
     ru, n_rows = slice(2 * hidden), slice(2 * hidden, None)
@@ -50,7 +53,7 @@ def gru(
         state += n
         h_t[...] = state
 
-    def vjp(g: Array) -> tuple[Gradient, ...]:
+    def vjp(g: Array) -> tuple[Any, ...]:
         times_w_hh = multiplier(w_hh, batch)
         da, dh = empty((steps, batch, 4 * hidden), dtype), aligned(np.zeros_like(h0))
         da_by_gate = da.reshape(steps, batch, 4, hidden).swapaxes(1, 2)
@@ -59,8 +62,8 @@ def gru(
 
         for span, room in blocks_backward(g, spare=9):
             slopes = _slopes(gates[span], h[span], room)
-            block = g[span], slopes, gates[span, 1], da_by_gate[span], da_h[span]
-            for g_t, all_four, u, da_by_gate_t, da_h_t in zip(*[array[::-1] for array in block]):
+            each_step = last_first(g[span], slopes, gates[span, 1], da_by_gate[span], da_h[span])
+            for g_t, all_four, u, da_by_gate_t, da_h_t in each_step:
                 dh += g_t
                 all_four *= dh
                 da_by_gate_t[...] = all_four
@@ -70,7 +73,7 @@ def gru(
 
         from_h = rows(da_h).T @ rows(z_h)
         from_x = np.roll(rows(da_x).T @ rows(z_x), -hidden, 0)  # from n, r, u to PyTorch's r, u, n
-        dx = Product(rows(da_x), np.roll(w_ih, hidden, 0))
+        dx = Product(x_shape, rows(da_x), np.roll(w_ih, hidden, 0))
         return dx, dh, from_x[:, 1:], from_h[:, :-1], from_x[:, 0], from_h[:, -1]
 
     return (h[1:], vjp) if save else (h[1:].copy(), None)

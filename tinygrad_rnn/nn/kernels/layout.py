@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ...autograd.arrays import Array, Shape
 from ...autograd.memory import empty
-from ...autograd.sums import Array, Shape
 
 BLOCK = 16384  # elements per gate in a block of steps, so that the block's derivatives stay in cache
 
@@ -25,7 +25,9 @@ def joined_inputs(x: Array, h0: Array) -> tuple[Array, Array]:
     steps, batch, inputs = x.shape
     hidden = h0.shape[1]
     z = empty((steps + 1, batch, hidden + 1 + inputs), x.dtype)
-    z[0, :, :hidden], z[:-1, :, hidden], z[:-1, :, hidden + 1 :] = h0, 1, x
+    z[0, :, :hidden] = h0
+    z[:-1, :, hidden] = 1
+    z[:-1, :, hidden + 1 :] = x
     return z[:-1], z[:, :, :hidden]
 
 
@@ -41,6 +43,11 @@ def split_weights(w: Array, hidden: int) -> tuple[Array, Array, Array]:
 def rows(x: Array) -> Array:
     """(T, B, …) as (T·B, features)."""
     return x.reshape(x.shape[0] * x.shape[1], math.prod(x.shape[2:]))
+
+
+def last_first(*sequences: Array) -> Iterator[tuple[Array, ...]]:
+    """`zip`, from the last step to the first."""
+    return zip(*[sequence[::-1] for sequence in sequences])
 
 
 def blocks_backward(like: Array, spare: int) -> Iterator[tuple[slice, Array]]:

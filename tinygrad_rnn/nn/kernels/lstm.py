@@ -12,12 +12,14 @@
 dc meets no weight on its way back, only the forget gate. That is why it lasts.
 """
 
+from typing import Any
+
 import numpy as np
 
+from ...autograd.arrays import Array, Result, shared_dtype
+from ...autograd.deferred import Product
 from ...autograd.memory import aligned, empty
-from ...autograd.ops import Result, shared_dtype
-from ...autograd.sums import Array, Gradient, Product
-from .layout import blocks_backward, history, joined_inputs, joined_weights, rows, split_weights
+from .layout import blocks_backward, history, joined_inputs, joined_weights, last_first, rows, split_weights
 from .products import multiplier
 
 
@@ -27,20 +29,23 @@ def lstm(
 ) -> Result:  # fmt: skip
     """Returns every h_t, and the last c."""
     steps, (batch, hidden), dtype = len(x), h0.shape, shared_dtype(x, h0, c0, w_ih, w_hh)
+    x_shape = x.shape
     z, h = joined_inputs(x, h0)
     # σ(a) = ½ + ½ tanh(a/2). With the inner ½ in the weights, one tanh serves all four gates.
     w = joined_weights(w_hh, b_ih + b_hh, w_ih).reshape(4, hidden, -1)
-    scale, shift = empty((2, 4, batch, hidden), dtype)
-    scale[...], shift[...], scale[2], shift[2] = 0.5, 0.5, 1, 0  # gate 2 is g, a plain tanh
     w[:2] *= 0.5
     w[3] *= 0.5
     times_w = multiplier(w.mT, batch)
+    scale, shift = empty((2, 4, batch, hidden), dtype)
+    scale[...] = shift[...] = 0.5
+    scale[2], shift[2] = 1, 0  # gate 2 is g, a plain tanh
     gates = history(steps, (4, batch, hidden), dtype, save)
     c, tanh_c = history(steps + 1, h0.shape, dtype, save), history(steps, h0.shape, dtype, save)
-    c[0], scratch = c0, empty(h0.shape, dtype)
+    scratch = empty(h0.shape, dtype)
+    c[0] = c_before = c0
 
-    each_step = zip(z, gates, *gates.swapaxes(0, 1), c, c[1:], tanh_c, h[1:])
-    for t, (z_t, a, i, f, g, o, c_before, c_t, tanh_c_t, h_t) in enumerate(each_step):
+    each_step = zip(z, gates, *gates.swapaxes(0, 1), c[1:], tanh_c, h[1:])
+    for t, (z_t, a, i, f, g, o, c_t, tanh_c_t, h_t) in enumerate(each_step):
         times_w(z_t, a)
         np.tanh(a, a)
         a *= scale
@@ -50,8 +55,9 @@ def lstm(
         np.multiply(f, c_before, c_t)
         c_t += np.multiply(i, g, scratch)
         h_t[...] = np.multiply(o, np.tanh(c_t, tanh_c_t), scratch)
+        c_before = c_t
 
-    def vjp(upstream: tuple[Array, Array]) -> tuple[Gradient, ...]:
+    def vjp(upstream: tuple[Array, Array]) -> tuple[Any, ...]:
         from_loss, dc = upstream[0], aligned(upstream[1])
         times_w_hh = multiplier(w_hh, batch)
         da, dh = empty((steps, batch, 4 * hidden), dtype), aligned(np.zeros_like(h0))
@@ -59,8 +65,9 @@ def lstm(
 
         for span, room in blocks_backward(from_loss, spare=9):
             slopes, h_to_c = _slopes(gates[span], c[span], tanh_c[span], room)
-            block = from_loss[span], h_to_c, slopes, slopes[:, :3], slopes[:, 3], gates[span, 1]
-            each_step = zip(*[array[::-1] for array in (*block, da_by_gate[span], da[span])])
+            each_step = last_first(
+                from_loss[span], h_to_c, slopes, slopes[:, :3], slopes[:, 3], gates[span, 1], da_by_gate[span], da[span]
+            )
             for loss_t, h_to_c_t, all_four, of_ifg, of_o, f, da_by_gate_t, da_t in each_step:
                 dh += loss_t
                 dc += np.multiply(dh, h_to_c_t, h_to_c_t)
@@ -71,7 +78,7 @@ def lstm(
                 times_w_hh(da_t, dh)
 
         dw_hh, db, dw_ih = split_weights(rows(da).T @ rows(z), hidden)
-        return Product(rows(da), w_ih), dh, dc, dw_ih, dw_hh, db, db
+        return Product(x_shape, rows(da), w_ih), dh, dc, dw_ih, dw_hh, db, db
 
     return ((h[1:], c[-1].copy()), vjp) if save else ((h[1:].copy(), c[-1]), None)
 

@@ -5,14 +5,15 @@ much as the product. OpenBLAS on AVX-512 skips the copy for small products, so t
 cut into small pieces, once.
 """
 
+import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from ...autograd.arrays import Array
 from ...autograd.memory import aligned, empty
-from ...autograd.sums import Array
 
 Multiply = Callable[[Array, Array], Any]
 
@@ -75,7 +76,10 @@ def _largest_divisor(n: int, at_most: int) -> int:
 
 @cache
 def _pieces_are_faster() -> bool:
-    """With AVX2 alone every piece is copied, and the product takes up to twice as long."""
+    """Only OpenBLAS's AVX-512 kernels skip the copy. With any other, the pieces take up to twice as long."""
     config = np.show_config(mode="dicts")
-    blas, found = str(config.get("Build Dependencies")), config.get("SIMD Extensions", {}).get("found", [])
-    return "openblas" in blas and any(name in found for name in ("AVX512_SKX", "X86_V4"))
+    blas = config.get("Build Dependencies", {}).get("blas", {}).get("name", "")
+    extensions = config.get("SIMD Extensions", {}).get("found", [])
+    has_avx512 = "AVX512_SKX" in extensions or "X86_V4" in extensions
+    kernels = os.environ.get("OPENBLAS_CORETYPE") or "SkylakeX"  # the user may have chosen others
+    return "openblas" in blas and has_avx512 and kernels.lower() in ("skylakex", "cooperlake", "sapphirerapids")

@@ -8,12 +8,14 @@ da_t = dh_t ⊙ (1 − h_t²)
 dW   = Σ_t da_tᵀ z_t
 """
 
+from typing import Any
+
 import numpy as np
 
+from ...autograd.arrays import Array, Result, shared_dtype
+from ...autograd.deferred import Product
 from ...autograd.memory import aligned, empty
-from ...autograd.ops import Result, shared_dtype
-from ...autograd.sums import Array, Gradient, Product
-from .layout import blocks_backward, joined_inputs, joined_weights, rows, split_weights
+from .layout import blocks_backward, joined_inputs, joined_weights, last_first, rows, split_weights
 from .products import multiplier
 
 
@@ -22,6 +24,7 @@ def rnn(
     *, nonlinearity: str, padded: Array | None, save: bool,
 ) -> Result:  # fmt: skip
     (batch, hidden), dtype = h0.shape, shared_dtype(x, h0, w_ih, w_hh)
+    x_shape = x.shape
     z, h = joined_inputs(x, h0)
     times_w = multiplier(joined_weights(w_hh, b_ih + b_hh, w_ih).T, batch)
     a = empty(h0.shape, dtype)
@@ -32,7 +35,7 @@ def rnn(
             a[padded[t]] = 0  # left running past its end, a ReLU row could overflow
         h_t[...] = np.tanh(a, a) if nonlinearity == "tanh" else np.maximum(a, 0, out=a)
 
-    def vjp(g: Array) -> tuple[Gradient, ...]:
+    def vjp(g: Array) -> tuple[Any, ...]:
         times_w_hh = multiplier(w_hh, batch)
         da, dh = empty(g.shape, dtype), aligned(np.zeros_like(h0))
 
@@ -45,12 +48,12 @@ def rnn(
                 da[span] = y > 0
             if padded is not None:
                 da[span][padded[span]] = 0
-            for g_t, da_t in zip(g[span][::-1], da[span][::-1]):
+            for g_t, da_t in last_first(g[span], da[span]):
                 dh += g_t
                 da_t *= dh
                 times_w_hh(da_t, dh)  # now dh is what step t sends to step t − 1
 
         dw_hh, db, dw_ih = split_weights(rows(da).T @ rows(z), hidden)  # the sum over t, as one product
-        return Product(rows(da), w_ih), dh, dw_ih, dw_hh, db, db
+        return Product(x_shape, rows(da), w_ih), dh, dw_ih, dw_hh, db, db
 
     return (h[1:], vjp) if save else (h[1:].copy(), None)

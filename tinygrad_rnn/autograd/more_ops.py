@@ -1,0 +1,147 @@
+"""The rest of PyTorch's ops that recurrent models use, in the form that `ops.py` explains."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array, Dims, Result, Shape, with_axes_back
+from .deferred import Scatter
+
+# Element by element
+
+
+def power(x: Array, *, exponent: float) -> Result:
+    """x⁰ is the constant 1, so its slope is 0 even at x = 0, where the rule would give 0 · ∞."""
+    return x**exponent, lambda g: (g * (exponent * x ** (exponent - 1) if exponent else 0),)
+
+
+def pow(a: Array, b: Array) -> Result:
+    y = a**b
+
+    @np.errstate(invalid="ignore", divide="ignore")  # log(a) is undefined for a < 0, but often not wanted
+    def vjp(g: Array) -> tuple[Array, Array]:
+        da = g * b * a ** np.where(b == 0, 0, b - 1)
+        db = g * y * np.log(np.where(a == 0, 1, a))
+        return da, db
+
+    return y, vjp
+
+
+def sqrt(x: Array) -> Result:
+    y = np.sqrt(x)
+    return y, lambda g: (g / (2 * y),)
+
+
+def abs(x: Array) -> Result:
+    return np.abs(x), lambda g: (g * np.sign(x),)
+
+
+def maximum(a: Array, b: Array) -> Result:
+    """The larger input gets the gradient; a tie splits it."""
+
+    def vjp(g: Array) -> tuple[Array, Array]:
+        g = np.where(a == b, g / 2, g)
+        return np.where(a < b, 0, g), np.where(b < a, 0, g)
+
+    return np.maximum(a, b), vjp
+
+
+def clamp(x: Array, *, low: float | None, high: float | None) -> Result:
+    inside = (low is None or x >= low) & (high is None or x <= high)
+    return np.clip(x, low, high), lambda g: (np.where(inside, g, 0),)
+
+
+def where(condition: Array, a: Array, b: Array) -> Result:
+    return np.where(condition, a, b), lambda g: (None, np.where(condition, g, 0), np.where(condition, 0, g))
+
+
+def cast(x: Array, *, dtype: Any) -> Result:
+    return x.astype(dtype), lambda g: (g,)
+
+
+# Reductions
+
+
+@np.errstate(invalid="ignore")  # the mean of nothing is NaN
+def mean(x: Array, *, dims: Dims, keepdim: bool) -> Result:
+    total, shape = x.sum(dims, keepdims=keepdim), x.shape
+    count = x.size // max(total.size, 1)
+    return total / count, lambda g: (np.broadcast_to(with_axes_back(g, dims, keepdim) / max(count, 1), shape),)
+
+
+def amax(x: Array, *, dims: Dims, keepdim: bool) -> Result:
+    """The largest element gets the gradient; a tie shares it out."""
+    y = x.max(dims, keepdims=keepdim)
+
+    def vjp(g: Array) -> tuple[Array]:
+        wins = ((x == with_axes_back(y, dims, keepdim)) | np.isnan(x)).astype(x.dtype)
+        return (with_axes_back(g, dims, keepdim) * wins / wins.sum(dims, keepdims=True),)
+
+    return y, vjp
+
+
+@np.errstate(divide="ignore", over="ignore")  # an infinite x gives an infinite result, rightly
+def logsumexp(x: Array, *, dims: Dims, keepdim: bool) -> Result:
+    """Subtracting the peak first keeps exp from overflowing. The slope is softmax(x)."""
+    peak = x.max(dims, keepdims=True, initial=-np.inf)
+    peak = np.where(np.isinf(peak), 0, peak)
+    powers = np.exp(x - peak)
+    total = powers.sum(dims, keepdims=True)
+    y = np.log(total) + peak
+
+    def vjp(g: Array) -> tuple[Array]:
+        return (with_axes_back(g, dims, keepdim) * powers / np.where(total == 0, 1, total),)
+
+    return (y if keepdim else y.squeeze(dims)), vjp
+
+
+# Moving elements about: the VJP moves the gradient back
+
+
+def reshape(x: Array, *, shape: Shape) -> Result:
+    before = x.shape
+    return x.reshape(shape), lambda g: (g.reshape(before),)
+
+
+def permute(x: Array, *, dims: tuple[int, ...]) -> Result:
+    return x.transpose(dims), lambda g: (g.transpose(np.argsort([dim % len(dims) for dim in dims])),)
+
+
+def flip(x: Array, *, dims: tuple[int, ...]) -> Result:
+    return np.flip(x, dims), lambda g: (np.flip(g, dims),)
+
+
+def expand(x: Array, *, shape: Shape) -> Result:
+    return np.broadcast_to(x, shape), lambda g: (g,)
+
+
+def index(x: Array, *arrays: Array, key: tuple[Any, ...]) -> Result:
+    """x[key], where each `np.ndarray` in `key` stands for the next of `arrays`."""
+    remaining, shape = iter(arrays), x.shape
+    key = tuple(next(remaining) if part is np.ndarray else part for part in key)
+    none_for_the_indices = [None] * len(arrays)
+    return x[key], lambda g: (Scatter(shape, key, g), *none_for_the_indices)
+
+
+def cat(*xs: Array, dim: int) -> Result:
+    y = np.concatenate(xs, dim)
+    ends = np.cumsum([x.shape[dim] for x in xs])
+    return y, lambda g: np.split(g, ends[:-1], dim)
+
+
+def chunk(x: Array, *, chunks: int, dim: int) -> Result:
+    length, earlier_axes = x.shape[dim], (slice(None),) * (dim % x.ndim)
+    size = math.ceil(length / chunks)
+    starts = range(0, length, size) if length else [0] * chunks
+    pieces = tuple([x[*earlier_axes, start : start + size] for start in starts])
+    return pieces, lambda gs: (np.concatenate(gs, dim),)
+
+
+# No gradient flows through this
+
+
+def discrete(*xs: Array, function: Callable[..., Any], **options: Any) -> Result:
+    """A comparison, an argmax and the like: flat wherever it does not jump."""
+    return function(*xs, **options), None
