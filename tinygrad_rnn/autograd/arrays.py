@@ -47,7 +47,7 @@ def as_rows(x: Array) -> Array:
 def matrix_product(a: Array, b: Array) -> Array:
     """a @ b for two matrices. `dot` starts sooner, but clears a large result first, and takes 0 · NaN
     for 0 when one side is a single number."""
-    return a.dot(b) if 1 < a.size < 4096 and b.size > 1 else a @ b  # type: ignore[no-any-return]
+    return a.dot(b) if 1 < a.size < 4096 and b.size > 1 else a @ b
 
 
 def with_axes_back(reduced: Array, dims: Dims, keepdim: bool) -> Array:

@@ -13,7 +13,7 @@ CACHE_LINE = 64  # bytes
 
 def empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
     raw = np.empty(math.prod(shape) * dtype.itemsize + CACHE_LINE, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(raw))
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))
     return np.ndarray(shape, dtype, raw, -address % CACHE_LINE)
 
 
