@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import lm
+from ..files import check_distinct, check_writable, write_atomically
 from ..lm.evaluation import described
-from ..lm.files import check_distinct, check_writable, write_atomically
 from ..lm.model import CELLS
 from ..lm.page import held_out_source
 from ..lm.settings import NUMBERS, Settings

@@ -14,8 +14,8 @@ import safetensors.numpy
 from .. import rng
 from ..autograd.arrays import Array
 from ..autograd.tensor import Tensor
+from ..files import write_atomically
 from ..nests import tensors_in
-from .files import write_atomically
 from .model import CharModel
 from .settings import Settings
 from .text import fingerprint

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .files import check_writable
+from ..files import check_writable
 from .trainer import Trainer
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from .. import rng
+from ..files import check_distinct, check_writable
 from . import checkpoint
 from .evaluation import described, mean_loss
-from .files import check_distinct, check_writable
 from .generation import generate
 from .history import history_drawer
 from .model import CharModel
