@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, settings
 
 import tinygrad_rnn as tr
 
+pytest_plugins = ["tests.browser"]
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
 )

@@ -59,7 +59,7 @@ def test_the_columns_are_the_states_that_their_names_say():
         np.testing.assert_allclose(last[f"layer {layer}, tanh(c)"], c[layer].tanh().numpy(), atol=0.004)
 
 
-AS_A_USER = """<script>
+AS_A_USER = """<script type="module">
   const all = selector => [...document.querySelectorAll(selector)];
   const shown = () => all("#text span").map(span => [span.title.replace("−", "-"), span.style.backgroundColor]);
   const seen = { text: all("#text")[0].textContent, injected: all("img").length };

@@ -1,11 +1,10 @@
 """One self-contained web page of a text, coloured by any unit of the model that read it."""
 
 import base64
-import json
-from importlib.resources import files
 from pathlib import Path
 
 from ..autograd.arrays import Array
+from ..viz.page import offline_page
 from .checkpoint import trained_on
 from .features import features
 from .generation import generate
@@ -49,9 +48,7 @@ def cells_page(model: CharModel, text: str | None = None) -> str:
         ),
         "unranked": f"not scored: under {MIN_EXAMPLES} examples in one half of the text",
     }
-    template = files(__package__).joinpath("page.html").read_text("utf-8")
-    # With no "<" in it, nothing in the user's text can end the script element.
-    return template.replace("{{data}}", json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"))
+    return offline_page(Path(__file__).with_name("page.html"), data)
 
 
 def _variety(labels: dict[str, Array], stretch: slice) -> float:
