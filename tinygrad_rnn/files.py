@@ -1,22 +1,29 @@
-"""Writing a file so that nothing is lost on the way."""
+"""Writing a file so that nothing is lost on the way. Every file that the library saves goes through here."""
 
 import os
-import tempfile
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+
+PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0, 2.0)  # seconds, between tries at a file that another program holds open
 
 
 def check_writable(path: Path) -> None:
     """Fail now, not after an hour of training."""
     if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
         raise OSError(f"Cannot write {path}: it is a folder, a device or a read-only file. Choose another name.")
+    # Not `tempfile`: on Windows it takes a refusal for a name in use, and tries two billion more.
+    trial = _unused_name_beside(path.resolve())
     try:
-        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+        trial.touch(exist_ok=False)
     except OSError as error:
         raise OSError(f"Cannot write {path}: {error.strerror}. Choose a folder that exists and is yours.") from None
+    _discard(trial)
 
 
 def check_distinct(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Refuse an output that is also an input, or another output. A None stands for no file."""
     taken = {path.resolve() for path in inputs if path}
     for path in filter(None, outputs):
         if path.resolve() in taken:
@@ -26,8 +33,13 @@ def check_distinct(outputs: Iterable[Path | None], inputs: Iterable[Path | None]
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Whatever happens meanwhile, `path` holds either all of its old content or all of the new."""
+    if path.exists() and not path.is_file():  # a pipe or a device has no content to keep, and must not be replaced
+        path.write_bytes(data)
+        return
+    if path.exists() and not os.access(path, os.W_OK):
+        raise PermissionError(f"Cannot write {path}: it is read-only. Choose another name.")
     path = path.resolve()  # write through a link, not over it
-    unfinished = path.with_name(f".tinygrad-rnn-{os.urandom(8).hex()}.tmp")
+    unfinished = _unused_name_beside(path)
     try:
         with unfinished.open("xb") as file:
             file.write(data)
@@ -35,8 +47,31 @@ def write_atomically(path: Path, data: bytes) -> None:
             os.fsync(file.fileno())
         if path.exists():
             unfinished.chmod(path.stat().st_mode)
-        unfinished.replace(path)
+        _replace_patiently(unfinished, path)
     except OSError as error:
-        raise OSError(f"Cannot write {path}: {error.strerror}. Any earlier version is unchanged.") from None
+        remedy = "Check that its folder exists, is yours and has room, and that no program holds the file open"
+        raise type(error)(
+            f"Cannot write {path}: {error.strerror}. {remedy}. Any earlier version is unchanged."
+        ) from None
     finally:
-        unfinished.unlink(missing_ok=True)
+        _discard(unfinished)
+
+
+def _unused_name_beside(path: Path) -> Path:
+    return path.with_name(f".tinygrad-rnn-{os.urandom(8).hex()}.tmp")
+
+
+def _replace_patiently(source: Path, target: Path) -> None:
+    """Windows refuses while either file is open elsewhere, and a virus scanner opens every new file for a moment."""
+    for pause in PAUSES:
+        try:
+            os.replace(source, target)
+            return
+        except PermissionError:
+            time.sleep(pause)
+    os.replace(source, target)
+
+
+def _discard(path: Path) -> None:
+    with suppress(OSError):  # it is gone already, or held open; neither is a reason to stop
+        path.unlink()

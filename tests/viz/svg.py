@@ -16,7 +16,7 @@ def elements(figure, kind):
     """(name, lines of text) for each node or edge of this class."""
     groups = ElementTree.fromstring(figure._repr_svg_()).iter(f"{SVG}g")
     return [
-        (group.find(f"{SVG}title").text, [text.text.replace("\xa0", " ") for text in group.iter(f"{SVG}text")])
+        (group.get("data-name"), [text.text.replace("\xa0", " ") for text in group.iter(f"{SVG}text")])
         for group in groups
         if kind in group.get("class", "").split()
     ]

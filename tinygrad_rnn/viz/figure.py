@@ -1,12 +1,25 @@
-"""A picture as DOT text, and turning it into SVG, PNG or PDF."""
+"""A picture as DOT text, which saves itself and shows itself in a notebook."""
 
-import shutil
+import re
+import struct
+import sys
 from os import PathLike
 from pathlib import Path
-from typing import Any
+
+from ..autograd.callers import warn
+from ..files import write_atomically
+from .rendering import render
 
 FORMATS = ("svg", "png", "pdf", "dot")
 PNG_DPI = 110
+MOST_PIXELS = 32_766  # along one side of a PNG; Graphviz shrinks a larger picture to fit
+NARROWEST_CELL = 480  # points; a wider figure is fitted to its notebook cell
+INLINE_PNG_INCHES = "12,40"  # the most that a notebook's PNG takes, across and down
+
+# A label or a quoted string is matched too, only so that the search does not look inside it.
+_TOOLTIP_AND_COMMENT = re.compile(
+    r'tooltip="(?P<number>[^"]*)" comment="(?P<words>(?:[^"\\]|\\.)*)"|<<TABLE.*?</TABLE>>|"(?:[^"\\]|\\.)*"'
+)
 
 
 class Figure:
@@ -16,37 +29,74 @@ class Figure:
         self.source = source
 
     def save(self, path: str | PathLike[str]) -> Path:
-        """Write .svg, .png, .pdf or .dot, by the suffix. A file that is there is kept if drawing fails."""
+        """Write .svg, .png, .pdf or .dot, by the suffix. A file that is there is kept if drawing or writing fails."""
         path = Path(path)
-        path.write_bytes(self._render(format_of(path)))
+        write_atomically(path, self._render(format_of(path)))
         return path
 
     def _render(self, kind: str) -> bytes:
         if kind == "dot":
             return self.source.encode()
-        source = self.source.replace("{", f"{{ dpi={PNG_DPI};", 1) if kind == "png" else self.source
-        if shutil.which("dot"):
-            import graphviz
+        if kind == "svg":
+            return _without_titles(render(_with_worded_tooltips(self.source), "svg").decode()).encode()
+        if kind == "png":
+            png = self._png(f"dpi={PNG_DPI}")
+            _warn_if_shrunk(png)
+            return png
+        return render(self.source, kind)
 
-            return bytes(graphviz.pipe("dot", kind, source.encode(), quiet=True))
-        try:
-            import pygraphviz
-        except ImportError as error:
-            raise ImportError(
-                f"Drawing .{kind} needs Graphviz. Install it with: pip install pygraphviz (or save as .dot)."
-            ) from error
-        graph: Any = pygraphviz.AGraph(string=source)
-        return bytes(graph.draw(format=kind, prog=graph.graph_attr.get("layout") or "dot"))
+    def _png(self, graph_attributes: str) -> bytes:
+        return render(self.source.replace("{", f"{{ {graph_attributes};", 1), "png")
 
     def _repr_svg_(self) -> str:
-        return self._render("svg").decode()
+        return _fitted_to_cell(self._render("svg").decode())
+
+    def _repr_png_(self) -> bytes | None:
+        """A notebook that someone else ran is not trusted, so it hides the SVG and shows this."""
+        if sys.platform == "emscripten":
+            return None
+        return self._png(f'dpi={PNG_DPI}; size="{INLINE_PNG_INCHES}"')
 
     def __repr__(self) -> str:
         return "<Figure: show it in a notebook, or .save('figure.svg')>"
 
 
 def format_of(path: Path) -> str:
+    """Which of FORMATS the file's suffix asks for."""
     kind = path.suffix[1:].lower()
     if kind not in FORMATS:
         raise ValueError(f"Cannot tell what to write to {path.name!r}. End its name in .{', .'.join(FORMATS)}.")
     return kind
+
+
+def _with_worded_tooltips(source: str) -> str:
+    """In the DOT a tooltip is a bare number, for programs to read. A person sees its comment's words before it."""
+
+    def worded(match: re.Match[str]) -> str:
+        if match["number"] is None:
+            return match[0]
+        return f'tooltip="{match["words"]} {match["number"]}"'
+
+    return _TOOLTIP_AND_COMMENT.sub(worded, source)
+
+
+def _without_titles(svg: str) -> str:
+    """Graphviz puts each name, such as cell_0_0, in a <title>, which a browser shows on hover. Make it an attribute."""
+    return re.sub(r"(<g [^>]*)>\s*<title>([^<]*)</title>", r'\1 data-name="\2">', svg)
+
+
+def _fitted_to_cell(svg: str) -> str:
+    """An SVG with no size takes the width of its cell. A small one keeps its size, so as not to be blown up."""
+    size = re.search(r'<svg width="([\d.]+)pt" height="[\d.]+pt"', svg)
+    if size and float(size[1]) > NARROWEST_CELL:
+        return svg.replace(size[0], "<svg", 1)
+    return svg
+
+
+def _warn_if_shrunk(png: bytes) -> None:
+    width, height = struct.unpack(">II", png[16:24])  # every PNG's header has them here
+    if max(width, height) >= MOST_PIXELS:
+        warn(
+            f"The picture is too large for a PNG, and was shrunk to {width:,} × {height:,} pixels. "
+            "Save it as .svg, or show fewer steps."
+        )

@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from ..files import write_atomically
 from .style import LINE_COLOURS
 
 _DASHES = ["-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1))]
@@ -25,11 +26,17 @@ class Plot:
             axes.spines[["top", "right"]].set_visible(False)
 
     def save(self, path: str | PathLike[str]) -> Path:
-        """Write .png, .svg or .pdf, by the suffix."""
-        self.figure.savefig(path, dpi=130)
-        return Path(path)
+        """Write .png, .svg or .pdf, by the suffix; a name without one gets .png. Returns the path that was written."""
+        path = Path(path)
+        if not path.suffix.strip("."):
+            path = path.with_name(f"{path.name.rstrip('.')}.{self.figure.canvas.get_default_filetype()}")
+        write_atomically(path, self._render(path.suffix[1:], dpi=130))
+        return path
+
+    def _render(self, kind: str, dpi: int) -> bytes:
+        picture = io.BytesIO()
+        self.figure.savefig(picture, format=kind, dpi=dpi)
+        return picture.getvalue()
 
     def _repr_png_(self) -> bytes:
-        png = io.BytesIO()
-        self.figure.savefig(png, format="png", dpi=100)
-        return png.getvalue()
+        return self._render("png", dpi=100)
