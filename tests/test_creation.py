@@ -85,3 +85,12 @@ def test_numpys_global_stream_is_left_alone():
     tr.manual_seed(3)
     tr.randn(5)
     assert repr(np.random.get_state()) == before
+
+
+def test_whole_numbers_are_int64_where_numpy_would_give_int32():
+    """As in PyTorch. NumPy's own default is int32 on a 32-bit machine, such as Pyodide."""
+    made = [tr.tensor([1, 2]), tr.tensor(1), tr.arange(3), tr.randperm(3), tr.randint(3, (2,)), tr.full((2,), 1)]
+    made += [tr.randn(3).argmax(), tr.randn(2, 3).argmax(1), tr.tensor([True]) + 1]
+    assert [x.dtype for x in made] == [tr.int64] * len(made)
+    assert (tr.tensor([100_000]) * 100_000).item() == 10**10
+    assert tr.tensor(np.int32([1])).dtype == tr.arange(3, dtype=np.int32).dtype == np.int32

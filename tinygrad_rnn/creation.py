@@ -50,7 +50,9 @@ def arange(
     start: float, end: float | None = None, step: float = 1, *, dtype: Any = None, requires_grad: bool = False
 ) -> Tensor:
     values = np.arange(0, start, step) if end is None else np.arange(start, end, step)
-    return (_floats if values.dtype.kind == "f" else Tensor)(values, dtype, requires_grad)
+    if values.dtype.kind == "f":
+        return _floats(values, dtype, requires_grad)
+    return Tensor(values.astype(np.int64), dtype, requires_grad)
 
 
 def linspace(start: float, end: float, steps: int, *, dtype: Any = None, requires_grad: bool = False) -> Tensor:
@@ -80,7 +82,7 @@ def randint(low: int = 0, high: Any = None, size: Any = None, *, dtype: Any = No
 
 
 def randperm(n: int) -> Tensor:
-    return Tensor(generator().permutation(n))
+    return Tensor(generator().permutation(n), np.int64)
 
 
 def _floats(values: Any, dtype: Any, requires_grad: bool) -> Tensor:

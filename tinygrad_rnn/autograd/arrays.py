@@ -14,15 +14,19 @@ Vjp: TypeAlias = Callable[[Any], Sequence[Any]]
 Result: TypeAlias = tuple[Any, Vjp | None]
 Op: TypeAlias = Callable[..., Result]
 
+_DEFAULT_INT_IS_32_BITS = np.dtype(int) == np.int32  # as in a browser
+
 
 def to_array(data: Any, dtype: Any = None) -> Array:
-    """A private copy of `data`. Python floats give float32; NumPy's keep their dtype."""
+    """A private copy of `data`. Python floats give float32 and ints int64; NumPy's keep their dtype."""
     array = np.array(data, dtype)
     first = data
     while isinstance(first, (list, tuple)) and first:
         first = first[0]
     if dtype is None and array.dtype == np.float64 and not hasattr(first, "dtype"):
         return array.astype(np.float32)
+    if _DEFAULT_INT_IS_32_BITS and dtype is None and array.dtype == np.int32 and not hasattr(first, "dtype"):
+        return array.astype(np.int64)
     if array.dtype.kind not in "iub" and array.dtype not in (np.float32, np.float64):
         raise TypeError(f"A tensor holds float32, float64, integers or booleans, not {array.dtype}. Convert it first.")
     return array

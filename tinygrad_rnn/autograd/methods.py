@@ -184,7 +184,7 @@ class Methods(ArrayLike):
 
     def argmax(self, dim: int | None = None, keepdim: bool = False) -> Tensor:
         """The position of the largest element along `dim`, or in the flattened tensor. It has no gradient."""
-        return self._apply(more_ops.discrete, self, function=np.argmax, axis=dim, keepdims=keepdim)
+        return self._apply(more_ops.discrete, self, function=more_ops.argmax, axis=dim, keepdims=keepdim)
 
     def all(self, dim: int | None = None, keepdim: bool = False) -> Tensor:
         """Whether every element is true, along `dim` or in all."""

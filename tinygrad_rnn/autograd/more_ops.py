@@ -145,3 +145,8 @@ def chunk(x: Array, *, chunks: int, dim: int) -> Result:
 def discrete(*xs: Array, function: Callable[..., Any], **options: Any) -> Result:
     """A comparison, an argmax and the like: flat wherever it does not jump."""
     return function(*xs, **options), None
+
+
+def argmax(x: Array, *, axis: int | None, keepdims: bool) -> Array:
+    """NumPy's, in int64 on a 32-bit machine too."""
+    return np.asarray(x.argmax(axis, keepdims=keepdims), np.int64)
