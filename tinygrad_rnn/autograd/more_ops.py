@@ -149,4 +149,4 @@ def discrete(*xs: Array, function: Callable[..., Any], **options: Any) -> Result
 
 def argmax(x: Array, *, axis: int | None, keepdims: bool) -> Array:
     """NumPy's, in int64 on a 32-bit machine too."""
-    return np.asarray(x.argmax(axis, keepdims=keepdims), np.int64)
+    return np.asarray(np.argmax(x, axis, keepdims=keepdims), np.int64)
