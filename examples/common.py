@@ -3,6 +3,7 @@
 Run any lesson with `--small` to see it work in about a second. Its scores then mean nothing.
 """
 
+import io
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,9 @@ import numpy as np
 import tinygrad_rnn as tr
 import tinygrad_rnn.nn.functional as F
 from tinygrad_rnn import lm, nn, optim
+
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(errors="backslashreplace")  # a Windows code page lacks symbols such as Σ
 
 SMALL = "--small" in sys.argv
 GOOD, BAD, GREY = "#0B7A63", "#C0392B", "#8A93A0"  # for right answers, wrong ones and baselines
