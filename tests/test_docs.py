@@ -52,6 +52,7 @@ def test_links_lead_somewhere(name):
 @pytest.mark.parametrize(
     ("module", "page"),
     [("", "reference"), (".nn", "reference"), (".nn.functional", "reference"), (".nn.utils", "reference"),
+     (".nn.init", "reference"), (".cuda", "reference"),
      (".optim", "reference"), (".tracing", "pictures"), (".viz", "pictures"), (".testing", "testing"),
      (".lm", "character-model")],
 )  # fmt: skip

@@ -1,12 +1,14 @@
 """Optimizers: each is one update rule, with PyTorch's arguments, defaults and names for its state."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from .autograd.arrays import Array
 from .autograd.interface import array_of, replace_array
+from .autograd.missing import advise
+from .autograd.scope import grad_enabled, setting
 from .autograd.tensor import Tensor
 from .nn.module import clear_grads
 
@@ -16,6 +18,10 @@ Params = Iterable[Tensor] | Iterable[dict[str, Any]]
 Options = dict[str, Any]
 
 _OTHER_RULES = ("nesterov", "dampening", "amsgrad", "centered", "maximize", "lr_decay")  # PyTorch has them
+_MISSING = {
+    "lr_scheduler": 'a loop that sets group["lr"] for each group in optimizer.param_groups',
+    "LBFGS Adadelta Adamax NAdam RAdam ASGD Rprop SparseAdam Adafactor": "Adam",
+}
 
 
 class Optimizer:
@@ -38,13 +44,18 @@ class Optimizer:
         """Forget the gradients, which backward() would otherwise add to."""
         clear_grads(self._parameters(), set_to_none)
 
-    def step(self) -> None:
-        """Update every parameter that has a gradient."""
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update every parameter that has a gradient. A `closure` is called first, and its loss is returned."""
+        loss = None
+        if closure is not None:
+            with setting(grad_enabled, True):
+                loss = closure()
         for group in self.param_groups:
             for p in group["params"]:
                 if p.grad is not None:
                     updated = self._updated(array_of(p), p.grad.numpy(), self.state.setdefault(p, {}), group)
                     replace_array(p, np.asarray(updated, p.dtype))
+        return loss
 
     def _updated(self, p: Array, g: Array, state: dict[str, Any], options: Options) -> Any:
         raise NotImplementedError
@@ -52,13 +63,11 @@ class Optimizer:
     def state_dict(self) -> dict[str, Any]:
         """Options and running averages, with parameters as their positions, laid out as PyTorch does."""
         position = {p: i for i, p in enumerate(self._parameters())}
-        return {
-            "state": {
-                position[p]: {name: Tensor(np.asarray(x)) for name, x in state.items()}
-                for p, state in self.state.items()
-            },
-            "param_groups": [{**g, "params": [position[p] for p in g["params"]]} for g in self.param_groups],
-        }
+        states = {}
+        for p, state in self.state.items():
+            states[position[p]] = {name: Tensor(np.asarray(x)) for name, x in state.items()}
+        groups = [{**group, "params": [position[p] for p in group["params"]]} for group in self.param_groups]
+        return {"state": states, "param_groups": groups}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take up a `state_dict()`, ours or that of PyTorch's optimizer of the same name."""
@@ -69,7 +78,8 @@ class Optimizer:
         for group, options in zip(self.param_groups, state_dict["param_groups"]):
             foreign = [name for name in _OTHER_RULES if options.get(name)]
             foreign += [name for name in group if name not in options]
-            if options.get("decoupled_weight_decay", isinstance(self, AdamW)) != isinstance(self, AdamW):
+            decoupled = isinstance(self, AdamW)
+            if options.get("decoupled_weight_decay", decoupled) != decoupled:
                 foreign.append("decoupled_weight_decay")
             if foreign:
                 raise ValueError(
@@ -121,7 +131,8 @@ class RMSprop(Optimizer):
         super().__init__(params, options)
 
     def _updated(self, p: Array, g: Array, state: dict[str, Any], options: Options) -> Any:
-        g, alpha = _with_decay(g, p, options), options["alpha"]
+        g = _with_decay(g, p, options)
+        alpha = options["alpha"]
         state["square_avg"] = alpha * state.get("square_avg", 0) + (1 - alpha) * g * g
         g = g / (np.sqrt(state["square_avg"]) + options["eps"])
         if options["momentum"]:
@@ -146,7 +157,9 @@ class Adam(Optimizer):
         n = state["step"] = state.get("step", 0) + 1
         m = state["exp_avg"] = beta1 * state.get("exp_avg", 0) + (1 - beta1) * g
         v = state["exp_avg_sq"] = beta2 * state.get("exp_avg_sq", 0) + (1 - beta2) * g * g
-        return options["lr"] / (1 - beta1**n) * m / (np.sqrt(v / (1 - beta2**n)) + options["eps"])
+        # Both means began at 0, so after n steps they are too small by these factors.
+        m_factor, v_factor = 1 - beta1**n, 1 - beta2**n
+        return options["lr"] / m_factor * m / (np.sqrt(v / v_factor) + options["eps"])
 
 
 class AdamW(Adam):
@@ -191,7 +204,13 @@ def _plain(option: Any) -> Any:
 def _restored(state: Mapping[str, Any], p: Tensor) -> dict[str, Any]:
     restored: dict[str, Any] = {}
     for name, saved in state.items():
-        restored[name] = int(saved) if name == "step" else np.asarray(saved).astype(p.dtype)
-        if name != "step" and restored[name].shape != p.shape:
+        if name == "step":
+            restored[name] = int(saved)
+            continue
+        restored[name] = np.asarray(saved).astype(p.dtype)
+        if restored[name].shape != p.shape:
             raise ValueError(f"The saved {name} has shape {restored[name].shape}, but its parameter has {p.shape}.")
     return restored
+
+
+advise(__name__, _MISSING)

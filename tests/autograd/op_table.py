@@ -153,6 +153,18 @@ def index(d):
     return lambda x: x[key], x
 
 
+def put(d):
+    shape, count = d.shape(1), d.integer(1, 4)
+    key = d.choice(d.axis(shape[0]), slice(None, None, 2), (..., 0), d.ids((count,), -shape[0], shape[0] - 1))
+
+    def assigned(x, values):
+        x = x.clone()
+        x[key] = values
+        return x
+
+    return assigned, d.tensor(shape), d.tensor(d.part_of(np.zeros(shape)[key].shape))
+
+
 def cat(d):
     shape = d.shape(1, 2)
     dim = d.axis(len(shape))
@@ -229,6 +241,8 @@ OPS = {
     ops.exp: elementwise(tr.exp, (-100, 100)),
     ops.log: elementwise(tr.log, "positive"),
     more_ops.sqrt: elementwise(tr.sqrt, "positive"),
+    more_ops.sin: elementwise(tr.sin, (-100, 100)),
+    more_ops.cos: elementwise(tr.cos, (-100, 100)),
     more_ops.abs: elementwise(tr.abs, "real"),
     ops.tanh: elementwise(tr.tanh, "real"),
     ops.sigmoid: elementwise(tr.sigmoid, "real"),
@@ -246,6 +260,7 @@ OPS = {
     more_ops.flip: flip,
     more_ops.expand: expand,
     more_ops.index: index,
+    more_ops.put: put,
     more_ops.cat: cat,
     ops.stack: stack,
     more_ops.chunk: chunk,

@@ -36,7 +36,7 @@ def test_the_gradient_passes_an_array_on_the_left(x, left):
         (lambda x: np.concatenate([x, x]), "cat"), (lambda x: np.stack((np.ones(2), x)), "stack"),
         (lambda x: np.dot(np.ones(2), x), "matmul"), (lambda x: np.clip(x, 0, 1), "clamp"),
         (lambda x: np.where([True, False], 0, x), "where"), (lambda x: np.maximum(0, x), "maximum"),
-        (np.sin, "op"), (np.linalg.norm, "op"), (np.asarray, "stack"), (lambda x: np.array([x, x]), "stack"),
+        (np.tan, "op"), (np.linalg.norm, "norm"), (np.asarray, "stack"), (lambda x: np.array([x, x]), "stack"),
         (lambda x: tr.tensor([x[0], x[1]]), "stack"),
     ],
 )  # fmt: skip

@@ -17,6 +17,9 @@ ELEMENTWISE = """
 x.clone(); x.float(); x.double(); x.long(); x.detach() * x; ~(x > 0); (x > 0) & (x < 2); (x < 0) | (x == 2)
 x.sum(); x.mean(); x.sum(-1); x.logsumexp(0); x.flatten(); x.squeeze(); x.unsqueeze(-1); x.reshape(-1); x[None]
 x[...]; x[x > 0]; x.transpose(0, -1); lib.stack([x, x * 2], -1); (x > 0).sum(); (x > 0).any(); (x > 0).all()
+x.sin(); lib.cos(x); x.div(4); x.contiguous(); x.masked_fill(x > 0, 0.1); x.norm(); x.norm(1); x.norm(3); x.norm("fro")
+x.new_zeros(2, 3); x.new_zeros((2,), dtype=lib.long); x.type(lib.double); x.to("cpu", lib.float); x.cpu()
+x.to(x.device); x.to(dtype=lib.long, device="cpu"); lib.max(x, -x); lib.min(x, x * 0); x.long().min(x.long() * 0)
 """
 THREE_AXES = """
 x.sum((0, -1)); x.sum(1, keepdim=True); x.sum(()); x.mean(-2); x.mean([0, 2], True); x.amax(); x.amax(1)
@@ -30,6 +33,11 @@ x[-1]; x[1, 2, 3]; x[:, 1:, ::2]; x[..., -1]; x[5:]; x[None, 0, ..., None]; x[[1
 x[:, [0, 0], [1, 1]]; x[[0, 1], :, [3, 3]]; x[0, :, [0, 1]]; x[[1, 0], 0, [1, 2]]; x[0, ..., [1, 1]]; x[0, None, [1]]
 x[[0], ..., 1]; x[lib.tensor(0), :, [0, 1]]; x[lib.tensor(1)]; x[lib.arange(2)[:, None], lib.arange(3)]
 x[x[..., 0] > 0]; x[:, x[0] > 0]; x[x[..., 0] > 0, 1]; x[1, :, [True, False, True, True]]; x[range(2), 1]
+x.max(); x.min(); x.max(1); lib.max(x, dim=-1, keepdim=True); x.min(0); x.min(-1, True).indices; x[0, 0, 0].max(0)
+x.long().min(); (x > 0).min(); (x > 0).max(1); x.split(2, 1); x.split([1, 0, 3], -1); lib.split(x, 5); x[:0].split(2)
+x.narrow(1, 1, 2); x.narrow(-1, -3, 2); x[0].t(); lib.t(x[0, 0]); lib.bmm(x, x.transpose(1, 2)); x.norm(dim=1)
+x.norm(2, (0, -1), True); (x * 0).norm(); x.norm(float("inf"), 2); lib.norm(x, dim=-1, p=1)
+x.masked_fill(x[0, 0] > 0, -float("inf")).exp(); x.masked_fill(x > 0, x.sum()); x.transpose(0, 1).contiguous().view(-1)
 """
 BINARY = ["a + b", "a - b", "a * b", "a / (b + 3)", "(a + 3) ** b", "lib.maximum(a, b)", "lib.where(a > b, a, b)"]
 COMPARISONS = [f"a {sign} b" for sign in ("<", "<=", ">", ">=", "==", "!=")]
@@ -54,6 +62,18 @@ def test_on_any_shape(torch, source):
 def test_axes_and_indices(torch, source):
     assert_as_in_pytorch(torch, source, x=whole_numbers((2, 3, 4)))
     assert_as_in_pytorch(torch, source, x=np.random.default_rng(0).normal(size=(2, 3, 4)))
+
+
+@pytest.mark.parametrize(
+    "source", ["x.topk(1)", "x.topk(2, 1)", "lib.topk(x, 3, largest=False)", "x.topk(k=2, dim=0).values", "x.topk(0)"]
+)
+def test_topk(torch, source):
+    assert_as_in_pytorch(torch, source, x=np.random.default_rng(0).normal(size=(2, 3, 4)))
+
+
+@pytest.mark.parametrize("source", ["x.topk(2)", "x.topk(2, largest=False)", "x.max(0)", "x.min(0)"])
+def test_choosing_beside_a_nan(torch, source):
+    assert_as_in_pytorch(torch, source, x=np.array([1, np.nan, -np.inf, 3]))
 
 
 @given(mutually_broadcastable_shapes(num_shapes=2, min_side=0, max_side=3, max_dims=3))
@@ -94,6 +114,9 @@ def test_integers(torch, source):
         "x.flatten(2, 1)", "x.sum(3)", "x.sum((0, 0))", "x.transpose(0, 3)", "x.permute(0, 1)", "x.squeeze(4)",
         "x.reshape(5, -1)", "x.expand(2, 6, 4)", "x.chunk(0)", "x[2]", "x[x[0, 0]]", "x[0, 0, 0, 0]", "x @ x",
         "x + x[0, :, 0]", "x[:0].amax(0)", "x.clamp()", "lib.stack([x, x[:1]])", "x.item()", "x[0, 0, 0].unbind()",
+        "x.t()", "x.topk(5)", "x.split(0)", "x.split([1, 2])", "x.narrow(0, 1, 2)", "x.bmm(x[0].T)",
+        "x.masked_fill(x, 0)", "x.multinomial(1)", "(-x[0]).multinomial(1)", "(0 * x[0]).multinomial(1)",
+        "x[0].multinomial(5)", "x.fill_(x)", "x.long().add_(0.5)", "x[0].add_(x)", "x.long().uniform_()",
     ],
 )  # fmt: skip
 def test_what_pytorch_refuses_is_refused(torch, source):

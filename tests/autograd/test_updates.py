@@ -115,8 +115,8 @@ def test_updates_that_are_refused(w):
     counts = tr.tensor([1, 2])
     with pytest.raises(RuntimeError, match="no_grad"):
         w -= 1
-    with pytest.raises(TypeError, match=r"tr\.stack"):
-        w.data[0] = 7
+    with pytest.raises(RuntimeError, match="no_grad"):
+        w[0] = 7
     with pytest.raises(ValueError, match=r"\(2,\).*\(3,\)"):
         w.data = tr.zeros(3)
     with pytest.raises(ValueError, match=r"\(2,\).*\(3, 2\)"):

@@ -34,3 +34,9 @@ def standing_in(tensors: Iterable[Tensor], arrays: Iterable[Array], values: Iter
     finally:
         for tensor, array, value in originals:
             tensor._array, tensor._value = array, value
+
+
+def standing_alone(tensor: Tensor) -> Tensor:
+    """The same tensor, no longer a view: assigning to it will leave alone the one that it was taken from."""
+    tensor._taken_from = []
+    return tensor

@@ -11,6 +11,7 @@ import numpy as np
 
 from . import more_ops, ops
 from .arrays import Array, Dims, Op, as_ints, to_array
+from .devices import dtype_among
 from .dtypes import common_dtype
 from .indexing import index_stages, is_array
 from .numpy_border import ArrayLike
@@ -25,13 +26,31 @@ Dim: TypeAlias = int | Sequence[int] | None
 class Methods(ArrayLike):
     """A base of `Tensor`, which supplies the two functions below."""
 
-    __slots__ = ()
+    __slots__ = ("_taken_from",)
+    _taken_from: Any  # set only on what PyTorch calls a view; see views.py
     _apply_many: ClassVar[Callable[..., list[Tensor]]]
     _wrap: ClassVar[Callable[..., Tensor]]
 
     @classmethod
     def _apply(cls, op: Op, *inputs: Any, **options: Any) -> Tensor:
         return cls._apply_many(op, inputs, options)[0]
+
+    def _view(self, op: Op, **options: Any) -> Tensor:
+        """Run an op whose result is a part of this tensor, so that assigning to the part can reach the whole."""
+        view = type(self)._apply_many(op, (self,), options)[0]
+        view._taken_from = (self, self._value.shape, op, options, None)
+        return view
+
+    def _views(self, op: Op, **options: Any) -> tuple[Tensor, ...]:
+        views, shape = type(self)._apply_many(op, (self,), options), self.shape
+        for piece, view in enumerate(views):
+            view._taken_from = (self, shape, op, options, piece)
+        return tuple(views)
+
+    @property
+    def _tensor(self) -> Tensor:
+        """`self`, for the type checker: only a `Tensor` is ever made of this class."""
+        return self  # type: ignore[return-value]
 
     @classmethod
     def _as_tensor(cls, x: Any) -> Any:
@@ -47,7 +66,7 @@ class Methods(ArrayLike):
             return list(map(floating, operands)) if floats else operands
         converted = [x if np.isscalar(x) else cls._as_tensor(x) for x in operands]
         dtype = common_dtype([*converted, 1.0] if floats else converted)
-        return [x.to(dtype) if isinstance(x, Methods) else cls._wrap(to_array(x, dtype)) for x in converted]
+        return [x._cast(dtype) if isinstance(x, Methods) else cls._wrap(to_array(x, dtype)) for x in converted]
 
     # Arithmetic
 
@@ -100,28 +119,33 @@ class Methods(ArrayLike):
         if not bounds or not all(map(np.isscalar, bounds)):
             raise TypeError("clamp() takes min, max or both, as plain numbers. For a tensor, use tr.maximum.")
         x = self._promote(self, *bounds)[0]
-        low, high = (None if bound is None else x.dtype.type(bound) for bound in (min, max))
+        low = None if min is None else x.dtype.type(min)
+        high = None if max is None else x.dtype.type(max)
         return self._apply(more_ops.clamp, x, low=low, high=high)
 
     # Dtypes
 
-    def to(self, dtype: Any) -> Tensor:
-        """The same values in another dtype, or this tensor if it has that dtype."""
+    def to(self, *where: Any, dtype: Any = None, device: Any = None, non_blocking: bool = False) -> Tensor:
+        """The same values in another dtype, or this tensor if it has that dtype. A device must be the CPU."""
+        dtype = dtype_among(*where, device, dtype)
+        return self._tensor if dtype is None else self._cast(dtype)
+
+    def _cast(self, dtype: Any) -> Tensor:
         if self.dtype == dtype:
-            return self._as_tensor(self)  # type: ignore[no-any-return]
+            return self  # type: ignore[return-value]
         return self._apply(more_ops.cast, self, dtype=to_array((), dtype).dtype)
 
     def float(self) -> Tensor:
         """The same values as float32."""
-        return self.to(np.float32)
+        return self._cast(np.float32)
 
     def double(self) -> Tensor:
         """The same values as float64."""
-        return self.to(np.float64)
+        return self._cast(np.float64)
 
     def long(self) -> Tensor:
         """The values as int64, rounded toward 0."""
-        return self.to(np.int64)
+        return self._cast(np.int64)
 
     def clone(self) -> Tensor:
         """A copy that stays in the graph: its gradient goes on to this tensor."""
@@ -168,7 +192,7 @@ class Methods(ArrayLike):
     def _axes_to_reduce(self, dim: Dim) -> Dims:
         if dim is None or not self.ndim:
             return None
-        return as_ints(dim) or None
+        return as_ints(dim) or None  # an empty list means all, as in PyTorch
 
     def mean(self, dim: Dim = None, keepdim: bool = False) -> Tensor:
         """The mean over the axes in `dim`, or over all."""
@@ -201,13 +225,13 @@ class Methods(ArrayLike):
 
     def reshape(self, *shape: int | Sequence[int]) -> Tensor:
         """The same elements, in the same order, in another shape. One size may be −1, for the rest."""
-        return self._apply(more_ops.reshape, self, shape=as_ints(*shape))
+        return self._view(more_ops.reshape, shape=as_ints(*shape))
 
     view = reshape
 
     def permute(self, *dims: int | Sequence[int]) -> Tensor:
         """The axes in another order: `permute(1, 0, 2)` turns (T, B, H) into (B, T, H)."""
-        return self._apply(more_ops.permute, self, dims=as_ints(*dims))
+        return self._view(more_ops.permute, dims=as_ints(*dims))
 
     @property
     def T(self) -> Tensor:
@@ -242,30 +266,37 @@ class Methods(ArrayLike):
     def expand(self, *sizes: int | Sequence[int]) -> Tensor:
         """Repeated along axes of size 1, and along new axes in front. A size of −1 stays as it is."""
         wanted = as_ints(*sizes)
-        shape = tuple(self.shape[i - len(wanted)] if size == -1 else size for i, size in enumerate(wanted))
-        return self._apply(more_ops.expand, self, shape=shape)
+        axes_from_the_end = range(-len(wanted), 0)
+        shape = tuple(self.shape[axis] if size == -1 else size for axis, size in zip(axes_from_the_end, wanted))
+        return self._view(more_ops.expand, shape=shape)
 
     def chunk(self, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
         """At most `chunks` pieces along `dim`, equal but for the last."""
         if chunks < 1:
             raise ValueError(f"chunk() needs at least 1 chunk, got {chunks}.")
-        return tuple(type(self)._apply_many(more_ops.chunk, [self], {"chunks": chunks, "dim": self._axis(dim)}))
+        return self._views(more_ops.chunk, chunks=chunks, dim=self._axis(dim))
 
     def unbind(self, dim: int = 0) -> tuple[Tensor, ...]:
         """The slices along `dim`: (T, B, H) gives T tensors of (B, H)."""
-        return tuple(type(self)._apply_many(ops.unbind, [self], {"dim": dim}))
+        return self._views(ops.unbind, dim=dim)
 
     def __iter__(self) -> Iterator[Tensor]:
         return iter(self.unbind())
 
     def __getitem__(self, key: Any) -> Tensor:
         if type(key) is int:
-            return self._apply(more_ops.index, self, key=(key,))
-        x: Tensor = self._as_tensor(self)
+            return self._view(more_ops.index, key=(key,))
+        x = self._tensor
         for parts in index_stages(key):
             arrays = [self._as_tensor(part) for part in parts if is_array(part)]
+            if not arrays:
+                x = x._view(more_ops.index, key=tuple(parts))
+                continue
             pattern = tuple(np.ndarray if is_array(part) else part for part in parts)
-            x = self._apply(more_ops.index, x, *arrays, key=pattern)
+            base, x = x, self._apply(more_ops.index, x, *arrays, key=pattern)
+            if all(array.ndim == 0 and array.dtype != bool for array in arrays):  # x[tensor(1)] is a view, as x[1] is
+                plain_key = tuple(int(part) if is_array(part) else part for part in parts)
+                x._taken_from = (base, base.shape, more_ops.index, {"key": plain_key}, None)
         return x
 
 

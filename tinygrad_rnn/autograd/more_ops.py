@@ -14,7 +14,9 @@ from .deferred import Scatter
 
 def power(x: Array, *, exponent: float) -> Result:
     """x⁰ is the constant 1, so its slope is 0 even at x = 0, where the rule would give 0 · ∞."""
-    return x**exponent, lambda g: (g * (exponent * x ** (exponent - 1) if exponent else 0),)
+    if exponent == 0:
+        return x**0, lambda g: (g * 0,)
+    return x**exponent, lambda g: (g * (exponent * x ** (exponent - 1)),)
 
 
 def pow(a: Array, b: Array) -> Result:
@@ -34,6 +36,14 @@ def sqrt(x: Array) -> Result:
     return y, lambda g: (g / (2 * y),)
 
 
+def sin(x: Array) -> Result:
+    return np.sin(x), lambda g: (g * np.cos(x),)
+
+
+def cos(x: Array) -> Result:
+    return np.cos(x), lambda g: (-g * np.sin(x),)
+
+
 def abs(x: Array) -> Result:
     return np.abs(x), lambda g: (g * np.sign(x),)
 
@@ -49,7 +59,11 @@ def maximum(a: Array, b: Array) -> Result:
 
 
 def clamp(x: Array, *, low: float | None, high: float | None) -> Result:
-    inside = (low is None or x >= low) & (high is None or x <= high)
+    inside = np.full(x.shape, True)
+    if low is not None:
+        inside &= x >= low
+    if high is not None:
+        inside &= x <= high
     return np.clip(x, low, high), lambda g: (np.where(inside, g, 0),)
 
 
@@ -125,6 +139,23 @@ def index(x: Array, *arrays: Array, key: tuple[Any, ...]) -> Result:
     return x[key], lambda g: (Scatter(shape, key, g), *none_for_the_indices)
 
 
+def put(x: Array, values: Array, *, positions: Array) -> Result:
+    """x with `values` at these flat positions. What was overwritten gets no gradient."""
+    y = x.copy()
+    y.put(positions, np.broadcast_to(values, positions.shape))
+
+    def vjp(g: Array) -> tuple[Array, Array]:
+        dx = g.copy()
+        dx.put(positions, 0)
+        # Of several values for one position, only the last stayed.
+        turns = np.arange(positions.size).reshape(positions.shape)
+        last_turn = np.empty(g.size, int)
+        last_turn.put(positions, turns)
+        return dx, np.where(last_turn[positions] == turns, g.take(positions), 0)
+
+    return y, vjp
+
+
 def cat(*xs: Array, dim: int) -> Result:
     y = np.concatenate(xs, dim)
     ends = np.cumsum([x.shape[dim] for x in xs])
@@ -132,9 +163,10 @@ def cat(*xs: Array, dim: int) -> Result:
 
 
 def chunk(x: Array, *, chunks: int, dim: int) -> Result:
-    length, earlier_axes = x.shape[dim], (slice(None),) * (dim % x.ndim)
+    length = x.shape[dim]
+    earlier_axes = [slice(None)] * (dim % x.ndim)
     size = math.ceil(length / chunks)
-    starts = range(0, length, size) if length else [0] * chunks
+    starts = range(0, length, size) if length else [0] * chunks  # nothing gives that many empty pieces
     pieces = tuple([x[*earlier_axes, start : start + size] for start in starts])
     return pieces, lambda gs: (np.concatenate(gs, dim),)
 

@@ -28,9 +28,9 @@ _OPERATORS = {
     "bitwise_or": ("__or__", "__or__"),
 }
 _OUR_NAMES = {
-    "concatenate": "cat", "hstack": "cat", "vstack": "cat", "stack": "stack", "where": "where",
-    "absolute": "abs", "clip": "clamp", "max": "amax", "dot": "matmul", "expand_dims": "unsqueeze",
-    "split": "chunk", "swapaxes": "transpose", "square": "pow", "zeros_like": "zeros_like", "ones_like": "ones_like",
+    "concatenate": "cat", "hstack": "cat", "vstack": "cat", "stack": "stack", "where": "where", "absolute": "abs",
+    "clip": "clamp", "max": "amax", "minimum": "min", "dot": "matmul", "expand_dims": "unsqueeze", "split": "chunk",
+    "swapaxes": "transpose", "square": "pow", "zeros_like": "zeros_like", "ones_like": "ones_like",
 }  # fmt: skip
 
 
@@ -107,7 +107,9 @@ class ArrayLike:
         return self._array.__index__()
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec or not self.ndim else str(self)
+        if spec or self.ndim == 0:
+            return format(self.item(), spec)
+        return str(self)
 
     def __repr__(self) -> str:
         node, name = self._value.node, self._value.name
@@ -131,13 +133,17 @@ class ArrayLike:
         if method == "__call__" and ufunc.__name__ in _OPERATORS and not kwargs:
             on_the_left, on_the_right = _OPERATORS[ufunc.__name__]
             left, right = args
-            return getattr(self, on_the_left)(right) if left is self else getattr(self, on_the_right)(left)
+            if left is self:
+                return getattr(self, on_the_left)(right)
+            return getattr(self, on_the_right)(left)
         return self._through_numpy(getattr(ufunc, method), ufunc.__name__, args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return self._through_numpy(function, function.__name__, args, kwargs)
 
     def _through_numpy(self, function: Any, name: str, args: Any, kwargs: Any) -> Any:
+        """Call a NumPy function on the arrays of the tensors among its arguments, unless that would lose a graph."""
+
         def plain(x: Any) -> Any:
             if type(x) in (list, tuple):
                 return type(x)(map(plain, x))

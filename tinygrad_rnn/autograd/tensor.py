@@ -14,9 +14,9 @@ import numpy as np
 from . import graph, ops
 from .arrays import Array, Op, Vjp, to_array
 from .graph import Node, Value
+from .in_place import InPlace
 from .methods import Dim, Operand, floating
 from .scope import current_watcher, grad_enabled
-from .updates import Updatable
 
 
 def apply(op: Op, *inputs: Tensor, **options: Any) -> Tensor:
@@ -57,7 +57,7 @@ def as_tensor(x: Any) -> Tensor:
     return x if isinstance(x, Tensor) else wrap(to_array(x))
 
 
-class Tensor(Updatable):
+class Tensor(InPlace):
     """An n-dimensional array whose ops are recorded. Make one with `tr.tensor`."""
 
     __slots__ = ()
@@ -86,7 +86,7 @@ class Tensor(Updatable):
 
     def detach(self) -> Tensor:
         """The same value with no history: gradients stop here."""
-        return apply(ops.detach, self)
+        return self._as_alias(apply(ops.detach, self))
 
     def named(self, name: str | None) -> Self:
         """Give this tensor a name for pictures, errors and `Trace.values`. Returns the same tensor."""

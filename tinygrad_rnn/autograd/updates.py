@@ -5,21 +5,25 @@ Each update gives the tensor another array. A graph that was recorded earlier ke
 
 from __future__ import annotations
 
+import weakref
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from . import ops
 from .arrays import Array, to_array
 from .graph import Value
 from .memory import aligned
 from .methods import Methods, Operand
+from .more_methods import MoreMethods
 from .scope import grad_enabled
+from .views import Link, links_through
 
 if TYPE_CHECKING:
     from .tensor import Tensor
 
 
-class Updatable(Methods):
+class Updatable(MoreMethods):
     """A base of `Tensor`."""
 
     __slots__ = ("_grad_of",)
@@ -48,6 +52,7 @@ class Updatable(Methods):
             raise RuntimeError("This tensor is the result of an op. To stop its gradient, use .detach().")
         self._value.requires_grad = wanted
         if wanted and self.is_leaf:
+            self._taken_from = []  # a weight stands alone
             self._replace_array(self._array)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
@@ -62,6 +67,7 @@ class Updatable(Methods):
             return None
         grad = type(self)._wrap(self._value.grad)
         grad._grad_of = self._value
+        grad._taken_from = [Link(weakref.ref(self), self.shape, None, {}, None)]
         return grad
 
     @grad.setter
@@ -78,24 +84,30 @@ class Updatable(Methods):
     @property
     def data(self) -> Tensor:
         """The value alone. Assign to it to update a parameter without recording anything."""
-        tensor: Tensor = self._as_tensor(self)
-        return tensor.detach()
+        return self._tensor.detach()
 
     @data.setter
     def data(self, data: Operand) -> None:
         self._replace_array(self._fitted(data, "data"))
+        if not hasattr(self, "_grad_of"):
+            self._taken_from = []
+
+    def _as_alias(self, detached: Tensor) -> Tensor:
+        """Note where a detached tensor came from, so that `p.data[0] = 0` can reach p."""
+        detached._taken_from = links_through(self, ops.detach)
+        return detached
 
     def __iadd__(self, other: Operand) -> Self:
-        return self._become(self._as_tensor(self) + other)
+        return self._become(self._tensor + other)
 
     def __isub__(self, other: Operand) -> Self:
-        return self._become(self._as_tensor(self) - other)
+        return self._become(self._tensor - other)
 
     def __imul__(self, other: Operand) -> Self:
-        return self._become(self._as_tensor(self) * other)
+        return self._become(self._tensor * other)
 
     def __itruediv__(self, other: Operand) -> Self:
-        return self._become(self._as_tensor(self) / other)
+        return self._become(self._tensor / other)
 
     def __ipow__(self, other: Operand) -> Self:  # type: ignore[override, misc]
         return self._become(self.pow(other))
@@ -103,25 +115,26 @@ class Updatable(Methods):
     def __imatmul__(self, other: Operand) -> Self:
         return self._become(self.matmul(other))
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        raise TypeError(
-            "A tensor never changes in place. Build a new one with tr.stack, tr.cat or tr.where, "
-            "or assign a whole array to .data."
-        )
-
     def _become(self, result: Tensor) -> Self:
-        """`x += y` computes x + y, and then x becomes the result."""
+        """`x += y` computes x + y, and then x becomes the result. A tensor that x was taken from stays as it is."""
         if self.is_leaf and self.requires_grad and grad_enabled.get():
             raise RuntimeError("Update a leaf that requires its gradient under tr.no_grad(), or through .data.")
-        if result.dtype.kind != self.dtype.kind:
-            raise TypeError(f"A {result.dtype} result cannot update a {self.dtype} tensor. Write x = x + y.")
-        result = result.to(self.dtype).named(self.name)
-        array = self._fitted(result, "update")
+        self._check_can_hold(result)
+        result = result._cast(self.dtype).named(self.name)
         if hasattr(self, "_grad_of") or (self.requires_grad and not grad_enabled.get()):
-            self._replace_array(array)  # a parameter keeps its place in the graph, and its .grad
+            self._replace_array(result._array)  # a parameter keeps its place in the graph, and its .grad
         else:
             self._array, self._value = result._array, result._value
         return self
+
+    def _check_can_hold(self, result: Tensor) -> None:
+        if result.dtype.kind != self.dtype.kind:
+            raise TypeError(
+                f"A {result.dtype} result cannot update a {self.dtype} tensor. "
+                "Start from floats, as in tr.zeros(1), or write x = x + y."
+            )
+        if result.shape != self.shape:
+            raise ValueError(f"The update of a tensor of shape {self.shape} must have that shape, not {result.shape}.")
 
     def _replace_array(self, array: Array) -> None:
         if hasattr(self, "_grad_of") and self._grad_of.grad is self._array:

@@ -1,21 +1,23 @@
 """Layers and losses as functions. By custom: `import tinygrad_rnn.nn.functional as F`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..autograd.arrays import Array, Shape
+from ..autograd.arrays import Array, Shape, as_ints
 from ..autograd.interface import array_of
 from ..autograd.methods import Operand, floating
+from ..autograd.missing import advise
 from ..autograd.more_ops import discrete
 from ..autograd.tensor import Tensor, apply, as_tensor, wrap
 from ..functions import relu, sigmoid, tanh, where
 from ..rng import generator
-from . import ops
+from . import missing, ops
 
 __all__ = [
-    "binary_cross_entropy_with_logits", "cross_entropy", "dropout", "embedding", "linear", "log_softmax",
-    "mse_loss", "one_hot", "relu", "sigmoid", "softmax", "softplus", "tanh",
+    "binary_cross_entropy_with_logits", "cross_entropy", "dropout", "embedding", "layer_norm", "linear",
+    "log_softmax", "mse_loss", "nll_loss", "one_hot", "relu", "sigmoid", "softmax", "softplus", "tanh",
 ]  # fmt: skip
 
 MASK_NAME = "dropout mask"
@@ -28,9 +30,38 @@ def linear(input: Operand, weight: Tensor, bias: Tensor | None = None) -> Tensor
     return apply(ops.linear, as_tensor(input), as_tensor(weight), as_tensor(bias))
 
 
-def embedding(input: Any, weight: Tensor) -> Tensor:
-    """The rows of `weight` that the ids in `input` name: (…) to (…, width)."""
-    return apply(ops.embedding, _ids(input, len(weight), "token"), as_tensor(weight))
+def embedding(input: Any, weight: Tensor, padding_idx: int | None = None) -> Tensor:
+    """The rows of `weight` that the ids in `input` name: (…) to (…, width). Row `padding_idx` gets no gradient."""
+    ids, weight = _ids(input, len(weight), "token"), as_tensor(weight)
+    rows = apply(ops.embedding, ids, weight)
+    if padding_idx is None:
+        return rows
+    padding_idx = checked_padding_idx(padding_idx, len(weight))
+    is_padding = array_of(ids)[..., None] == padding_idx
+    return where(is_padding, array_of(weight)[padding_idx], rows)
+
+
+def checked_padding_idx(padding_idx: int, count: int) -> int:
+    if not -count <= padding_idx < count:
+        raise ValueError(f"padding_idx must be one of the {count} token ids, got {padding_idx}.")
+    return padding_idx % count
+
+
+def layer_norm(
+    input: Operand, normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5,
+) -> Tensor:  # fmt: skip
+    """(x − mean) / √(variance + eps) · weight + bias, over the last axes, whose sizes are `normalized_shape`."""
+    x, shape = as_tensor(input), as_ints(normalized_shape)
+    if x.shape[-len(shape) :] != shape:
+        raise ValueError(f"A layer norm over {shape} needs an input whose shape ends so, not {x.shape}.")
+    last_axes = range(-len(shape), 0)
+    centred = x - x.mean(last_axes, keepdim=True)
+    variance = (centred**2).mean(last_axes, keepdim=True)
+    y = centred / (variance + eps).sqrt()
+    if weight is not None:
+        y = y * weight
+    return y if bias is None else y + bias
 
 
 def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
@@ -45,10 +76,12 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
 
 
 def log_softmax(input: Operand, dim: int) -> Tensor:
+    """x − log Σ eˣ along `dim`: logits as log-probabilities."""
     return apply(ops.log_softmax, floating(as_tensor(input)), dim=dim)
 
 
 def softmax(input: Operand, dim: int) -> Tensor:
+    """eˣ / Σ eˣ along `dim`: logits as probabilities. The losses take the logits, not these."""
     return log_softmax(input, dim).exp()
 
 
@@ -60,12 +93,15 @@ def softplus(input: Operand) -> Tensor:
 def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """Zero each element with probability p, and scale the rest up so that the mean is unchanged."""
     check_probability(p)
-    return input * dropout_mask(input.shape, p, input.dtype) if training and p else input
+    if not training or p == 0:
+        return input
+    return input * dropout_mask(input.shape, p, input.dtype)
 
 
 def dropout_mask(shape: Shape, p: float, dtype: Any) -> Tensor:
     kept = generator().random(shape, np.float32) >= p
-    return wrap(np.asarray(np.multiply(kept, 1 / (1 - p) if p < 1 else 0, dtype=dtype))).named(MASK_NAME)
+    scale = 1 / (1 - p) if p < 1 else 0
+    return wrap(np.multiply(kept, scale, dtype=dtype)).named(MASK_NAME)
 
 
 def check_probability(p: float) -> None:
@@ -79,38 +115,37 @@ def cross_entropy(input: Operand, target: Any, *, ignore_index: int = -100, redu
     `target` holds class ids, shaped as `input` without that axis, or probabilities, shaped as `input`.
     """
     logits, target = as_tensor(input), as_tensor(target)
-    classes = min(1, logits.ndim - 1)
     if target.dtype.kind == "f" and target.shape == logits.shape:
         if ignore_index >= 0:
             raise ValueError("ignore_index names a class id, and these targets are probabilities. Give ids instead.")
+        classes = _class_axis(logits)
         log_p = log_softmax(logits, classes)
         impossible = (target == 0) & (log_p == -np.inf)  # 0 · log 0 counts as 0
         return _reduced(-(target * where(impossible, 0, log_p)).sum(classes), reduction)
-    if not logits.ndim or target.shape != logits.shape[:classes] + logits.shape[classes + 1 :]:
-        raise ValueError(
-            f"cross_entropy got logits of shape {logits.shape} and targets of shape {target.shape}; the classes "
-            "must be axis 1. For a sequence, merge time and batch: logits.flatten(0, 1), targets.flatten()."
-        )
-    _ids(target, logits.shape[classes], "class", ignore_index)
-    if logits.ndim == 2:
-        losses = apply(ops.cross_entropy, floating(logits), target, ignore_index=ignore_index)
-    else:
-        rows = logits.permute(0, *range(2, logits.ndim), 1).flatten(0, -2) if classes else logits[None]
-        losses = cross_entropy(rows, target.flatten(), ignore_index=ignore_index, reduction="none")
-        losses = losses.reshape(target.shape)
-    if reduction == "mean":
-        return losses.sum() / max(int((target.numpy() != ignore_index).sum()), 1)
-    return _reduced(losses, reduction)
+    rows, ids = _one_row_per_target("cross_entropy", floating(logits), target, ignore_index)
+    losses = apply(ops.cross_entropy, rows, ids, ignore_index=ignore_index)
+    return _reduced_over_targets(losses, target, ignore_index, reduction)
+
+
+def nll_loss(input: Operand, target: Any, *, ignore_index: int = -100, reduction: str = "mean") -> Tensor:
+    """−input[target], for log-probabilities (N, C), (N, C, …) or (C,), and class ids shaped so without the C."""
+    log_p, target = as_tensor(input), as_tensor(target)
+    rows, ids = _one_row_per_target("nll_loss", log_p, target, ignore_index)
+    ignored = array_of(ids) == ignore_index
+    if ignored.any():  # an ignored id need not be a class, so read a row of zeros at class 0
+        rows, ids = where(ignored[:, None], 0, rows), where(ignored, 0, ids)
+    losses = -rows[np.arange(len(rows)), ids]
+    return _reduced_over_targets(losses, target, ignore_index, reduction)
 
 
 def mse_loss(input: Operand, target: Operand, *, reduction: str = "mean") -> Tensor:
-    """(input − target)²."""
+    """(input − target)², for two tensors of one shape."""
     prediction, target = _same_shape(input, target)
     return _reduced((prediction - target) ** 2, reduction)
 
 
 def binary_cross_entropy_with_logits(input: Operand, target: Operand, *, reduction: str = "mean") -> Tensor:
-    """−y log σ(x) − (1 − y) log(1 − σ(x)), where −log σ(x) = softplus(−x)."""
+    """−y log σ(x) − (1 − y) log(1 − σ(x)), where −log σ(x) = softplus(−x). Logits x and targets y have one shape."""
     x, y = _same_shape(input, target)
     # A side with weight 0 is left out where its logit is infinite, since 0 · ∞ is NaN.
     if_one = softplus(where((y == 0) & (x == -np.inf), 0, -x))
@@ -118,10 +153,43 @@ def binary_cross_entropy_with_logits(input: Operand, target: Operand, *, reducti
     return _reduced(y * if_one + (1 - y) * if_zero, reduction)
 
 
+def _class_axis(scores: Tensor) -> int:
+    return 1 if scores.ndim > 1 else 0
+
+
+def _one_row_per_target(loss: str, scores: Tensor, target: Tensor, ignore_index: int) -> tuple[Tensor, Tensor]:
+    """The scores as (rows, C), and the class ids as (rows,)."""
+    classes = _class_axis(scores)
+    if scores.ndim == 0 or target.shape != scores.shape[:classes] + scores.shape[classes + 1 :]:
+        raise ValueError(
+            f"{loss} got logits of shape {scores.shape} and targets of shape {target.shape}; the classes "
+            "must be axis 1. For a sequence, merge time and batch: logits.flatten(0, 1), targets.flatten()."
+        )
+    _ids(target, scores.shape[classes], "class", ignore_index)
+    if scores.ndim == 2:
+        return scores, target
+    if scores.ndim == 1:
+        return scores[None], target.flatten()
+    classes_last = scores.permute(0, *range(2, scores.ndim), 1)
+    return classes_last.flatten(0, -2), target.flatten()
+
+
+def _reduced_over_targets(losses: Tensor, target: Tensor, ignore_index: int, reduction: str) -> Tensor:
+    """The mean leaves out the ignored targets."""
+    if target.ndim != 1:
+        losses = losses.reshape(target.shape)
+    if reduction == "mean":
+        counted = int(np.count_nonzero(array_of(target) != ignore_index))
+        return losses.sum() / max(counted, 1)
+    return _reduced(losses, reduction)
+
+
 def _reduced(losses: Tensor, reduction: str) -> Tensor:
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction is 'mean', 'sum' or 'none', not {reduction!r}.")
-    return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
+    if reduction == "none":
+        return losses
+    return losses.mean() if reduction == "mean" else losses.sum()
 
 
 def _same_shape(input: Operand, target: Operand) -> tuple[Tensor, Tensor]:
@@ -144,3 +212,6 @@ def _ids(given: Any, count: int, kind: str, ignore_index: int | None = None) -> 
     if bad.size:
         raise IndexError(f"Got {kind} id {bad.flat[0]}, but the {count} ids run from 0 to {count - 1}.")
     return ids
+
+
+advise(__name__, missing.FUNCTIONAL)

@@ -8,9 +8,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..autograd.devices import dtype_among
 from ..autograd.interface import array_of, replace_array
+from ..autograd.missing import with_advice
 from ..autograd.tensor import Tensor
 from ..rng import generator
+from . import missing
 
 
 class Parameter(Tensor):
@@ -36,7 +39,10 @@ def check_sizes(**sizes: int) -> None:
 
 def clear_grads(parameters: Iterable[Tensor], set_to_none: bool) -> None:
     for p in parameters:
-        p.grad = None if set_to_none or p.grad is None else np.zeros(p.shape)
+        if set_to_none:
+            p.grad = None
+        elif p.grad is not None:
+            p.grad = np.zeros(p.shape)
 
 
 def _refuse_hidden_members(name: str, value: Any) -> None:
@@ -50,10 +56,13 @@ def _refuse_hidden_members(name: str, value: Any) -> None:
 
 
 class IncompatibleKeys(NamedTuple):
+    """The names that a state dict lacked, and those that the module has no place for."""
+
     missing_keys: list[str]
     unexpected_keys: list[str]
 
 
+@with_advice(missing.MODULE)
 class Module:
     """Subclass it, assign parameters and modules as attributes, and write `forward`."""
 
@@ -99,6 +108,7 @@ class Module:
         return ((name, p) for p, name in first_names.items())
 
     def parameters(self) -> Iterator[Parameter]:
+        """Each parameter once, those of the modules inside included. Give them to an optimizer."""
         return (p for _, p in self.named_parameters())
 
     def state_dict(self) -> dict[str, Tensor]:
@@ -108,8 +118,11 @@ class Module:
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
         """Copy in tensors or arrays. If any does not fit, nothing is changed."""
         own = dict(self._all_names())
-        keys = IncompatibleKeys([k for k in own if k not in state_dict], [k for k in state_dict if k not in own])
-        if strict and any(keys):
+        keys = IncompatibleKeys(
+            missing_keys=[name for name in own if name not in state_dict],
+            unexpected_keys=[name for name in state_dict if name not in own],
+        )
+        if strict and (keys.missing_keys or keys.unexpected_keys):
             raise RuntimeError(
                 f"The state_dict does not fit this {type(self).__name__}: missing {keys.missing_keys}, "
                 f"unexpected {keys.unexpected_keys}. Pass strict=False to load the rest."
@@ -134,6 +147,7 @@ class Module:
         clear_grads(self.parameters(), set_to_none)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze every parameter, with False, or let it learn again."""
         for p in self.parameters():
             p.requires_grad = requires_grad
         return self
@@ -146,13 +160,29 @@ class Module:
         return self
 
     def eval(self) -> Self:
+        """Turn dropout off. Gradients are still recorded; `tr.no_grad()` stops that."""
         return self.train(False)
 
     def double(self) -> Self:
+        """Convert the parameters, and their gradients, to float64."""
         return self._convert(np.float64)
 
     def float(self) -> Self:
+        """Convert the parameters, and their gradients, to float32."""
         return self._convert(np.float32)
+
+    def to(self, *where: Any, dtype: Any = None, device: Any = None, non_blocking: bool = False) -> Self:
+        """Convert the parameters to a dtype, if one is given. A device must be the CPU."""
+        dtype = dtype_among(*where, device, dtype)
+        if dtype is None:
+            return self
+        if np.dtype(dtype) not in (np.float32, np.float64):
+            raise TypeError(f"Parameters are float32 or float64, not {np.dtype(dtype)}.")
+        return self._convert(dtype)
+
+    def cpu(self) -> Self:
+        """This module, which is on the CPU already."""
+        return self
 
     def _convert(self, dtype: Any) -> Self:
         for p in self.parameters():
@@ -175,10 +205,17 @@ class ModuleList(Module):
             self.append(module)
 
     def append(self, module: Module) -> Self:
-        if not isinstance(module, Module):
-            raise TypeError(f"A ModuleList holds modules, not {type(module).__name__}.")
-        setattr(self, str(len(self)), module)
+        """Add a module at the end."""
+        position = len(self)
+        while str(position) in vars(self):  # a slice of a Sequential keeps its members' numbers
+            position += 1
+        self._add(str(position), module)
         return self
+
+    def _add(self, name: str, module: Module) -> None:
+        if not isinstance(module, Module):
+            raise TypeError(f"A {type(self).__name__} holds modules, not {type(module).__name__}.")
+        setattr(self, name, module)
 
     def __iter__(self) -> Iterator[Any]:
         return (child for _, child in self._members(Module))
@@ -190,5 +227,6 @@ class ModuleList(Module):
         if not isinstance(index, slice):
             return list(self)[index]
         part = ModuleList()
-        vars(part).update((str(i), module) for i, module in enumerate(list(self)[index]))  # renames nothing
+        for position, module in enumerate(list(self)[index]):
+            vars(part)[str(position)] = module  # not setattr, which would rename its parameters
         return part

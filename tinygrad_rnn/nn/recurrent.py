@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..autograd.arrays import Array
+from ..autograd.interface import standing_alone
 from ..autograd.scope import grad_enabled
 from ..autograd.tensor import Tensor, apply_many, as_tensor, wrap
 from ..bptt import is_traced, padding_mask, run_steps
@@ -71,8 +72,11 @@ class _Recurrent(Module):
             out, state = out.squeeze(1), [part.squeeze(1) for part in state]
         elif self.batch_first:
             out = out.transpose(0, 1)
-        state = [part.named(f"{name}_n") for name, part in zip(self._state_names, state)]
+        state = [standing_alone(part).named(f"{name}_n") for name, part in zip(self._state_names, state)]
         return out, state[0] if len(state) == 1 else tuple(state)
+
+    def flatten_parameters(self) -> None:
+        """Does nothing. In PyTorch it lays the weights out for a GPU."""
 
     def _cell_by_cell(self, x: Tensor, initial: States, padded: Array | None) -> tuple[Tensor, States]:
         lengths = None if padded is None else (~padded).sum(0)

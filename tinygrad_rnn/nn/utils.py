@@ -5,8 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ..autograd.missing import advise
 from ..autograd.tensor import Tensor
 from ..norms import joint_norm
+from . import missing
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
@@ -46,3 +48,6 @@ def _gradients(parameters: Parameters, name: str, limit: float) -> dict[Tensor, 
     if not listed:
         raise ValueError("There are no parameters to clip. Was the generator used up? Call parameters() again.")
     return {p: grad.numpy() for p in listed if (grad := p.grad) is not None}
+
+
+advise(__name__, missing.UTILS)
