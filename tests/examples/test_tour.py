@@ -1,14 +1,13 @@
 """The tour, executed in a real kernel, as a reader would run it."""
 
 import base64
+import re
 from xml.etree import ElementTree
 
 import nbformat
 import pytest
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
-from nbclient import NotebookClient
 
+from examples.store_outputs import executed
 from tests.examples.running import EXAMPLES
 
 
@@ -21,11 +20,8 @@ def stored():
 
 
 @pytest.fixture(scope="module")
-def cells(tmp_path_factory):
-    # With no installed kernels to choose from, "python3" is sys.executable.
-    kernel = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), ip="127.0.0.1")
-    client = NotebookClient(stored(), km=kernel, timeout=60)
-    return code_cells(client.execute(cwd=tmp_path_factory.mktemp("tour"), cleanup_kc=True))
+def cells():
+    return code_cells(executed(EXAMPLES / "tour.ipynb"))
 
 
 def shown(cells, *calls):
@@ -37,10 +33,20 @@ def printed(cells, stream):
     return "".join(output.text for cell in cells for output in cell.outputs if output.get("name") == stream)
 
 
-def test_it_is_stored_without_outputs():
+def test_it_is_stored_with_an_output_wherever_a_run_gives_one(cells):
+    """To mend a failure: python examples/store_outputs.py examples/tour.ipynb"""
     notebook = stored()
     nbformat.validate(notebook)
-    assert not any(cell.outputs or cell.execution_count for cell in code_cells(notebook))
+    assert [cell.execution_count for cell in code_cells(notebook)] == [cell.execution_count for cell in cells]
+    assert [len(cell.outputs) for cell in code_cells(notebook)] == [len(cell.outputs) for cell in cells]
+
+
+def test_its_stored_pictures_are_small_pngs_and_it_names_no_folder():
+    pictures = shown(code_cells(stored()), "viz.graph", "viz.unrolled", "viz.step", "viz.plot_")
+    assert [set(picture) for picture in pictures] == [{"image/png", "text/plain"}] * 7
+    text = (EXAMPLES / "tour.ipynb").read_text("utf-8")
+    assert len(text) < 1_000_000
+    assert not re.search(r"ipykernel_\d|site-packages|tinygrad_rnn/\w+/\w+\.py", text)
 
 
 def test_graphs_come_out_inline_as_svg(cells):
