@@ -2,13 +2,15 @@
 
 import importlib.util
 import shutil
+import sys
 from xml.etree import ElementTree
 
 import pytest
 
 SVG = "{http://www.w3.org/2000/svg}"
 needs_graphviz = pytest.mark.skipif(
-    not (shutil.which("dot") or importlib.util.find_spec("pygraphviz")), reason="needs Graphviz"
+    not (sys.platform == "emscripten" or shutil.which("dot") or importlib.util.find_spec("pygraphviz")),
+    reason="needs Graphviz",
 )
 
 
