@@ -19,12 +19,20 @@ class SkipOnImport:
             pytest.skip(f"these tests have no {name} under Pyodide", allow_module_level=True)
 
 
-def skip_unless_the_library_asked(*_, **__):
-    callers = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe())]
-    assert not any(name.startswith("tinygrad_rnn") for name in callers), "the library needs a thread or a process"
-    pytest.skip("Pyodide has no threads or processes")
+def skipping_tests(start):
+    """`start`, which Pyodide cannot do, made to skip a test that calls it. Any other caller gets its error."""
+
+    def checked(*arguments, **options):
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        packages = (module.partition(".")[0] for module in modules)
+        if next(package for package in packages if package not in sys.stdlib_module_names) == "tests":
+            pytest.skip("Pyodide has no threads or processes")
+        return start(*arguments, **options)
+
+    return checked
 
 
 def pytest_configure():
     sys.meta_path.append(SkipOnImport())
-    threading.Thread.start = subprocess.Popen.__init__ = skip_unless_the_library_asked
+    threading.Thread.start = skipping_tests(threading.Thread.start)
+    subprocess.Popen.__init__ = skipping_tests(subprocess.Popen.__init__)
