@@ -8,6 +8,7 @@ from . import cuda, nn, optim
 from .autograd import missing as _missing
 from .autograd.custom import op
 from .autograd.devices import device
+from .autograd.mistakes import MistakeWarning
 from .autograd.scope import no_grad, step
 from .autograd.tensor import Tensor
 from .bptt import detach, truncated_bptt, unroll
@@ -98,11 +99,11 @@ bool = _np.dtype(_np.bool)
 
 # `max`, `min` and `float` are public too. Listed here, `import *` would put them in place of Python's own.
 __all__ = [
-    "LongTensor", "Tensor", "abs", "all", "amax", "any", "arange", "argmax", "bmm", "bool", "cat", "chunk", "clamp",
-    "cos", "cuda", "detach", "device", "double", "empty", "exp", "eye", "flatten", "flip", "float32", "float64",
-    "from_numpy", "full", "inference_mode", "int64", "linspace", "load", "log", "logsumexp", "long", "manual_seed",
-    "matmul", "maximum", "mean", "multinomial", "nn", "no_grad", "norm", "ones", "ones_like", "op", "optim",
-    "permute", "pow", "rand", "randint", "randn", "randperm", "relu", "reshape", "save", "sigmoid", "sin", "split",
-    "sqrt", "squeeze", "stack", "step", "sum", "t", "tanh", "tensor", "topk", "trace_steps", "transpose",
-    "truncated_bptt", "unbind", "unroll", "unsqueeze", "where", "zeros", "zeros_like",
+    "LongTensor", "MistakeWarning", "Tensor", "abs", "all", "amax", "any", "arange", "argmax", "bmm", "bool", "cat",
+    "chunk", "clamp", "cos", "cuda", "detach", "device", "double", "empty", "exp", "eye", "flatten", "flip",
+    "float32", "float64", "from_numpy", "full", "inference_mode", "int64", "linspace", "load", "log", "logsumexp",
+    "long", "manual_seed", "matmul", "maximum", "mean", "multinomial", "nn", "no_grad", "norm", "ones", "ones_like",
+    "op", "optim", "permute", "pow", "rand", "randint", "randn", "randperm", "relu", "reshape", "save", "sigmoid",
+    "sin", "split", "sqrt", "squeeze", "stack", "step", "sum", "t", "tanh", "tensor", "topk", "trace_steps",
+    "transpose", "truncated_bptt", "unbind", "unroll", "unsqueeze", "where", "zeros", "zeros_like",
 ]  # fmt: skip

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from .autograd.arrays import Array
-from .autograd.interface import array_of, replace_array
+from .autograd.interface import array_of, replace_array, value_of
 from .autograd.missing import advise
+from .autograd.mistakes import note_step
 from .autograd.scope import grad_enabled, setting
 from .autograd.tensor import Tensor
 from .nn.module import clear_grads
@@ -50,6 +51,7 @@ class Optimizer:
         if closure is not None:
             with setting(grad_enabled, True):
                 loss = closure()
+        note_step(map(value_of, self._parameters()))
         for group in self.param_groups:
             for p in group["params"]:
                 if p.grad is not None:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, Vjp, unbroadcast
-from .drawable import Drawable
+from .mistakes import Marked, check_gradients_cleared, check_weights_unchanged
 from .scope import Step, current_step
 
 _clock = count()
@@ -42,7 +42,7 @@ class Node:
         return self.vjp(tuple([grads[i] if i in grads else np.zeros(*y) for i, y in enumerate(self.several_results)]))
 
 
-class Value(Drawable):
+class Value(Marked):
     """A tensor's place in the graph: result `index` of `node`, or a leaf if `node` is None."""
 
     __slots__ = ("dtype", "grad", "index", "node", "requires_grad", "retains", "shape")
@@ -90,6 +90,7 @@ def gradients(root: Value, seed: Array, retain_graph: bool) -> dict[Value, Array
     """
     nodes: list[Node] = ancestors([root])
     check_not_freed(nodes)
+    check_weights_unchanged(nodes, retain_graph)
     # For each node, the totals of its results. Those of the leaves are under None.
     totals: dict[Node | None, dict[Value, Total]] = defaultdict(partial(defaultdict, Total))
     totals[root.node][root].add(seed)
@@ -117,6 +118,7 @@ def gradients(root: Value, seed: Array, retain_graph: bool) -> dict[Value, Array
 def backward(root: Value, seed: Array, retain_graph: bool) -> None:
     """Add this pass's gradients to those already stored. A pass that fails stores nothing."""
     grads = gradients(root, seed, retain_graph)
+    check_gradients_cleared(grads)
     with _one_thread_at_a_time:
         for value, grad in grads.items():
             value.grad = grad if value.grad is None else np.asarray(value.grad + grad)

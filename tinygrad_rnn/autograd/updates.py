@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from . import ops
+from . import mistakes, ops
 from .arrays import Array, to_array
 from .graph import Value
 from .memory import aligned
 from .methods import Methods, Operand
 from .more_methods import MoreMethods
 from .scope import grad_enabled
-from .views import Link, links_through
+from .views import Link, links_of, links_through
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -63,7 +63,10 @@ class Updatable(MoreMethods):
     @property
     def grad(self) -> Tensor | None:
         """The sum of every backward() so far. The result of an op has one only after `retain_grad()`."""
-        if self._value.grad is None or not self._value.retains:
+        if self._value.node is not None and not self._value.retains:
+            mistakes.warn_of_grad_of_a_result(self._value.node.op)
+            return None
+        if self._value.grad is None:
             return None
         grad = type(self)._wrap(self._value.grad)
         grad._grad_of = self._value
@@ -72,7 +75,10 @@ class Updatable(MoreMethods):
 
     @grad.setter
     def grad(self, grad: Tensor | Array | None) -> None:
-        self._value.grad = None if grad is None else self._fitted(grad, "grad")
+        if grad is None:
+            self._value.grad, self._value.grad_use = None, mistakes.GradUse.UNUSED
+        else:
+            self._value.grad = self._fitted(grad, "grad")
 
     def retain_grad(self) -> None:
         """Keep this result's gradient in `.grad` from now on, as a leaf's is kept."""
@@ -88,9 +94,17 @@ class Updatable(MoreMethods):
 
     @data.setter
     def data(self, data: Operand) -> None:
+        self._check_not_part_of_a_weight()
         self._replace_array(self._fitted(data, "data"))
         if not hasattr(self, "_grad_of"):
             self._taken_from = []
+
+    def _check_not_part_of_a_weight(self) -> None:
+        links = links_of(self)
+        if links and all(link.moves_elements for link in links):
+            whole = links[-1].base()
+            if whole is not None and whole.is_leaf and whole.requires_grad:
+                mistakes.warn_of_data_of_a_part(whole._value)
 
     def _as_alias(self, detached: Tensor) -> Tensor:
         """Note where a detached tensor came from, so that `p.data[0] = 0` can reach p."""
@@ -140,6 +154,8 @@ class Updatable(MoreMethods):
         if hasattr(self, "_grad_of") and self._grad_of.grad is self._array:
             self._grad_of.grad = array
         is_weight = self.is_leaf and self.requires_grad
+        if is_weight and array is not self._array:
+            mistakes.note_update(self._value)
         self._array = aligned(array) if is_weight and array.ndim == 2 else array
         self._value.dtype = array.dtype
         if is_weight or (self.is_leaf and self._value.shown is not None):

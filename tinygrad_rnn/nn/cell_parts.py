@@ -32,7 +32,7 @@ def new_weights(inputs: int, hidden: int, gates: int, bias: bool, dtype: Any) ->
     }
 
 
-def checked_state(state: Any, names: str, shape: Shape, x: Tensor) -> list[Tensor]:
+def checked_state(state: Any, names: str, shape: Shape, x: Tensor, layered: bool = False) -> list[Tensor]:
     """The tensors of a given state, one for each letter of `names`, or zeros if none was given."""
     if state is None:
         return [zeros(shape, dtype=x.dtype) for _ in names]
@@ -44,9 +44,27 @@ def checked_state(state: Any, names: str, shape: Shape, x: Tensor) -> list[Tenso
         if part.shape != shape:
             raise ValueError(
                 f"For an input of shape {x.shape}, {name} must have shape {shape}, not {part.shape}. "
-                "A state is never broadcast: use .expand() to share one across the batch."
+                + _remedy(part.shape, shape, layered)
             )
     return parts
+
+
+def _remedy(given: Shape, wanted: Shape, layered: bool) -> str:
+    """A cell's state is (batch, hidden) and a layer's (layers · directions, batch, hidden), or either without batch."""
+    if given[-1:] != wanted[-1:]:
+        return f"Its last axis is the hidden size, {wanted[-1]}."
+    if len(given) > len(wanted):
+        return "It has an axis too many: remove that, or give the input its batch axis."
+    if len(wanted) == 3 and given == (wanted[1], wanted[0], wanted[2]):
+        return "A state has its layers first, even with batch_first=True: use .transpose(0, 1)."
+    if layered and (len(given) < len(wanted) or given[0] != wanted[0]):
+        return "A layer's state starts with an axis for layers · directions. Stack their states, or use .unsqueeze(0)."
+    if len(given) < len(wanted) or given[-2] == 1:
+        return "A state is never broadcast: use .expand() to share one across the batch."
+    first_rows = f"[:, :{wanted[-2]}]" if layered else f"[:{wanted[-2]}]"
+    if given[-2] > wanted[-2]:
+        return f"If this is a smaller last batch, drop it, pass None to start afresh, or keep the state's {first_rows}."
+    return "The state is from a smaller batch. Pass None to start afresh, and check which axis of the input is time."
 
 
 def check_nonlinearity(nonlinearity: str) -> None:

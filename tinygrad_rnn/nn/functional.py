@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from ..autograd.arrays import Array, Shape, as_ints
-from ..autograd.interface import array_of
+from ..autograd.interface import array_of, value_of
 from ..autograd.methods import Operand, floating
 from ..autograd.missing import advise
 from ..autograd.more_ops import discrete
 from ..autograd.tensor import Tensor, apply, as_tensor, wrap
 from ..functions import relu, sigmoid, tanh, where
 from ..rng import generator
-from . import missing, ops
+from . import missing, mistakes, ops
 
 __all__ = [
     "binary_cross_entropy_with_logits", "cross_entropy", "dropout", "embedding", "layer_norm", "linear",
@@ -82,7 +82,9 @@ def log_softmax(input: Operand, dim: int) -> Tensor:
 
 def softmax(input: Operand, dim: int) -> Tensor:
     """eˣ / Σ eˣ along `dim`: logits as probabilities. The losses take the logits, not these."""
-    return log_softmax(input, dim).exp()
+    probabilities = log_softmax(input, dim).exp()
+    value_of(probabilities).from_softmax = True
+    return probabilities
 
 
 def softplus(input: Operand) -> Tensor:
@@ -115,6 +117,10 @@ def cross_entropy(input: Operand, target: Any, *, ignore_index: int = -100, redu
     `target` holds class ids, shaped as `input` without that axis, or probabilities, shaped as `input`.
     """
     logits, target = as_tensor(input), as_tensor(target)
+    mistakes.check_not_probabilities(
+        "cross_entropy", logits, _class_axis(logits), "It takes the softmax itself: pass it the logits."
+    )
+    mistakes.check_class_axis("cross_entropy", logits)
     if target.dtype.kind == "f" and target.shape == logits.shape:
         if ignore_index >= 0:
             raise ValueError("ignore_index names a class id, and these targets are probabilities. Give ids instead.")
@@ -130,6 +136,8 @@ def cross_entropy(input: Operand, target: Any, *, ignore_index: int = -100, redu
 def nll_loss(input: Operand, target: Any, *, ignore_index: int = -100, reduction: str = "mean") -> Tensor:
     """−input[target], for log-probabilities (N, C), (N, C, …) or (C,), and class ids shaped so without the C."""
     log_p, target = as_tensor(input), as_tensor(target)
+    mistakes.check_not_probabilities("nll_loss", log_p, _class_axis(log_p), "Use log_softmax in place of softmax.")
+    mistakes.check_class_axis("nll_loss", log_p)
     rows, ids = _one_row_per_target("nll_loss", log_p, target, ignore_index)
     ignored = array_of(ids) == ignore_index
     if ignored.any():  # an ignored id need not be a class, so read a row of zeros at class 0
@@ -147,6 +155,7 @@ def mse_loss(input: Operand, target: Operand, *, reduction: str = "mean") -> Ten
 def binary_cross_entropy_with_logits(input: Operand, target: Operand, *, reduction: str = "mean") -> Tensor:
     """−y log σ(x) − (1 − y) log(1 − σ(x)), where −log σ(x) = softplus(−x). Logits x and targets y have one shape."""
     x, y = _same_shape(input, target)
+    mistakes.check_not_after_sigmoid(x)
     # A side with weight 0 is left out where its logit is infinite, since 0 · ∞ is NaN.
     if_one = softplus(where((y == 0) & (x == -np.inf), 0, -x))
     if_zero = softplus(where((y == 1) & (x == np.inf), 0, x))

@@ -13,7 +13,7 @@ from ..autograd.interface import array_of, replace_array
 from ..autograd.missing import with_advice
 from ..autograd.tensor import Tensor
 from ..rng import generator
-from . import missing
+from . import missing, mistakes
 
 
 class Parameter(Tensor):
@@ -55,6 +55,23 @@ def _refuse_hidden_members(name: str, value: Any) -> None:
             )
 
 
+def _first_names(names: list[tuple[str, Parameter]]) -> dict[Parameter, str]:
+    first_names: dict[Parameter, str] = {}
+    for name, p in names:
+        first_names.setdefault(p, name)
+    return first_names
+
+
+def _parameters_in(container: Any) -> set[Parameter]:
+    found = set()
+    for item in mistakes.nested_items(container):
+        if isinstance(item, Parameter):
+            found.add(item)
+        elif isinstance(item, Module):
+            found.update(p for _, p in item._all_names([]))
+    return found
+
+
 class IncompatibleKeys(NamedTuple):
     """The names that a state dict lacked, and those that the module has no place for."""
 
@@ -79,7 +96,7 @@ class Module:
         elif isinstance(value, Parameter):
             value.named(name)
         elif isinstance(value, Module):
-            for inner, p in value.named_parameters():
+            for p, inner in _first_names(value._all_names([])).items():
                 p.named(f"{name}.{inner}")
         elif isinstance(vars(self).get(name), Parameter) and value is not None:
             raise TypeError(f"{name} is a parameter. Assign an nn.Parameter, or set {name}.data.")
@@ -89,23 +106,32 @@ class Module:
     def _members(self, kind: type) -> list[tuple[str, Any]]:
         return [(name, x) for name, x in vars(self).items() if isinstance(x, kind)]
 
-    def _all_names(self) -> list[tuple[str, Parameter]]:
+    def _all_names(self, containers: list[tuple[str, Any]]) -> list[tuple[str, Parameter]]:
+        """Every parameter under each of its names. The lists, dicts and the like on the way go into `containers`."""
         own, inner = [], []
         for name, value in vars(self).items():
             if isinstance(value, Parameter):
                 own.append((name, value))
             elif isinstance(value, Module):
-                inner += [(f"{name}.{rest}", p) for rest, p in value._all_names()]
-            elif isinstance(value, (list, dict)):  # it may have been filled since it was assigned
-                _refuse_hidden_members(name, value)
+                inner += [(f"{name}.{rest}", p) for rest, p in value._all_names(containers)]
+            elif isinstance(value, (list, tuple, set, dict)):
+                if isinstance(value, (list, dict)):  # it may have been filled since it was assigned
+                    _refuse_hidden_members(name, value)
+                containers.append((f"{type(self).__name__}.{name}", value))
         return own + inner
+
+    def _checked_names(self) -> list[tuple[str, Parameter]]:
+        """`_all_names`, with a warning for any parameter that only a nested list or dict holds."""
+        containers: list[tuple[str, Any]] = []
+        names = self._all_names(containers)
+        for attribute, container in containers:
+            if (hidden := _parameters_in(container)) and not hidden <= {p for _, p in names}:
+                mistakes.warn_of_hidden_parameters(attribute)
+        return names
 
     def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
         """Each parameter once, even if it is tied to several names."""
-        first_names: dict[Parameter, str] = {}
-        for name, p in self._all_names():
-            first_names.setdefault(p, name)
-        return ((name, p) for p, name in first_names.items())
+        return ((name, p) for p, name in _first_names(self._checked_names()).items())
 
     def parameters(self) -> Iterator[Parameter]:
         """Each parameter once, those of the modules inside included. Give them to an optimizer."""
@@ -113,11 +139,11 @@ class Module:
 
     def state_dict(self) -> dict[str, Tensor]:
         """The parameters' values now. Later training does not change them."""
-        return {name: p.detach() for name, p in self._all_names()}
+        return {name: p.detach() for name, p in self._checked_names()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
         """Copy in tensors or arrays. If any does not fit, nothing is changed."""
-        own = dict(self._all_names())
+        own = dict(self._checked_names())
         keys = IncompatibleKeys(
             missing_keys=[name for name in own if name not in state_dict],
             unexpected_keys=[name for name in state_dict if name not in own],

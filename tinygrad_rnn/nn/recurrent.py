@@ -147,9 +147,10 @@ class _Recurrent(Module):
         if hx is None:
             parts = [getattr(self, f"{name}0").unsqueeze(1).expand(-1, batch, -1) for name in self._state_names]
         elif given.ndim == 2:
-            parts = [p.unsqueeze(1) for p in checked_state(hx, self._state_names, (count, self.hidden_size), given)]
+            parts = checked_state(hx, self._state_names, (count, self.hidden_size), given, layered=True)
+            parts = [part.unsqueeze(1) for part in parts]
         else:
-            parts = checked_state(hx, self._state_names, (count, batch, self.hidden_size), given)
+            parts = checked_state(hx, self._state_names, (count, batch, self.hidden_size), given, layered=True)
         return [list(state) for state in zip(*parts)]
 
     def _dropout_mask(self, layer: int, x: Tensor) -> Tensor | None:

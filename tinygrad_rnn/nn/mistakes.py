@@ -1,0 +1,110 @@
+"""Warnings for the mistakes that losses and modules can notice. No result depends on this file."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from ..autograd.callers import warn
+from ..autograd.graph import Value
+from ..autograd.interface import array_of, value_of
+from ..autograd.mistakes import MistakeWarning
+from ..autograd.tensor import Tensor
+from ..autograd.views import links_of
+
+# These ops leave each axis where it was.
+_KEEP_AXES = ("add", "sub", "mul", "div", "cast", "where", "tanh", "relu", "exp", "log", "log_softmax")
+_ONLY_MOVE_ELEMENTS = ("reshape", "permute", "index", "stack", "cat", "cast")
+_OPS_TO_LOOK_BACK = 8
+# An attribute may be a whole data set, and zero_grad() lists the parameters at every update.
+_ITEMS_TO_SEARCH = 100
+_ITEMS_PER_CONTAINER = 10
+
+
+def check_not_probabilities(loss: str, scores: Tensor, classes: int, remedy: str) -> None:
+    """Warn if `scores`, whose axis `classes` should hold logits or their like, went through a softmax."""
+    array = array_of(scores)
+    if array.size == 0 or not 0 <= array.flat[0] <= 1:  # so most logits cost one comparison
+        return
+    sources = [scores, *(link.base() for link in links_of(scores))]
+    from_softmax = any(getattr(value_of(x), "from_softmax", False) for x in sources if x is not None)
+    if from_softmax or (not scores.is_leaf and _are_probabilities(array, classes)):
+        warn(
+            f"{loss} was given probabilities, from a softmax, so the loss is wrong and its gradient is weak. {remedy}",
+            MistakeWarning,
+        )
+
+
+def _are_probabilities(array: np.ndarray, classes: int) -> bool:
+    """As a hand-written softmax gives. One-hot rows do not count: they may be logits that someone chose."""
+    if array.min() < 0 or array.max() > 1 or np.isin(array, (0, 1)).all():
+        return False
+    return bool((abs(array.sum(classes) - 1) < 1e-5).all())
+
+
+def check_not_after_sigmoid(logits: Tensor) -> None:
+    source = _looking_past(_ONLY_MOVE_ELEMENTS, value_of(logits))
+    if source.node is not None and source.node.op == "sigmoid":
+        warn(
+            "binary_cross_entropy_with_logits was given the result of a sigmoid, and applies another, "
+            "so the loss cannot get near 0. Leave out your sigmoid.",
+            MistakeWarning,
+        )
+
+
+def check_class_axis(loss: str, scores: Tensor) -> None:
+    """With classes on the last axis the shapes usually clash, but not if axis 1 happens to have the same size."""
+    if scores.ndim < 3 or scores.shape[1] == 1 or scores.shape[1] != scores.shape[-1]:
+        return
+    if _has_features_last(value_of(scores)):
+        warn(
+            f"{loss} takes axis 1 as the classes, but these scores come from a layer that puts them on the last "
+            f"axis. Both axes have size {scores.shape[1]}, so the shapes fit by chance. "
+            "Merge time and batch: logits.flatten(0, 1), targets.flatten().",
+            MistakeWarning,
+        )
+
+
+def _has_features_last(scores: Value) -> bool:
+    source = _looking_past(_KEEP_AXES, scores)
+    if source.node is not None and source.node.op == "stack":
+        one_step = source.node.inputs[0]
+        if one_step.shape == source.shape[:-1]:  # the steps may have been stacked on the last axis, rightly
+            return False
+        source = _looking_past(_KEEP_AXES, one_step)
+    if source.node is None:
+        return False
+    times_a_matrix = source.node.op == "matmul" and len(source.node.inputs[1].shape) == 2
+    return source.node.op == "linear" or times_a_matrix
+
+
+def _looking_past(ops: tuple[str, ...], value: Value) -> Value:
+    """Go back through these ops, each time to the first input of the highest rank that has a graph."""
+    for _ in range(_OPS_TO_LOOK_BACK):
+        if value.node is None or value.node.op not in ops:
+            break
+        value = max(value.node.inputs, key=lambda x: (x.requires_grad, len(x.shape)))
+    return value
+
+
+def nested_items(attribute: Any) -> Iterator[Any]:
+    """The first few things inside lists, tuples, sets and dicts, at any depth."""
+    stack = [attribute]
+    for _ in range(_ITEMS_TO_SEARCH):
+        if not stack:
+            return
+        item = stack.pop()
+        if isinstance(item, (list, tuple, set, dict)):
+            inside = item.values() if isinstance(item, dict) else item
+            stack += islice(inside, _ITEMS_PER_CONTAINER)
+        else:
+            yield item
+
+
+def warn_of_hidden_parameters(attribute: str) -> None:
+    warn(
+        f"parameters() and state_dict() leave out what {attribute} holds, so it will be neither trained nor saved. "
+        "Use an nn.ModuleList at every level, as in nn.ModuleList([nn.ModuleList([…]), …]).",
+        MistakeWarning,
+    )
