@@ -33,3 +33,10 @@ def subprocesses_run_the_checkout():
 @pytest.fixture(scope="module")
 def torch():
     return pytest.importorskip("torch")
+
+
+def pytest_collection_modifyitems(items):
+    """The lessons, the gradient kit and the character model make none of the classic mistakes."""
+    for item in items:
+        if item.path.parent.name in ("examples", "testing", "lm"):
+            item.add_marker(pytest.mark.filterwarnings("error::tinygrad_rnn.MistakeWarning"))

@@ -1,6 +1,6 @@
 """Each classic mistake warns once, at the user's line, and its remedy is silent.
 
-Any other `MistakeWarning` is an error in the whole suite, so every lesson and the gradient kit are held silent.
+conftest.py makes a `MistakeWarning` an error in the tests of the lessons and of the gradient kit.
 """
 
 import pickle

@@ -136,6 +136,7 @@ def test_a_pytorch_state_whose_rates_are_tensors(torch):
     our_adam.load_state_dict(their_adam.state_dict())
     for p, adam in (theirs, their_adam), (ours, our_adam):
         for _ in range(2):
+            adam.zero_grad()
             (p**2).sum().backward()
             adam.step()
     np.testing.assert_allclose(ours.detach(), theirs.detach().numpy(), rtol=1e-6)

@@ -112,6 +112,18 @@ def test_a_module_may_use_a_missing_name_for_its_own():
     assert list(model.state_dict()) == ["children.weight", "children.bias"] and "children" in dir(model)
 
 
+def test_a_mixin_may_too():
+    class Mixin:
+        def apply(self):
+            return self
+
+    class Model(nn.Module, Mixin):
+        pass
+
+    model = Model()
+    assert model.apply() is model
+
+
 def test_a_star_import_leaves_pythons_max_min_and_float():
     names = {}
     exec("from tinygrad_rnn import *", names)

@@ -14,7 +14,8 @@ def map_tensors(function: Callable[[Tensor], Any], nest: Any) -> Any:
         return function(nest)
     if isinstance(nest, (tuple, list)):
         items = [map_tensors(function, item) for item in nest]
-        return type(nest)(*items) if hasattr(nest, "_fields") else type(nest)(items)
+        is_named_tuple = hasattr(nest, "_fields")
+        return type(nest)(*items) if is_named_tuple else type(nest)(items)
     if isinstance(nest, dict):
         mapped = copy.copy(nest)
         mapped.update({key: map_tensors(function, item) for key, item in nest.items()})
@@ -23,13 +24,14 @@ def map_tensors(function: Callable[[Tensor], Any], nest: Any) -> Any:
         fields = [field.name for field in dataclasses.fields(nest) if field.init]
         return dataclasses.replace(nest, **{name: map_tensors(function, getattr(nest, name)) for name in fields})
     if nest is None or isinstance(nest, (int, float, str)) or hasattr(nest, "dtype"):
-        return nest
+        return nest  # a plain value or an array, with no tensor inside
     raise TypeError(
         f"Cannot find the tensors in a {type(nest).__name__}. Keep the state in a tuple, list, dict or dataclass."
     )
 
 
 def tensors_in(nest: Any) -> list[Tensor]:
+    """The nest's tensors, in order."""
     found: list[Tensor] = []
 
     def collect(tensor: Tensor) -> Tensor:

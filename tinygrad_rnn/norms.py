@@ -16,7 +16,9 @@ def norm(x: Array) -> float:
     if 1e-290 < squares < math.inf:
         return math.sqrt(squares)
     peak = float(np.abs(flat).max(initial=0))  # beyond even float64's squares: scale first
-    return peak * float(np.linalg.norm(flat / peak)) if 0 < peak < math.inf else peak
+    if peak == 0 or not math.isfinite(peak):
+        return peak
+    return peak * float(np.linalg.norm(flat / peak))
 
 
 def joint_norm(arrays: Iterable[Array]) -> float:

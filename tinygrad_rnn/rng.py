@@ -26,4 +26,5 @@ def get_state() -> dict[str, Any]:
 
 
 def set_state(state: dict[str, Any]) -> None:
+    """Go back to a position that `get_state` gave."""
     generator().bit_generator.state = state

@@ -134,6 +134,7 @@ def test_random_writes_through_views_agree_with_pytorch_or_are_refused(torch):
         ("p[0] = 1", "no_grad"),
         ("p[0][1] = 1", "no_grad"),
         ("p.zero_()", "no_grad"),
+        ("x[0] = None", "not object"),
         ("x[0] = v", r"\(3, 4\).*\(4,\)"),
         ("x[0].expand(2, 4)[0] = 1", "expand"),
         ("row = x[0]; x.data = x + 1; row[0] += 1", "changed since"),
@@ -143,7 +144,7 @@ def test_random_writes_through_views_agree_with_pytorch_or_are_refused(torch):
     ],
 )
 def test_what_cannot_be_done_rightly_is_refused(program, message):
-    with pytest.raises((RuntimeError, ValueError), match=message):
+    with pytest.raises((RuntimeError, TypeError, ValueError), match=message):
         after(tr, program)
 
 

@@ -94,10 +94,13 @@ def test_only_leaves_and_retained_tensors_show_a_gradient(size):
     a = x * 2
     b = a * 3
     b.sum().backward(retain_graph=True)
-    assert a.grad is None and b.grad is None
+    with pytest.warns(tr.MistakeWarning, match="retain_grad"):
+        assert a.grad is None and b.grad is None
     a.retain_grad()
     b.sum().backward()
-    assert (a.grad == 3).all() and (x.grad == 12).all() and b.grad is None
+    assert (a.grad == 3).all() and (x.grad == 12).all()
+    with pytest.warns(tr.MistakeWarning):
+        assert b.grad is None
 
 
 def test_a_given_upstream_gradient_is_copied():

@@ -100,7 +100,8 @@ def test_conversion_keeps_the_optimizers_parameters_and_their_gradients(model):
     assert {x.dtype for p in model.double().parameters() for x in (p, p.grad)} == {tr.float64}
     optimizer.step()
     assert model.scale.item() == 1 - model.scale.grad.item()
-    model.float()().backward()
+    with pytest.warns(tr.MistakeWarning, match="zero_grad"):
+        model.float()().backward()
     assert {x.dtype for p in model.parameters() for x in (p, p.grad)} == {tr.float32}
 
 

@@ -20,7 +20,7 @@ _DEFAULT_INT_IS_32_BITS = np.dtype(int) == np.int32  # as in a browser
 def to_array(data: Any, dtype: Any = None) -> Array:
     """A private copy of `data`. Python floats give float32 and ints int64; NumPy's keep their dtype."""
     array = np.array(data, dtype)
-    first = data
+    first = data  # the first number in it, which shows whether Python or NumPy chose the dtype
     while isinstance(first, (list, tuple)) and first:
         first = first[0]
     if dtype is None and array.dtype == np.float64 and not hasattr(first, "dtype"):
@@ -33,6 +33,7 @@ def to_array(data: Any, dtype: Any = None) -> Array:
 
 
 def read_only(array: Array) -> Array:
+    """The same memory, but writing to it is an error."""
     view = np.asarray(array).view()
     view.flags.writeable = False
     return view
@@ -51,7 +52,9 @@ def as_rows(x: Array) -> Array:
 def matrix_product(a: Array, b: Array) -> Array:
     """a @ b for two matrices. `dot` starts sooner, but clears a large result first, and takes 0 · NaN
     for 0 when one side is a single number."""
-    return a.dot(b) if 1 < a.size < 4096 and b.size > 1 else a @ b
+    is_small = a.size < 4096
+    has_a_single_number = a.size <= 1 or b.size <= 1
+    return a.dot(b) if is_small and not has_a_single_number else a @ b
 
 
 def with_axes_back(reduced: Array, dims: Dims, keepdim: bool) -> Array:

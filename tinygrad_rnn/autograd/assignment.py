@@ -31,10 +31,12 @@ class Place(NamedTuple):
     recorded: bool  # False under no_grad() and beyond a detach()
 
     def read(self) -> Array:
+        """The numbers that are there now."""
         array = self.tensor._array
         return array if self.positions is None else np.asarray(array.take(self.positions))
 
     def write(self, values: Tensor) -> None:
+        """The tensor becomes one that has `values` there."""
         tensor, positions = self.tensor, self.positions
         with setting(grad_enabled, self.recorded):
             keeps_old_graph = self.recorded and tensor.requires_grad and not values.requires_grad
@@ -91,7 +93,8 @@ def _positions(shape: Shape, links: list[Link], key: Any) -> Array | None:
 def _fitted(given: Any, target: Tensor, shape: Shape) -> Tensor:
     """The values in the target's dtype, and in a shape that broadcasts to the elements chosen."""
     if not isinstance(given, ArrayLike):
-        given = type(target)._wrap(to_array(given, target.dtype))
+        numbers = to_array(np.asarray(given))  # refuses None and text, which NumPy would turn into floats
+        given = type(target)._wrap(numbers.astype(target.dtype))
     values: Tensor = copy.copy(given.to(target.dtype))  # `given` itself may be among those that change
     while values.ndim > len(shape) and values.shape[0] == 1:
         values = values.squeeze(0)

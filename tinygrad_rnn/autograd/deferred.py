@@ -13,6 +13,8 @@ from .arrays import Array, Shape, matrix_product
 
 
 class Deferred:
+    """A gradient that is described, and not yet computed."""
+
     __slots__ = ("shape",)
     __array_ufunc__ = None  # so that `array + deferred` comes here too
     shape: Shape
@@ -61,6 +63,7 @@ class Scatter(Deferred):
         self.shape, self.key, self.values = shape, key, values
 
     def add_into(self, result: Array) -> None:
+        """Add the values at their places in `result`, which the caller owns."""
         if not any(isinstance(part, np.ndarray) for part in self.key):
             result[self.key] += self.values
             return

@@ -21,6 +21,7 @@ class device:
 
 
 def check_device(wanted: Any) -> None:
+    """Accept None and the CPU."""
     if wanted is not None and str(wanted) not in ("cpu", "cpu:0"):
         raise ValueError(f'tinygrad_rnn runs on the CPU alone, not on {str(wanted)!r}. Use "cpu".')
 

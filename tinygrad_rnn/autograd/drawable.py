@@ -8,6 +8,8 @@ SMALL = 64  # values and gradients up to this many elements stay in the graph
 
 
 class Drawable:
+    """A base of `Value`."""
+
     __slots__ = ("name", "seed", "shown")
 
     def remember(self, array: Array) -> None:

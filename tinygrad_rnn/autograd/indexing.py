@@ -8,6 +8,7 @@ from .numpy_border import ArrayLike
 
 
 def is_array(x: Any) -> bool:
+    """Whether this part of an index is a tensor or an ndarray."""
     return isinstance(x, (ArrayLike, np.ndarray))
 
 
@@ -18,8 +19,8 @@ def index_stages(key: Any) -> list[list[Any]]:
     has_index_array = any(is_array(part) and part.ndim for part in parts)
     if not (has_index_array and any(map(_is_single, parts))):
         return [parts]
-    first: list[Any] = []
-    then: list[Any] = []
+    first: list[Any] = []  # the single integers, with `:` where the arrays were
+    then: list[Any] = []  # the arrays, with `:` for the other axes that are left
     for part in parts:
         if _is_single(part):
             first.append(int(part))

@@ -12,12 +12,14 @@ CACHE_LINE = 64  # bytes
 
 
 def empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """`np.empty`, starting on a cache line."""
     raw = np.empty(math.prod(shape) * dtype.itemsize + CACHE_LINE, np.uint8)
     address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))
     return np.ndarray(shape, dtype, raw, -address % CACHE_LINE)
 
 
 def aligned(x: Array) -> Array:
+    """A copy that starts on a cache line."""
     copy = empty(x.shape, x.dtype)
     copy[...] = x
     return copy

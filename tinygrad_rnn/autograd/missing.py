@@ -85,9 +85,9 @@ def with_advice(advice: Advice) -> Callable[[Class], Class]:
     """The same for a class. A `__getattr__` there would slow down reading every attribute that does exist."""
 
     def decorate(cls: Class) -> Class:
-        missing = " ".join(advice).split()
-        for name in missing:
-            setattr(cls, name, _Missing(name, advice))
+        for names, instead in advice.items():
+            for name in names.split():
+                setattr(cls, name, _Missing(cls, name, instead))
         cls.__dir__ = _names_that_exist  # type: ignore[method-assign, assignment]
         return cls
 
@@ -95,11 +95,17 @@ def with_advice(advice: Advice) -> Callable[[Class], Class]:
 
 
 class _Missing:
-    def __init__(self, name: str, advice: Advice) -> None:
-        self.name, self.advice = name, advice
+    """Stands in a class for an attribute that it lacks."""
 
-    def __get__(self, instance: Any, owner: type) -> NoReturn:
-        refuse(owner.__name__, self.name, self.advice)
+    def __init__(self, cls: type, name: str, instead: str) -> None:
+        self.cls, self.name, self.instead = cls, name, instead
+        self.__doc__ = f"Not here. Use {instead}."
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        later_bases = super(self.cls, owner if instance is None else instance)
+        if hasattr(later_bases, self.name):  # a user's mixin may have it
+            return getattr(later_bases, self.name)
+        refuse(owner.__name__, self.name, {self.name: self.instead})
 
 
 def _names_that_exist(instance: Any) -> list[str]:

@@ -20,6 +20,8 @@ class MistakeWarning(UserWarning):
 
 
 class GradUse(Enum):
+    """What has happened to a weight's gradient since it was cleared."""
+
     UNUSED = auto()
     USED = auto()  # by an optimizer's step()
     ADDED_TO = auto()  # after that
@@ -41,10 +43,6 @@ class Marked(Drawable):
         return state
 
 
-def weight_name(weight: Value) -> str:
-    return weight.name or f"a weight of shape {weight.shape}"
-
-
 # retain_graph=True in place of detach
 
 _last_retained = -1  # the order of the latest node that a backward() has retained
@@ -52,6 +50,7 @@ _last_retained_before_an_update = -1
 
 
 def note_update(weight: Value) -> None:
+    """The weight is getting new numbers."""
     global _last_retained_before_an_update
     weight.stale_up_to = _last_retained_before_an_update = _last_retained
 
@@ -67,7 +66,7 @@ def check_weights_unchanged(nodes: Sequence[Node], retain_graph: bool) -> None:
         for value in node.inputs:
             if value.node is None and node.order <= getattr(value, "stale_up_to", -1):
                 warn(
-                    f"backward() went through a graph that retain_graph=True kept, but {weight_name(value)} has been "
+                    f"backward() went through a graph that retain_graph=True kept, but {_weight_name(value)} has been "
                     "updated since, so this part of the gradient is for weights that no longer exist. "
                     "Between chunks, leave out retain_graph and cut the graph: state = tr.detach(state).",
                     MistakeWarning,
@@ -133,7 +132,11 @@ def warn_of_grad_of_a_result(op: str) -> None:
 
 def warn_of_data_of_a_part(weight: Value) -> None:
     warn(
-        f"This sets the .data of a part of {weight_name(weight)}, and the weight itself stays as it was. "
+        f"This sets the .data of a part of {_weight_name(weight)}, and the weight itself stays as it was. "
         "Index after .data, as in weight.data[0] += 1.",
         MistakeWarning,
     )
+
+
+def _weight_name(weight: Value) -> str:
+    return weight.name or f"a weight of shape {weight.shape}"

@@ -120,7 +120,11 @@ def reshape(x: Array, *, shape: Shape) -> Result:
 
 
 def permute(x: Array, *, dims: tuple[int, ...]) -> Result:
-    return x.transpose(dims), lambda g: (g.transpose(np.argsort([dim % len(dims) for dim in dims])),)
+    def vjp(g: Array) -> tuple[Array]:
+        back = np.argsort([dim % len(dims) for dim in dims])  # for each axis of x, where it went
+        return (g.transpose(back),)
+
+    return x.transpose(dims), vjp
 
 
 def flip(x: Array, *, dims: tuple[int, ...]) -> Result:

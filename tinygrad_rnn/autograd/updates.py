@@ -48,7 +48,7 @@ class Updatable(MoreMethods):
     def requires_grad(self, wanted: bool) -> None:
         if wanted and self.dtype.kind != "f":
             raise TypeError(f"Only floats have gradients, and this is {self.dtype}. Write 1.0 for 1, or .float().")
-        if not (wanted or self.is_leaf):
+        if not wanted and not self.is_leaf:
             raise RuntimeError("This tensor is the result of an op. To stop its gradient, use .detach().")
         self._value.requires_grad = wanted
         if wanted and self.is_leaf:
@@ -151,15 +151,18 @@ class Updatable(MoreMethods):
             raise ValueError(f"The update of a tensor of shape {self.shape} must have that shape, not {result.shape}.")
 
     def _replace_array(self, array: Array) -> None:
+        """Other numbers, in the same place in the graph."""
         if hasattr(self, "_grad_of") and self._grad_of.grad is self._array:
-            self._grad_of.grad = array
+            self._grad_of.grad = array  # this tensor is another's `.grad`, and still up to date
         is_weight = self.is_leaf and self.requires_grad
         if is_weight and array is not self._array:
             mistakes.note_update(self._value)
-        self._array = aligned(array) if is_weight and array.ndim == 2 else array
+        if is_weight and array.ndim == 2:
+            array = aligned(array)  # for speed: it will be multiplied at every step
+        self._array = array
         self._value.dtype = array.dtype
         if is_weight or (self.is_leaf and self._value.shown is not None):
-            self._value.shown = self._array
+            self._value.shown = array  # pictures show a leaf's latest numbers
 
     def _fitted(self, data: Operand, role: str) -> Array:
         """`data` as an array of this tensor's shape and dtype."""

@@ -28,6 +28,7 @@ class Link(NamedTuple):
 
     @property
     def moves_elements(self) -> bool:
+        """False for `detach` and `.grad`, where every element keeps its position."""
         return self.op not in (None, ops.detach)
 
     def follow(self, array: Array) -> Array:

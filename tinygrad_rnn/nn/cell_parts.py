@@ -22,6 +22,7 @@ class Weights(NamedTuple):
 
 
 def new_weights(inputs: int, hidden: int, gates: int, bias: bool, dtype: Any) -> dict[str, Parameter | None]:
+    """A cell's parameters by name. Each has gates · hidden rows."""
     check_sizes(input_size=inputs, hidden_size=hidden)
     rows = gates * hidden
     return {
@@ -36,10 +37,14 @@ def checked_state(state: Any, names: str, shape: Shape, x: Tensor, layered: bool
     """The tensors of a given state, one for each letter of `names`, or zeros if none was given."""
     if state is None:
         return [zeros(shape, dtype=x.dtype) for _ in names]
-    parts = list(state) if isinstance(state, (tuple, list)) else [state]
-    if len(parts) != len(names) or (len(names) == 1 and parts[0] is not state):
-        raise TypeError(f"This layer's state is {'a pair (h, c)' if len(names) == 2 else 'one tensor, h'}.")
-    parts = list(map(as_tensor, parts))
+    if len(names) == 1:
+        if isinstance(state, (tuple, list)):
+            raise TypeError("This layer's state is one tensor, h.")
+        parts = [as_tensor(state)]
+    else:
+        if not isinstance(state, (tuple, list)) or len(state) != 2:
+            raise TypeError("This layer's state is a pair (h, c).")
+        parts = list(map(as_tensor, state))
     for name, part in zip(names, parts):
         if part.shape != shape:
             raise ValueError(

@@ -42,6 +42,7 @@ def embedding(input: Any, weight: Tensor, padding_idx: int | None = None) -> Ten
 
 
 def checked_padding_idx(padding_idx: int, count: int) -> int:
+    """The id, counted from 0 even if it was given from the end."""
     if not -count <= padding_idx < count:
         raise ValueError(f"padding_idx must be one of the {count} token ids, got {padding_idx}.")
     return padding_idx % count
@@ -101,6 +102,7 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
 
 
 def dropout_mask(shape: Shape, p: float, dtype: Any) -> Tensor:
+    """0 with probability p, and otherwise 1 / (1 − p)."""
     kept = generator().random(shape, np.float32) >= p
     scale = 1 / (1 - p) if p < 1 else 0
     return wrap(np.multiply(kept, scale, dtype=dtype)).named(MASK_NAME)

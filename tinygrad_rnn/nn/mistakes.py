@@ -44,6 +44,7 @@ def _are_probabilities(array: np.ndarray, classes: int) -> bool:
 
 
 def check_not_after_sigmoid(logits: Tensor) -> None:
+    """Warn if the graph shows that these logits are probabilities already."""
     source = _looking_past(_ONLY_MOVE_ELEMENTS, value_of(logits))
     if source.node is not None and source.node.op == "sigmoid":
         warn(

@@ -30,7 +30,9 @@ def linear(x: Array, weight: Array, *bias: Array) -> Result:
         dx, dw = Product(x.shape, g, weight), Product(weight.shape, g.T, rows)
         return (dx, dw, g) if bias else (dx, dw)
 
-    return y if x.ndim == 2 else y.reshape(*x.shape[:-1], len(weight)), vjp
+    if x.ndim != 2:
+        y = y.reshape(*x.shape[:-1], len(weight))
+    return y, vjp
 
 
 def embedding(ids: Array, weight: Array) -> Result:
@@ -40,6 +42,7 @@ def embedding(ids: Array, weight: Array) -> Result:
 
 @np.errstate(divide="ignore", over="ignore")  # a logit too far below the peak rightly gives −∞
 def log_softmax(x: Array, *, dim: int) -> Result:
+    """Subtracting the peak changes nothing, and keeps exp from overflowing."""
     shifted = x - x.max(dim, keepdims=True, initial=-np.inf)
     y = shifted - np.log(np.exp(shifted).sum(dim, keepdims=True))
     return y, lambda g: (g - np.exp(y) * g.sum(dim, keepdims=True),)
@@ -57,7 +60,7 @@ def cross_entropy(logits: Array, targets: Array, *, ignore_index: int) -> Result
     counted = targets != ignore_index
     if not counted.all():
         logits, targets = np.where(counted[:, None], logits, 0), np.where(counted, targets, 0)
-    right = np.arange(len(targets)), targets
+    right = (np.arange(len(targets)), targets)  # where each row's right class is
     shifted = logits - logits.max(1, keepdims=True)
     powers = np.exp(shifted)
     total = powers.sum(1)

@@ -39,6 +39,7 @@ class MambaCell(Module):
         self.to_delta.load_state_dict({"bias": np.log(np.expm1(first_delta))}, strict=False)
 
     def forward(self, input: Tensor, state: MambaState | None = None) -> MambaState:
+        """(batch, size) and the state, or None for zeros, give y, (batch, size), and h, (batch, size, state_size)."""
         x = as_tensor(input)
         (h,) = _memory(state, x, [(*x.shape, self.state_size)])
         delta = softplus(self.to_delta(x)).named("Δ")[..., None]
@@ -74,6 +75,7 @@ class RWKVCell(Module):
         )
 
     def forward(self, input: Tensor, state: RWKVState | None = None) -> RWKVState:
+        """(batch, size) and the state, or None to start, give the new (y, x, a, b, peak), each (batch, size)."""
         x = as_tensor(input)
         x_before, a, b, peak = _memory(state, x, [x.shape] * 4)
         r = self.receptance(x_before + self.mix_r * (x - x_before)).named("r")

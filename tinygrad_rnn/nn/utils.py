@@ -23,7 +23,8 @@ def clip_grad_norm_(parameters: Parameters, max_norm: float, *, error_if_nonfini
     grads = _gradients(parameters, "max_norm", max_norm)
     total = joint_norm(grads.values())
     if error_if_nonfinite and not math.isfinite(total):
-        names = [p.name or f"a tensor of shape {p.shape}" for p, g in grads.items() if not np.isfinite(g).all()]
+        broken = [p for p, grad in grads.items() if not np.isfinite(grad).all()]
+        names = [p.name or f"a tensor of shape {p.shape}" for p in broken]
         raise RuntimeError(
             f"The gradient's norm is {total} (in {', '.join(names)}), and no scaling can mend that. "
             "Lower the learning rate, or shorten the window."
