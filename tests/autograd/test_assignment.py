@@ -228,3 +228,13 @@ def test_outputs_written_step_by_step_trace_as_stacked_ones_do():
         return run.losses()
 
     np.testing.assert_allclose(step_losses(True), step_losses(False), 1e-6)
+
+
+def test_a_loss_summed_by_add_splits_by_step():
+    with tr.trace_steps() as run:
+        out, _ = nn.RNN(2, 3)(tr.randn(4, 1, 2))
+        loss = tr.zeros(())
+        for h in out:
+            loss.add_(h.sum())
+        loss.backward()
+    np.testing.assert_allclose(run.losses(), out.detach().numpy().sum((1, 2)), 1e-5)

@@ -11,7 +11,7 @@ from .assignment import assign
 from .methods import Operand
 from .missing import TENSOR, with_advice
 from .updates import Updatable
-from .views import links_through
+from .views import links_of, links_through
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -80,6 +80,8 @@ class InPlace(Updatable):
         return self
 
     def _take_result(self, result: Tensor) -> Self:
+        if not links_of(self):
+            return self._become(result)  # the same graph as `+=` gives
         self._check_can_hold(result)
         return self.copy_(result)
 
