@@ -1,35 +1,19 @@
 """Backpropagation through time is a loop, and truncating it is a `detach`. Both are here."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .autograd.arrays import Array
-from .autograd.scope import Step, current_step, current_watcher, step
+from .autograd.scope import step
 from .autograd.tensor import Tensor, as_tensor
-from .autograd.watchers import watchers
 from .functions import stack, where
+from .marks import Mark, marking
 from .nests import map_tensors, tensors_in, with_tensors
 
 State = TypeVar("State")
 Cell = Callable[[Tensor, Any], Any]
-
-
-@runtime_checkable
-class StepWatcher(Protocol):
-    """A watcher that wants the steps of a run one by one, as `trace_steps` does."""
-
-    def saw_step(self, at: Step, run: object, reverse: bool, x: Tensor, states: tuple[Any, Any, Any]) -> None:
-        """`states` are the one that came in, the one that the cell computed, and the one carried on."""
-
-
-def step_watchers() -> list[StepWatcher]:
-    return [watcher for watcher in watchers() if isinstance(watcher, StepWatcher)]
-
-
-def is_traced() -> bool:
-    return current_watcher.get() is not None and bool(step_watchers())
 
 
 def unroll(
@@ -55,21 +39,17 @@ def run_steps(
         raise ValueError("There is nothing to unroll: the sequence has 0 steps.")
     padded = None if lengths is None else padding_mask(lengths, len(xs), len(xs[0]))
     outputs: dict[int, Tensor] = {}
-    this_run = object()
+    this_loop = object()
     for t in reversed(range(len(xs))) if reverse else range(len(xs)):
-        with step(t, layer):
+        with step(t, layer), marking(Mark("unroll", this_loop, reverse, x=xs[t], before=state)) as mark:
             before = state
-            state = computed = cell(xs[t] if padded is None else _unless(padded[t], xs[t], 0), state)
-            outputs[t] = _output_of(computed, before)
+            state = mark.computed = cell(xs[t] if padded is None else _unless(padded[t], xs[t], 0), state)
+            outputs[t] = _output_of(state, before)
             if padded is not None:
-                new = tensors_in(computed)
+                new = tensors_in(state)
                 old = [0] * len(new) if before is None else tensors_in(before)
-                state = with_tensors(computed, [_unless(padded[t], *pair) for pair in zip(new, old)])
+                state = mark.carried = with_tensors(state, [_unless(padded[t], *pair) for pair in zip(new, old)])
                 outputs[t] = _unless(padded[t], outputs[t], 0)
-            for watcher in step_watchers():
-                at = current_step.get()
-                assert at is not None
-                watcher.saw_step(at, this_run, reverse, xs[t], (before, computed, state))
     return [outputs[t] for t in range(len(xs))], state
 
 
@@ -101,13 +81,17 @@ def truncated_bptt(
 
     def chunks(state: Any) -> Iterator[tuple[Tensor, Any]]:
         for start in range(0, max(steps), window):
-            span = slice(start, start + window)
-            loss, state = chunk_loss(*[x[*[slice(None)] * (dim % x.ndim), span] for x in tensors], state)
+            loss, state = chunk_loss(*[_steps(x, dim, start, start + window) for x in tensors], state)
             loss.backward()
             loss, state = detach((loss, state))  # the value crosses the cut; the gradient will not
             yield loss, state
 
     return chunks(state)
+
+
+def _steps(x: Tensor, dim: int, start: int, stop: int) -> Tensor:
+    earlier_axes = [slice(None)] * (dim % x.ndim)
+    return x[*earlier_axes, start:stop]
 
 
 def padding_mask(lengths: Any, steps: int, batch: int) -> Array:

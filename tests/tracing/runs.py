@@ -5,7 +5,6 @@ from itertools import pairwise
 import tinygrad_rnn as tr
 import tinygrad_rnn.nn.functional as F
 from tinygrad_rnn import nn
-from tinygrad_rnn.tracing.cells import Cell
 
 
 def randn(*shape, **options):
@@ -28,12 +27,16 @@ def classify(layer, steps=4, batch=2, window=None, **options):
 
 def links(run):
     """((row, step), (row, step)) for each link, with "out" as the outputs' row."""
-    grid = run._grid
 
-    def place(box):
-        return grid.band_of[box].row if isinstance(box, Cell) else "out", box.column
+    def place(name):
+        *_, row, column = ["out", *name.split("_")[1:]]
+        return row if row == "out" else int(row), int(column)
 
-    return {(place(link.source), place(link.target)) for link in grid.links}
+    return {(place(link.source), place(link.target)) for link in run.snapshot().links}
+
+
+def column(name):
+    return int(name.rpartition("_")[2])
 
 
 def along(row, steps):

@@ -5,9 +5,8 @@ import pytest
 
 import tinygrad_rnn as tr
 import tinygrad_rnn.nn.functional as F
-from tests.tracing.runs import along, classify, links, randn, upward
+from tests.tracing.runs import along, classify, column, links, randn, upward
 from tinygrad_rnn import nn
-from tinygrad_rnn.tracing.reach import Via
 
 T = range(4)
 
@@ -21,7 +20,7 @@ def test_stacked_layers_with_one_loss_on_the_stacked_outputs(kind, options):
 
 def test_an_lstm_has_two_lanes_and_sends_only_h_up():
     run, *_ = classify(nn.LSTM(3, 4).double())
-    assert sorted((link.as_state, link.lane) for link in run._grid.links) == (
+    assert sorted((link.kind == "state", link.lane) for link in run.snapshot().links) == (
         [(False, "h")] * 4 + [(True, "c")] * 3 + [(True, "h")] * 3
     )
 
@@ -76,7 +75,7 @@ def test_greedy_outputs_fed_back_one_call_at_a_time(marked):
                 token = head(out).argmax(-1)
     fed_back = {((1, t), (0, t + 1)) for t in range(3)}
     assert links(run) == along(0, T) | along(1, T) | upward(0, 1, T) | upward(1, "out", T) | fed_back
-    assert sum(Via.CHOICE in link.via for link in run._grid.links) == 3
+    assert sum(link.passage == "choice" for link in run.snapshot().links) == 3
 
 
 @pytest.mark.parametrize(
@@ -99,7 +98,7 @@ def test_chunks_go_on_in_time_and_only_their_borders_are_cut():
     run, *_ = classify(nn.LSTM(3, 4, num_layers=2).double(), steps=5, window=2)
     steps = range(5)
     assert links(run) == along(0, steps) | along(1, steps) | upward(0, 1, steps) | upward(1, "out", steps)
-    cuts = [link.target.column for link in run._grid.links if Via.DETACH in link.via]
+    cuts = [column(link.target) for link in run.snapshot().links if link.passage == "cut"]
     assert sorted(cuts) == [2] * 4 + [4] * 4
 
 
@@ -108,7 +107,7 @@ def test_half_a_detach_shows_as_half():
     with tr.trace_steps() as run:
         h, c = tr.unroll(cell, tr.randn(2, 3))[1]
         tr.unroll(cell, tr.randn(2, 3), (h.detach(), c))
-    assert [link.lane for link in run._grid.links if Via.DETACH in link.via] == ["h"]
+    assert [link.lane for link in run.snapshot().links if link.passage == "cut"] == ["h"]
 
 
 def test_a_cell_that_ignores_its_state_has_no_link_through_time():
@@ -133,5 +132,5 @@ def test_state_space_cells_carry_all_but_their_output(kind):
     with tr.trace_steps() as run:
         out, state = tr.unroll(kind(3), tr.randn(4, 2, 3))
     assert links(run) == along(0, T) | upward(0, "out", T)
-    assert {link.lane for link in run._grid.links if link.as_state} == set(state._fields) - {"y"}
+    assert {link.lane for link in run.snapshot().links if link.kind == "state"} == set(state._fields) - {"y"}
     np.testing.assert_array_equal(run.states(), out.detach())

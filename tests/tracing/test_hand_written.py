@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tinygrad_rnn as tr
-from tests.tracing.runs import along, links, randn, upward
+from tests.tracing.runs import along, column, links, randn, upward
 from tinygrad_rnn import nn
 
 T = range(4)
@@ -29,6 +29,7 @@ def kept(h, hs):
 @pytest.mark.parametrize("fed_back", [False, True])
 def test_the_output_and_the_running_loss_are_not_taken_for_the_state(steps, fed_back):
     u, w, v, xs = weights((3, 3), (3, 3), (3, 3), (steps, 2, 3))
+    u, w = u.named("u"), w.named("w")
     h, y, loss, hs = tr.zeros(2, 3).double(), randn(2, 3), 0, []
     with tr.trace_steps() as run:
         for t in range(steps):
@@ -39,7 +40,7 @@ def test_the_output_and_the_running_loss_are_not_taken_for_the_state(steps, fed_
         loss.backward()
     check_states(run, hs)
     assert links(run) == along(0, range(steps)) | upward(0, "out", range(steps))
-    assert run._grid.bands[0].weights == [u._value, w._value]
+    assert [weight.name for weight in run.snapshot().weights] == ["u", "w"]
     assert run.losses().sum() == pytest.approx(loss.item())
     for weight in (u, w, v):
         np.testing.assert_allclose(run.weight_grads(weight).sum(0), weight.grad, atol=1e-12)
@@ -142,7 +143,9 @@ def test_short_chunks_of_column_vectors(window, joined_outside):
 
     (run, w, hs), (whole, whole_w, _) = traced(window), traced(5)
     check_states(run, hs)
-    assert [link.target.column for link in run._grid.links if link.cuts_the_state] == list(range(window, 5, window))
+    assert [column(link.target) for link in run.snapshot().links if link.passage == "cut"] == list(
+        range(window, 5, window)
+    )
     error = np.linalg.norm(w.grad - whole_w.grad) / np.linalg.norm(whole_w.grad)
     np.testing.assert_allclose(run.truncation_errors(w, [window]), error)
     np.testing.assert_allclose(whole.jacobians()[3], (1 - hs[4].detach() ** 2) * w.detach()[:, :3])

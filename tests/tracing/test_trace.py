@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import tinygrad_rnn as tr
 import tinygrad_rnn.nn.functional as F
-from tests.tracing.runs import classify, randn
+from tests.tracing.runs import classify, column, randn
 from tinygrad_rnn import nn
 
 
@@ -58,9 +58,10 @@ def test_the_arrows_out_of_a_cell_carry_what_the_formula_says():
         (1, False): p @ head.weight.detach().numpy(),
     }
     checked = 0
-    for link, norm in run._flow(None).link_norms.items():
-        if (key := (run._grid.band_of[link.source].layer, link.as_state)) in sent:
-            close(norm, np.linalg.norm(sent[key][link.target.column]))
+    data = run.snapshot()
+    for number, link in enumerate(data.links):
+        if (key := (data.bands[data.cells[link.source].band].layer, link.kind == "state")) in sent:
+            close(data.gradients.links[number], sent[key][column(link.target)])
             checked += 1
     assert checked == 3 + 4 + 4
 
@@ -70,7 +71,12 @@ def test_a_state_that_is_also_an_input_gets_each_gradient_on_its_own_arrow():
     with tr.trace_steps() as run:
         last = tr.unroll(nn.RNNCell(2, 2).double(), randn(2, 2))[1]
         tr.unroll(lambda x, h: 3 * h + 4 * x + w[0], [last * 1], last * 1)[0].sum().backward()
-    norms = {link.as_state: norm for link, norm in run._flow(None).link_norms.items() if link.source.column == 1}
+    data = run.snapshot()
+    norms = {
+        link.kind == "state": np.linalg.norm(data.gradients.links[number])
+        for number, link in enumerate(data.links)
+        if column(link.source) == 1
+    }
     close([norms[True], norms[False]], np.sqrt(2) * np.array([3, 4]))
 
 
@@ -212,7 +218,7 @@ def test_updates_between_chunks_do_not_change_what_was_recorded():
 
 def test_errors_name_the_remedy():
     with tr.trace_steps() as empty:
-        nn.RNNCell(2, 2)(tr.randn(2))
+        (tr.randn(2) @ tr.randn(2, 2, requires_grad=True)).tanh()
     with pytest.raises(ValueError, match=r"empty.*tr\.step"):
         empty.states()
     run, *_ = classify(nn.RNN(3, 4, bidirectional=True).double())

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 if TYPE_CHECKING:
+    from .tensor import Tensor
     from .watchers import Watcher
 
 P = ParamSpec("P")
@@ -24,6 +25,11 @@ class Step:
     t: int
     layer: int
     outer: "Step | None"  # the step that this one runs inside, if any
+
+    def state(self, **parts: "Tensor") -> None:
+        """Tell a trace what this step hands on, as in `s.state(h=h, c=c)`. The first part is its output."""
+        if watcher := current_watcher.get():
+            watcher.declare(self, parts)
 
     def __str__(self) -> str:
         return f"step {self.t} of layer {self.layer}"
@@ -62,8 +68,8 @@ class no_grad:
         return setting(grad_enabled, False)(function)
 
 
-def step(t: int, layer: int = 0) -> AbstractContextManager[Step | None]:
+def step(t: int, layer: int = 0) -> AbstractContextManager[Step]:
     """Mark the ops in this block as step `t` of a hand-written loop. Both numbers count from 0."""
     if not all(hasattr(n, "__index__") and n >= 0 for n in (t, layer)):
         raise ValueError(f"step() takes whole numbers that count from 0, got t={t!r}, layer={layer!r}.")
-    return setting(current_step, Step(int(t), int(layer), current_step.get()))
+    return setting(current_step, Step(int(t), int(layer), current_step.get()))  # type: ignore[arg-type]

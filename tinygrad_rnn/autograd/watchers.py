@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from .arrays import Array, Op, Result
 from .graph import Node, Value
-from .scope import current_watcher, grad_enabled, setting
+from .scope import Step, current_watcher, grad_enabled, setting
 from .tensor import Tensor, record
 
 
@@ -42,6 +42,16 @@ class Watcher:
 
     def saw(self, call: Call, inputs: Sequence[Tensor]) -> None:
         pass
+
+    def saw_state(self, step: Step, parts: dict[str, Tensor]) -> None:
+        pass
+
+    def declare(self, step: Step, parts: dict[str, Tensor]) -> None:
+        """`Step.state` comes here."""
+        if not parts or not all(isinstance(part, Tensor) for part in parts.values()):
+            raise TypeError("state() takes each tensor of the new state by name, as in s.state(h=h, c=c).")
+        for watcher in watchers():
+            watcher.saw_state(step, parts)
 
     def apply(self, op: Op, inputs: Sequence[Tensor], options: dict[str, Any]) -> list[Tensor]:
         """The engine hands each op to the innermost watcher, here, in place of running it."""

@@ -8,18 +8,20 @@ These equations are what a trace records. When nobody is tracing, the same cells
 from typing import Any
 
 from ..autograd.tensor import Tensor, as_tensor
-from ..bptt import is_traced
+from ..marks import built_in_cell, is_traced
 from . import fused_cells
 from .cell_parts import Weights, check_nonlinearity, checked_state, new_weights
 from .functional import linear
 from .module import Module, Parameter
 
 
+@built_in_cell
 def rnn_step(x: Tensor, h: Tensor, w: Weights, nonlinearity: str) -> Tensor:
     a = (linear(x, w.weight_ih, w.bias_ih) + linear(h, w.weight_hh, w.bias_hh)).named("a")
     return (a.tanh() if nonlinearity == "tanh" else a.relu()).named("h")
 
 
+@built_in_cell
 def lstm_step(x: Tensor, state: tuple[Tensor, Tensor], w: Weights) -> tuple[Tensor, Tensor]:
     h, c = state
     i, f, g, o = (linear(x, w.weight_ih, w.bias_ih) + linear(h, w.weight_hh, w.bias_hh)).chunk(4, -1)
@@ -32,6 +34,7 @@ def lstm_step(x: Tensor, state: tuple[Tensor, Tensor], w: Weights) -> tuple[Tens
     return h, c
 
 
+@built_in_cell
 def gru_step(x: Tensor, h: Tensor, w: Weights) -> Tensor:
     x_r, x_z, x_n = linear(x, w.weight_ih, w.bias_ih).chunk(3, -1)
     h_r, h_z, h_n = linear(h, w.weight_hh, w.bias_hh).chunk(3, -1)

@@ -12,6 +12,7 @@ from ..autograd.devices import dtype_among
 from ..autograd.interface import array_of, replace_array
 from ..autograd.missing import with_advice
 from ..autograd.tensor import Tensor
+from ..marks import Mark, is_traced, marking
 from ..rng import generator
 from . import missing, mistakes
 
@@ -90,6 +91,9 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not hasattr(self, "forward"):
             raise NotImplementedError(f"{type(self).__name__} has no forward() method. Write one.")
+        if is_traced() and not type(self).__module__.startswith(__package__):  # a user's module may be a cell
+            with marking(Mark("module", self)):
+                return self.forward(*args, **kwargs)
         return self.forward(*args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:

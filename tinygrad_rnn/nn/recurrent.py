@@ -14,9 +14,10 @@ from ..autograd.arrays import Array
 from ..autograd.interface import standing_alone
 from ..autograd.scope import grad_enabled
 from ..autograd.tensor import Tensor, apply_many, as_tensor, wrap
-from ..bptt import is_traced, padding_mask, run_steps
+from ..bptt import padding_mask, run_steps
 from ..creation import zeros
 from ..functions import cat, stack, where
+from ..marks import is_traced
 from ..nests import tensors_in
 from . import cells, fused_cells, kernels
 from .cell_parts import Weights, check_nonlinearity, checked_state, new_weights

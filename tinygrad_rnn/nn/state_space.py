@@ -11,6 +11,7 @@ import numpy as np
 from ..autograd.tensor import Tensor, as_tensor
 from ..creation import linspace, ones, zeros
 from ..functions import maximum, where
+from ..marks import Mark, marking
 from .functional import softplus
 from .layers import Linear
 from .module import Module, Parameter, check_sizes
@@ -39,9 +40,14 @@ class MambaCell(Module):
         self.to_delta.load_state_dict({"bias": np.log(np.expm1(first_delta))}, strict=False)
 
     def forward(self, input: Tensor, state: MambaState | None = None) -> MambaState:
-        """(batch, size) and the state, or None for zeros, give y, (batch, size), and h, (batch, size, state_size)."""
+        """(batch, size) and the last state, or None for zeros, give the new state."""
         x = as_tensor(input)
         (h,) = _memory(state, x, [(*x.shape, self.state_size)])
+        with marking(Mark("cell", self, x=x, before=[h])) as mark:
+            mark.computed = self._step(x, h)
+        return MambaState(*mark.computed)
+
+    def _step(self, x: Tensor, h: Tensor) -> MambaState:
         delta = softplus(self.to_delta(x)).named("Δ")[..., None]
         b, c = self.to_b(x).named("B")[..., None, :], self.to_c(x).named("C")[..., None, :]
         keep = (delta * -self.a_log.exp()).exp().named("keep")
@@ -75,9 +81,14 @@ class RWKVCell(Module):
         )
 
     def forward(self, input: Tensor, state: RWKVState | None = None) -> RWKVState:
-        """(batch, size) and the state, or None to start, give the new (y, x, a, b, peak), each (batch, size)."""
+        """(batch, size) and the last state, or None for zeros, give the new state."""
         x = as_tensor(input)
-        x_before, a, b, peak = _memory(state, x, [x.shape] * 4)
+        memory = _memory(state, x, [x.shape] * 4)
+        with marking(Mark("cell", self, x=x, before=memory)) as mark:
+            mark.computed = self._step(x, *memory)
+        return RWKVState(*mark.computed)
+
+    def _step(self, x: Tensor, x_before: Tensor, a: Tensor, b: Tensor, peak: Tensor) -> RWKVState:
         r = self.receptance(x_before + self.mix_r * (x - x_before)).named("r")
         k = self.key(x_before + self.mix_k * (x - x_before)).named("k")
         v = self.value(x_before + self.mix_v * (x - x_before)).named("v")

@@ -1,6 +1,11 @@
-"""A recorded run as plain data.
+"""A recorded run, and the questions that it can answer.
 
-In reading order: tape, cells, runs, loops, reach, bands, losses, grid, flow, experiments, trace.
+    tape ─► blocks ─► structure ─► flow ─► Run (plain data), and `Trace`'s arrays
+
+`tape` records, and `replay` goes backward over the record. `finding` picks the blocks that are cells, with
+help from `inference/` where nothing was declared. `reach` follows the ops between the cells, by what `facts`
+says of each op. `placement`, `edges` and `losses` complete the `structure`. `flow` and `shares` put gradients
+on it, `audit` checks them, and `snapshot` and `opening` turn it all into the data of `run`.
 """
 
 from .trace import Trace, trace_steps

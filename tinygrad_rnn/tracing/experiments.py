@@ -6,22 +6,26 @@ import numpy as np
 
 from ..autograd.arrays import Array
 from ..autograd.graph import Value
+from ..autograd.watchers import Call
 from ..norms import norm
-from .cells import Cell
-from .grid import Grid
-from .tape import Call, passes_gradient
+from .blocks import Block, Strip
+from .facts import facts_of
+from .replay import passes_gradient, replay
+from .structure import Grid, Structure
 
 
-def jacobians(grid: Grid, last: Value, states: Sequence[Value], row: int) -> Array:
+def jacobians(structure: Structure, last: Value, states: Sequence[Value], row: int) -> Array:
     """∂last/∂state for each state, for one row of the batch. Each backward pass gives one row of each."""
+    tape = structure.tape
 
     def pulled_back(positions: Array) -> Array:
         seed = np.zeros(last.shape)
         seed.flat[positions] = np.sqrt(1 + np.arange(len(positions)))  # unequal, so that they do not cancel
-        totals = grid.tape.replay(
+        totals = replay(
+            tape,
             {last: seed},
-            through=lambda call: call.op != "detach",
-            along=lambda call, value, grad: value in grid.tape.maker,  # the weights' gradients are not needed
+            through=lambda call: call.vjp is not None,
+            along=lambda call, i, grad: call.inputs[i] in tape.maker,  # the weights' gradients are not needed
             dtype=np.float64,
         )
         return np.array([totals[state].ravel() for state in states])
@@ -36,28 +40,79 @@ def jacobians(grid: Grid, last: Value, states: Sequence[Value], row: int) -> Arr
     return np.stack([pulled_back(unit)[:, rows[row]] for unit in rows[row][:, None]], axis=1)
 
 
+@np.errstate(over="ignore")
+def singular_value_bound(structure: Structure, strip: Strip, weight: Value) -> Array:
+    """For each step, the product of σ_max(W) over the steps that run after it, with W as each of them used it."""
+    known: dict[int, float] = {}
+
+    def largest(cell: Block) -> float:
+        forms = [port for port in cell.ports if weight in structure.lineage.weights(port)]
+        calls = [*cell.calls, *structure.tape.behind(forms, lambda call: True)]
+        arrays = [array for call in calls for value, array in zip(call.inputs, call.arrays) if value is weight]
+        array = arrays[0] if arrays else structure.tape.data.get(weight, weight.shown)
+        if id(array) not in known:
+            known[id(array)] = float(np.linalg.norm(np.asarray(array, np.float64), 2))
+        return known[id(array)]
+
+    last_run_first = strip.cells if strip.reverse else strip.cells[::-1]
+    bound = np.cumprod([1.0, *map(largest, last_run_first[:-1])])
+    return bound if strip.reverse else bound[::-1]
+
+
+def is_vanilla(structure: Structure, cell: Block, weight: Value) -> bool:
+    """Whether the old state has one way to the new one: through this matrix, and ops that never stretch."""
+    reached, forms = set(cell.before.values()), {weight}
+    forms.update(port for port in cell.ports if weight in structure.lineage.weights(port))
+    products = 0
+    for call in cell.calls:
+        facts, entering = facts_of(call), [value for value in call.inputs if value in reached]
+        if facts.rearranges and not forms.isdisjoint(call.inputs):
+            forms.update(call.results)
+        if not entering:
+            continue
+        if facts.is_product and not forms.isdisjoint(call.inputs):
+            products += 1
+        elif len(entering) > 1 or not (facts.slope or facts.collects):
+            return False
+        reached.update(call.results)
+    return products == 1 or not cell.before
+
+
+def cuts_between_steps(grid: Grid) -> frozenset[Call]:
+    """The detaches that stop a state on its way from one step to another."""
+    structure = grid.structure
+    ports = [
+        port
+        for edge in structure.edges
+        if edge.passage == "cut" and edge.source.column != edge.target.column
+        for port in edge.ports
+    ]
+    calls = structure.tape.behind(ports, lambda call: call not in structure.owner)
+    return frozenset(call for call in calls if call.tracked and facts_of(call).cuts)
+
+
 def truncation_errors(grid: Grid, weight: Value, windows: Sequence[int]) -> Array:
     """‖truncated − full‖ / ‖full‖. The run's own cuts between steps are ignored, so that full is full."""
-    crossings: dict[tuple[Cell, Value], list[int]] = {}
-    for link in grid.links:
-        if isinstance(link.target, Cell):
-            for port in link.ports:
-                crossings.setdefault((link.target, port), []).append(link.source.column)
-    states = [port for (cell, port), columns in crossings.items() if cell.column not in columns]
-    carrying = grid.glue_behind(states)
-
-    def through(call: Call) -> bool:
-        return passes_gradient(call) or (call.tracked and call in carrying)
+    structure, mended = grid.structure, cuts_between_steps(grid)
+    columns_read: dict[tuple[Block, Value], list[int]] = {}
+    for edge in structure.edges:
+        assert isinstance(edge.target, Block)
+        for port in edge.ports:
+            columns_read.setdefault((edge.target, port), []).append(edge.source.column)
 
     def gradient(window: int) -> Array:
-        def along(call: Call, value: Value, grad: Array) -> bool:
-            cell = grid.owner.get(call)
-            columns = crossings.get((cell, value)) if cell else None
-            return not (cell and columns) or any(column // window == cell.column // window for column in columns)
+        def stays_in_its_chunk(call: Call, i: int, grad: Array) -> bool:
+            cell = structure.owner.get(call)
+            if cell is None or (cell, call.inputs[i]) not in columns_read:
+                return True
+            return any(column // window == cell.column // window for column in columns_read[cell, call.inputs[i]])
 
-        return grid.tape.replay(grid.terms.seeds, through, along, np.float64)[weight]
+        def through(call: Call) -> bool:
+            return passes_gradient(call) or call in mended
 
-    full = gradient(grid.steps)
+        return replay(structure.tape, grid.losses.seeds, through, stays_in_its_chunk, np.float64)[weight]
+
+    full = gradient(structure.steps)
     if not norm(full):
         raise ValueError("This weight's gradient is 0 under full BPTT, so no error is relative to it. Choose another.")
     return np.array([norm(gradient(window) - full) / norm(full) for window in windows])

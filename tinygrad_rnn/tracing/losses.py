@@ -1,107 +1,140 @@
-"""Taking the loss apart again: L = Σ_t L_t, however it was summed."""
+"""Taking the loss apart again: L = Σ_t L_t + rest, however it was summed.
 
-from collections.abc import Mapping
+A loss splits for as long as an element reads several steps and the op that made it is linear in them. What is left
+are the terms: tensors whose elements, each times a constant factor, add up to the loss.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..autograd.arrays import Array
 from ..autograd.graph import Value
-from .cells import Cell
-from .tape import Call, Tape, scaled
+from ..autograd.watchers import Call
+from .facts import facts_of, summands
+from .labels import NO_LAST, Label
+from .replay import passes_gradient, replay
+from .tape import Tape
+
+Columns = Callable[[Value], tuple[Label, Label]]  # the first and the last column that each element reads
 
 
 @dataclass(eq=False)
-class Output:
+class Part:
     """What the run makes of one step: its part of the loss or, with no loss, of the output."""
 
     column: int
-    parts: dict[Value, Array] = field(default_factory=dict)  # flat positions in each term
-    sources: dict[Value, list[Value]] = field(default_factory=dict)  # the cells' values, and the terms they reach
+    elements: dict[Value, Array] = field(default_factory=dict)  # flat positions in each term
 
 
-class Terms:
-    """The tensors whose elements, each times a constant, add up to the loss."""
+class Losses:
+    """`seeds` say where backward() starts. With none, the run's loose ends stand in."""
 
-    def __init__(self, tape: Tape, owner: Mapping[Call, Cell], seeds: dict[Value, Array] | None) -> None:
-        self.tape, self.owner = tape, owner
-        self.from_cells: set[Value] = set()
-        for call in tape.calls:
-            if call in owner or (_is_smooth(call) and not self.from_cells.isdisjoint(call.inputs)):
-                self.from_cells.update(value for value in call.results if value.dtype.kind == "f")
+    def __init__(self, tape: Tape, glue: Sequence[Call], seeds: dict[Value, Array], columns: Columns) -> None:
+        self.tape, self._columns, self._glue = tape, columns, set(glue)
+        self._smooth: set[Value] = set()  # the glue's values that have a slope with respect to a cell's
+        for call in glue:
+            if call.vjp is not None and any(map(self._varies, call.inputs)):
+                self._smooth.update(value for value in call.results if value.dtype.kind == "f")
 
-        self.seeds = seeds or tape.seeds()
-        self.had_backward = bool(self.seeds)
-        ends = [] if self.seeds else self._loose_ends()
-        self.seeds |= {value: np.ones((), value.dtype) for value in ends if not value.shape}
-        self.factors: dict[Value, Array] = {}
-        if self.seeds:
-            sums = set(tape.behind(self.seeds, self._is_sum))
-            totals = tape.replay(self.seeds, sums.__contains__, _is_summand)
-            self.factors = {value: totals[value] for value in list(totals.sums) if tape.maker.get(value) not in sums}
+        self.had_backward = bool(seeds)
+        ends = [] if seeds else self._loose_ends(glue)
+        self.seeds = seeds or {value: np.ones((), value.dtype) for value in ends if not value.shape}
+        self.held_fixed: set[Value] = set()  # trainable factors that the split treats as constants
+        self._summands: dict[Call, Sequence[int]] = {}
+        totals = replay(tape, self.seeds, self._splits, lambda call, i, grad: i in self._summands[call], np.float64)
+        self.factors = {
+            value: totals[value] for value in list(totals.of) if tape.maker.get(value) not in self._summands
+        }
+        self._numbers = {value: self._array_of(value) for value in self.factors}
+
         # With no loss, show the outputs: the stacked states only if nothing was made of them.
-        self.values = list(self.factors) or [v for v in ends if not self._is_stacked_states(v)] or ends
-
-    def split(self, reached: Mapping[Value, Mapping[Value, Array]]) -> tuple[list[Output], Output]:
-        """Each element goes to the latest step that it reads. The rest read none, as weight decay does."""
-        outputs: dict[int, Output] = {}
-        rest = Output(-1)
-        for term in self.values:
-            latest = np.full(np.prod(term.shape, dtype=int), -1)
-            sources = reached.get(term, {})
-            for source, positions in sources.items():
-                latest[positions] = np.maximum(latest[positions], self.owner[self.tape.maker[source]].column)
-            order = np.argsort(latest, kind="stable")
-            columns, starts = np.unique(latest[order], return_index=True)
-            for column, positions in zip(columns.tolist(), np.split(order, starts[1:])):
-                (outputs.setdefault(column, Output(column)) if column >= 0 else rest).parts[term] = positions
-            for source, positions in sources.items():
-                for column in np.unique(latest[positions]).tolist():
-                    outputs[column].sources.setdefault(source, []).append(term)
-        return [outputs[column] for column in sorted(outputs)], rest
+        terms = list(self.factors) or [value for value in ends if not self._is_stacked_states(value)] or ends
+        self.parts, self.rest = self._by_column(terms)
+        self.looks_like_a_loss = self.had_backward or self._is_one_score()
 
     @np.errstate(all="ignore")
-    def loss(self, output: Output) -> float:
-        parts = [(term, at) for term, at in output.parts.items() if term in self.tape.data]
-        return sum(float(self.factors[term].flat[at] @ self.tape.data[term].flat[at]) for term, at in parts)
+    def value(self, part: Part) -> float:
+        """L_t."""
+        total = 0.0
+        for term, elements in part.elements.items():
+            total += float(self.factors[term].flat[elements] @ self._numbers[term].flat[elements].astype(float))
+        return total
 
-    def seeds_of(self, outputs: list[Output]) -> dict[Value, Array]:
+    def seeds_of(self, parts: Iterable[Part], scale: Callable[[Part], float] = lambda part: 1) -> dict[Value, Array]:
         """What backward() starts from, for these parts of the loss alone."""
         seeds: dict[Value, Array] = {}
-        for output in outputs:
-            for term, positions in output.parts.items():
+        for part in parts:
+            for term, elements in part.elements.items():
                 if term not in seeds:
                     seeds[term] = np.zeros(term.shape, term.dtype)
-                seeds[term].flat[positions] = self.factors[term].flat[positions]
+                seeds[term].flat[elements] = scale(part) * self.factors[term].flat[elements]
         return seeds
 
-    def _is_sum(self, call: Call) -> bool:
-        """Whether the call only adds up its inputs, or scales one by a constant."""
-        if call in self.owner or self.from_cells.isdisjoint(call.inputs):
-            return False
-        if call.op in ("add", "sub"):
-            return not call.results[0].shape or self.from_cells.issuperset(call.inputs)
-        if call.op in ("mul", "div"):
-            return scaled(call) is not None
-        return call.op in ("sum", "mean", "neg")
+    def _varies(self, value: Value) -> bool:
+        call = self.tape.maker.get(value)
+        made_by_a_cell = call is not None and call.function is not None and call not in self._glue
+        return made_by_a_cell or value in self._smooth
 
-    def _loose_ends(self) -> list[Value]:
+    def _splits(self, call: Call) -> bool:
+        varying = [i for i, value in enumerate(call.inputs) if self._varies(value)]
+        if call not in self._glue or not varying or not (passes_gradient(call) or not self.had_backward):
+            return False
+        inputs = summands(call, varying)
+        if inputs is None:
+            return False
+        fixed = [value for i, value in enumerate(call.inputs) if i not in inputs and value.requires_grad]
+        # A single number splits in any case, so that a penalty on the weights comes apart from a step's loss.
+        is_a_plain_number = not fixed and all(math.prod(value.shape) == 1 for value in call.results)
+        if not (is_a_plain_number or any(np.any(np.less(*self._columns(value))) for value in call.results)):
+            return False
+        self._summands[call] = inputs
+        self.held_fixed.update(fixed)
+        return True
+
+    def _array_of(self, term: Value) -> Array:
+        """As it was when it was added up: a weight may have been updated since."""
+        reader = next((call for call in self.tape.readers[term] if call in self._summands), None)
+        return self.tape.data[term] if reader is None else reader.arrays[reader.inputs.index(term)]
+
+    def _by_column(self, terms: list[Value]) -> tuple[list[Part], Part]:
+        """Each element goes to the last step that it reads. The rest read none, as weight decay does."""
+        parts = {NO_LAST: Part(NO_LAST)}
+        for term in terms:
+            is_whole = term in self.seeds or term not in self.factors
+            elements = np.arange(math.prod(term.shape)) if is_whole else np.flatnonzero(self.factors[term])
+            for column, own in by_label(self._columns(term)[1], elements):
+                parts.setdefault(column, Part(column)).elements[term] = own
+        rest = parts.pop(NO_LAST)
+        return [parts[column] for column in sorted(parts)], rest
+
+    def _loose_ends(self, glue: Sequence[Call]) -> list[Value]:
         """What came from the cells and went no further, except the last states that layers return."""
         return [
             value
-            for value, call in self.tape.maker.items()
-            if value in self.from_cells and call not in self.owner and value.name not in ("h_n", "c_n")
-            if call.op not in ("unbind", "chunk") and not any(map(_is_smooth, self.tape.readers.get(value, ())))
+            for call in glue
+            if call.several_results is None
+            for value in call.results
+            if value in self._smooth and value.name not in ("h_n", "c_n")
+            if all(reader.vjp is None for reader in self.tape.readers[value])
         ]
 
     def _is_stacked_states(self, value: Value) -> bool:
-        calls = self.tape.behind([value], lambda call: call not in self.owner)
-        return all(call.op in ("stack", "cat", "permute", "reshape") for call in calls)
+        calls = self.tape.behind([value], self._glue.__contains__)
+        return all(facts_of(call).rearranges and not facts_of(call).picks for call in calls)
+
+    def _is_one_score(self) -> bool:
+        """Before backward(), numbers may just as well be outputs. A loss is one sum, or is made by a loss's ops."""
+        calls = self.tape.behind(self.seeds, self._glue.__contains__)
+        return any(facts_of(call).scores for call in calls) or (len(self.seeds) == 1 and len(self.parts) > 1)
 
 
-def _is_smooth(call: Call) -> bool:
-    return call.vjp is not None and call.op != "detach"
-
-
-def _is_summand(call: Call, value: Value, grad: object) -> bool:
-    return call.op not in ("mul", "div") or value is scaled(call)
+def by_label(labels: Label, elements: Array) -> list[tuple[int, Array]]:
+    """These elements, in groups of equal label."""
+    if not isinstance(labels, np.ndarray):
+        return [(labels, elements)] if len(elements) else []
+    in_order = elements[np.argsort(labels[elements], kind="stable")]
+    distinct, starts = np.unique(labels[in_order], return_index=True)
+    return list(zip(distinct.tolist(), np.split(in_order, starts[1:])))

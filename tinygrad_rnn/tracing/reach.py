@@ -1,139 +1,131 @@
-"""Which cell's value reaches which element of a later tensor, through the glue.
+"""Which cells' values reach which elements of a later tensor, through the glue.
 
-The graph alone is too coarse for this: after `stack`, `Linear` and `cross_entropy`, every loss seems
-to come from every step. So the glue's ops are run again on dummy numbers, with NaN in place of some
-cells' values, and the NaN shows where each one goes. That works for any op, users' included.
+The graph alone is too coarse for this: after `stack`, `Linear` and `cross_entropy`, every loss seems to come
+from every step. So each element gets a label, the set of cells' values that reach it, and the labels are
+carried forward along each op's strands.
 """
 
-import heapq
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from enum import Flag, auto
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from ..autograd.arrays import Array
 from ..autograd.graph import Value
-from .cells import Cell
-from .tape import MATRIX_PRODUCTS, Call, Tape
-
-
-class Via(Flag):
-    """What a path through the glue met."""
-
-    NOTHING = 0
-    DETACH = auto()
-    CHOICE = auto()  # an argmax or the like, through which no gradient goes
-    WEIGHT = auto()
-
-
-Ends = dict[Value, frozenset[Via]]
+from ..autograd.watchers import Call
+from .blocks import Block
+from .evidence import MOST_PROBES, TooManyProbes
+from .facts import UNSTATED, facts_of
+from .labels import NONE, Label, Labels, Via
+from .strands import Strand
+from .tape import Tape
 
 
 class Reach:
-    """Follows the glue back from the given `sinks`, to cells' values and to leaves."""
+    """`home` is the cell that made each value, and `step_of` the cell in whose step a call of the glue ran."""
 
-    def __init__(self, tape: Tape, owner: dict[Call, Cell], sinks: Iterable[Value]) -> None:
-        self.tape, self.owner, self.sinks = tape, owner, set(sinks)
-        self._ends: dict[Call, Ends] = {}
-        self._dummies: dict[Call, list[Array]] = {}
-        for call in tape.behind(self.sinks, lambda call: call not in owner):
-            self._ends[call] = self._ends_behind(call)
+    def __init__(
+        self, tape: Tape, glue: Iterable[Call], home: Mapping[Value, Block], step_of: Mapping[Call, Block]
+    ) -> None:
+        self.tape, self.home = tape, home
+        self.labels = Labels()
+        self.doubts: list[str] = []
+        self._of: dict[Value, Label] = {}
+        for call in glue:
+            self._carry(call, step_of.get(call))
 
-    def cell_of(self, value: Value) -> Cell | None:
-        call = self.tape.maker.get(value)
-        return self.owner.get(call) if call else None
+    def of(self, value: Value) -> Label:
+        """One label for the whole value, or a flat array with one for each element."""
+        if value not in self._of and value in self.home:
+            self._of[value] = self.labels.source(value, self.home[value])
+        return self._of.get(value, NONE)
 
-    def ends(self, value: Value) -> Ends:
-        """The cells' values and the leaves that `value` came from, taken whole, and by what ways."""
-        call = self.tape.maker.get(value)
-        return self._ends[call] if call in self._ends and call else {value: frozenset([Via.NOTHING])}
+    def sources(self, value: Value, elements: Array | None = None) -> dict[Value, set[Via]]:
+        """The cells' values that reach these elements, or any, and what each of their ways meets."""
+        label = self.of(value)
+        if isinstance(label, np.ndarray) and elements is not None:
+            label = label[elements]
+        return self.labels.sources(_distinct(label))
 
-    def _ends_behind(self, call: Call) -> Ends:
-        met = {"detach": Via.DETACH, **dict.fromkeys(MATRIX_PRODUCTS, Via.WEIGHT)}.get(call.op, Via.NOTHING)
-        met = Via.CHOICE if call.vjp is None else met
-        if len(call.inputs) == 1 and not met:
-            return self.ends(call.inputs[0])  # shared, or T of `stacked[t]` would cost T²
-        ends: Ends = {}
-        for value in call.inputs:
-            for end, ways in self.ends(value).items():
-                ends[end] = ends.get(end, frozenset()) | {way | met for way in ways}
-        return ends
+    def reads_cells(self, value: Value) -> bool:
+        return value in self.home or any(map(self.labels.has_sources, _distinct(self.of(value))))
 
-    def elements(self, groups: Iterable[Sequence[Value]]) -> dict[Value, dict[Value, Array]]:
-        """For each sink, the cells' values that reach it, each with the flat positions that it reaches.
+    def _carry(self, call: Call, step: Block | None) -> None:
+        facts = facts_of(call)
+        inputs = {i: self.of(value) for i, value in enumerate(call.inputs) if value in self._of or value in self.home}
+        results = self._results(call, inputs) if inputs else {}
+        # Real work on the old state, or on no state at all, belongs to the step that it is written in.
+        if step is not None and not (facts.collects or facts.scales):
+            read = tuple({one for label in inputs.values() for one in _distinct(label)})
+            for index in range(len(call.results)):
+                results[index] = self.labels.each(results.get(index, NONE), self.labels.stamped, step, read)
+        for index, label in results.items():
+            if isinstance(label, np.ndarray) and (not label.size or label.min() == label.max()):
+                label = int(label.max(initial=NONE))
+            if isinstance(label, np.ndarray) or label != NONE:
+                self._of[call.results[index]] = label
 
-        A group is values that seldom mix, such as one layer's h at every step. An element that only
-        one of them reaches spells that one's number in binary, so 2 log T passes do the work of T.
-        """
-        found: dict[Value, dict[Value, Array]] = defaultdict(dict)
-        for group in groups:
-            sources = [value for value in group if any(call in self._ends for call in self.tape.readers.get(value, ()))]
-            ones: dict[Value, Any] = defaultdict(int)
-            zeros: dict[Value, Any] = defaultdict(int)
-            for bit in range(len(sources).bit_length()):
-                for digit, spelled in enumerate((zeros, ones)):
-                    chosen = [value for i, value in enumerate(sources) if i >> bit & 1 == digit]
-                    for sink, mask in self._spread(chosen).items():
-                        spelled[sink] = spelled[sink] | mask.ravel().astype(np.int32) << bit
-            mixed = set()
-            for sink, low in zeros.items():
-                high = ones[sink] + np.zeros_like(low)
-                if (low & high).any():
-                    mixed.add(sink)
-                    continue
-                positions = np.flatnonzero(low | high)
-                positions = positions[np.argsort(high[positions], kind="stable")]
-                numbers, starts = np.unique(high[positions], return_index=True)
-                found[sink].update(zip([sources[n] for n in numbers], np.split(positions, starts[1:])))
-            suspects = set[Value]().union(*{id(ends): ends for ends in map(self.ends, mixed)}.values())
-            for source in (value for value in sources if value in suspects):
-                for sink, mask in self._spread([source]).items():
-                    if sink in mixed:
-                        found[sink][source] = np.flatnonzero(mask)
-        for sink in self.sinks:
-            if self.cell_of(sink):
-                found[sink] = {sink: np.arange(np.prod(sink.shape, dtype=int))}
-        return found
-
-    def _spread(self, sources: list[Value]) -> dict[Value, Array]:
-        """The sinks that these values reach, each with a mask of the elements reached."""
-        masks: dict[Value, Array] = {}
-        queue: list[tuple[int, Call]] = []
-        queued: set[Call] = set()
-
-        def mark(value: Value, mask: Array) -> None:
-            masks[value] = mask
-            for call in self.tape.readers.get(value, ()):
-                if call in self._ends and call not in queued:
-                    queued.add(call)
-                    heapq.heappush(queue, (call.order, call))
-
-        for source in sources:
-            mark(source, np.ones(source.shape, bool))
-        while queue:
-            _, call = heapq.heappop(queue)
-            for value, mask in zip(call.results, self._rerun(call, masks)):
-                if mask.any():
-                    mark(value, mask)
-        return {value: mask for value, mask in masks.items() if value in self.sinks and not self.cell_of(value)}
-
-    @np.errstate(all="ignore")
-    def _rerun(self, call: Call, masks: dict[Value, Array]) -> list[Array]:
-        marked = [value for value in call.inputs if value in masks]
-        if call.function and all(value.dtype.kind == "f" for value in marked + call.results):
-            if call not in self._dummies:  # the real numbers may hold NaNs of their own
-                self._dummies[call] = [np.full_like(x, 0.5) if x.dtype.kind == "f" else x for x in call.arrays]
-            arrays = [
-                np.where(masks[value], np.nan, dummy) if value in masks else dummy
-                for value, dummy in zip(call.inputs, self._dummies[call])
-            ]
+    def _results(self, call: Call, inputs: dict[int, Label]) -> dict[int, Label]:
+        facts, met = facts_of(call), {i: self._met(call, i, len(inputs)) for i in inputs}
+        whole = [label for label in inputs.values() if isinstance(label, int)]
+        if len(whole) == len(inputs) and self._reads_all_of(call, inputs):
+            label = self.labels.union([self.labels.via(label, met[i]) for i, label in zip(inputs, whole)])
+            return dict.fromkeys(range(len(call.results)), label)
+        results, mixed = self._along(call, facts.strands(call, list(inputs)), inputs, met)
+        if facts.finer_strands and (mixed or (facts is UNSTATED and len(inputs) > 1)):
             try:
-                result, _ = call.function(*arrays, **call.options)
-                reached = [np.asarray(np.isnan(y)) for y in (result if isinstance(result, tuple) else [result])]
-                if [mask.shape for mask in reached] == [value.shape for value in call.results]:
-                    return reached
-            except Exception:  # a user's op may refuse the dummies
-                pass
-        return [np.ones(value.shape, bool) for value in call.results]
+                results, _ = self._along(call, facts.finer_strands(call, list(inputs)), inputs, met)
+            except TooManyProbes:
+                self.doubts.append(
+                    f"{call.op} mixes steps over more than {MOST_PROBES:,} elements, too many to follow, so each "
+                    "counts as reading them all. Write it from built-in ops, or trace a shorter run."
+                )
+        return results
+
+    def _reads_all_of(self, call: Call, inputs: dict[int, Label]) -> bool:
+        facts = facts_of(call)
+        if facts.live:
+            return all(facts.live(call, i).all() for i in inputs)
+        return facts.reads_every_input or len(call.inputs) == 1 or (facts is UNSTATED and len(inputs) == 1)
+
+    def _met(self, call: Call, i: int, labelled_inputs: int) -> Via:
+        facts = facts_of(call)
+        if facts.cuts:
+            return Via.CUT
+        if call.vjp is None or call.inputs[i].dtype.kind != "f" or call.results[0].dtype.kind != "f":
+            return Via.CHOICE
+        met = Via.NOTHING if call.tracked else Via.CUT
+        if facts.is_softmax:
+            return met | Via.SOFTMAX
+        if labelled_inputs > 1 and (facts.is_product or facts.scales):
+            return met | Via.MIXING
+        return met | Via.WEIGHT if facts.is_product else met
+
+    def _along(
+        self, call: Call, strands: Iterable[Strand], inputs: dict[int, Label], met: dict[int, Via]
+    ) -> tuple[dict[int, Label], bool]:
+        """The results' labels, and whether any group of elements held several."""
+        arrivals: dict[int, list[tuple[Array, Array]]] = defaultdict(list)
+        mixed = False
+        for strand in strands:
+            label = inputs[strand.input]
+            if not (strand.reads.size and strand.writes.size):
+                continue
+            if isinstance(label, np.ndarray):
+                read = label[strand.reads]
+                label = self.labels.union_of_rows(read)
+                mixed = mixed or bool((read != label[:, None]).any())
+            if met[strand.input] or strand.weak:
+                label = self.labels.each(label, self.labels.via, met[strand.input], strand.weak)
+            arrivals[strand.result].append((strand.writes, np.reshape(label, (-1, 1))))
+        results: dict[int, Label] = {}
+        for index, arrived in arrivals.items():
+            results[index] = merged = np.full(math.prod(call.results[index].shape), NONE, np.int32)
+            for writes, label in arrived:
+                merged[writes] = self.labels.union_of_pairs(merged[writes], label)
+        return results, mixed
+
+
+def _distinct(label: Label) -> list[int]:
+    return np.unique(label).tolist() if isinstance(label, np.ndarray) else [label]

@@ -1,97 +1,85 @@
-"""The tape: every op of a run, with its values and its VJP, kept after backward() has freed the graph.
+"""The tape: every op of a run, with its values and its VJP, kept after backward() has freed the graph."""
 
-Because the VJPs are kept, backward can be replayed: from one loss alone, from one unit of a state,
-or with cuts that the run did not have. Every number that a trace reports comes from such a replay.
-"""
-
-import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from types import CodeType
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from ..autograd.arrays import Array, unbroadcast
-from ..autograd.graph import Node, Total, Value, ancestors
+from ..autograd.arrays import Array
+from ..autograd.callers import user_frame, warn
+from ..autograd.graph import Node, Value, ancestors
 from ..autograd.interface import array_of, value_of
-from ..autograd.ops import detach
-from ..autograd.scope import Step
+from ..autograd.scope import Step, current_step
 from ..autograd.tensor import Tensor
-from ..autograd.watchers import Call as Call
-from ..autograd.watchers import Recorder
-from ..nests import named_tensors
+from ..autograd.watchers import Call
+from ..marks import Mark, StepRecorder
+from ..nests import named_tensors, tensors_in
 from ..nn.module import Parameter
+from .blocks import Block, State, default_names
 
-MATRIX_PRODUCTS = ("matmul", "linear")
-
-
-def passes_gradient(call: Call) -> bool:
-    return call.tracked and call.op != "detach"
-
-
-def scaled(call: Call) -> Value | None:
-    """x, if this is x · k, k · x or x / k for a constant number k."""
-    orders = {"mul": [call.inputs, call.inputs[::-1]], "div": [call.inputs]}.get(call.op, [])
-    return next((x for x, k in orders if not k.shape and not k.requires_grad), None)
+MOST_OPS, MOST_BYTES = 1_000_000, 1_000_000_000
+TOO_LONG = (
+    f"A trace keeps every value, up to {MOST_OPS:,} ops or {MOST_BYTES / 1e9:g} GB, and this one went past that and "
+    "stopped. Is it around a whole training? Trace one batch, inside the loop."
+)
 
 
-@dataclass
-class Note:
-    """What `unroll` says of one of its steps. Each state is by name."""
+class Site(NamedTuple):
+    """The place in the user's program that an op came from. It is the same on every pass of a loop."""
 
-    run: object
-    reverse: bool
-    x: Value
-    before: dict[str, Value]
-    computed: dict[str, Value]
-    carried: dict[str, Value]
+    code: CodeType
+    instruction: int
 
 
-class Totals:
-    """Gradients by value. One that nothing reached is zero."""
-
-    def __init__(self, dtype: Any = None) -> None:
-        self.sums: dict[Value, Total] = defaultdict(Total)
-        self.dtype = dtype
-
-    def add(self, value: Value, grad: Array, sender: str) -> None:
-        self.sums[value].add(unbroadcast(grad, value.shape, sender))
-
-    @np.errstate(all="ignore")
-    def __getitem__(self, value: Value) -> Array:
-        dtype = np.dtype(self.dtype or value.dtype)
-        if value not in self.sums:
-            return np.zeros(value.shape, dtype)
-        total = self.sums[value].sum = np.asarray(self.sums[value].sum, dtype)
-        return total
-
-
-class Tape(Recorder):
+class Tape(StepRecorder):
     def __init__(self) -> None:
-        super().__init__()
+        self.overflowed = False
+        self._clear()
+
+    def _clear(self) -> None:
+        self.calls: list[Call] = []
+        self.marked: list[Block] = []  # in the order they ended
+        self.declared: dict[Step, State] = {}  # by `s.state(…)`
         self.maker: dict[Value, Call] = {}
         self.readers: dict[Value, list[Call]] = defaultdict(list)
         self.data: dict[Value, Array] = {}
+        self.sites: dict[Call, Site] = {}
         self.parameters: set[Value] = set()
-        self.notes: dict[Step, Note] = {}
-        self._adopted: dict[Node, Call] = {}
+        self.earlier: dict[Node, Call] = {}  # the graph behind tensors from before the trace
+        self._bytes = 0
 
     def saw(self, call: Call, inputs: Sequence[Tensor]) -> None:
-        for x in inputs:
-            self._meet(x)
-        if call.function is detach:
-            call.vjp = _straight_through  # for a replay that asks what the cut cost
-        self._append(call)
+        if self.overflowed:
+            return
+        for value, tensor in zip(call.inputs, inputs):
+            if value not in self.data:
+                self._meet(tensor)
+            self.readers[value].append(call)
         for value, array in zip(call.results, call.result_arrays):
             self.maker[value], self.data[value] = call, array
+            if array.base is None:
+                self._bytes += array.nbytes
+        frame = user_frame()
+        self.sites[call] = Site(frame.f_code, frame.f_lasti)
+        self.calls.append(call)
+        if self._bytes > MOST_BYTES or len(self.calls) > MOST_OPS:
+            self.overflowed = True
+            self._clear()
+            warn(TOO_LONG)
 
-    def saw_step(self, at: Step, run: object, reverse: bool, x: Tensor, states: tuple[Any, Any, Any]) -> None:
-        names = _state_names(states[1])
-        for tensor in [x, *(tensor for state in states for _, tensor in named_tensors(state))]:
-            self._meet(tensor)
-        by_name = [{name: value_of(t) for name, (_, t) in zip(names, named_tensors(state))} for state in states]
-        self.notes[at] = Note(run, reverse, value_of(x), *by_name)
+    def saw_mark(self, mark: Mark, start: int) -> None:
+        if self.overflowed:
+            return
+        block = Block(mark.kind, range(start, len(self.calls)), current_step.get(), mark.owner, mark.reverse)
+        if mark.kind != "module":
+            names = _state_names(mark.computed)
+            block.formula, block.x = mark.formula, self._meet(mark.x)
+            block.before, block.computed = self._state(names, mark.before), self._state(names, mark.computed)
+            block.carried = block.computed if mark.carried is None else self._state(names, mark.carried)
+        self.marked.append(block)
+
+    def saw_state(self, step: Step, parts: dict[str, Tensor]) -> None:
+        self.declared[step] = {name: self._meet(tensor) for name, tensor in parts.items()}
 
     def seeds(self) -> dict[Value, Array]:
         """Where backward() has been called, and with what gradient."""
@@ -106,77 +94,39 @@ class Tape(Recorder):
 
         return ancestors(values, maker)[::-1]
 
-    def _append(self, call: Call) -> None:
-        self.calls.append(call)
-        for value in call.inputs:
-            self.readers[value].append(call)
+    def is_weight(self, value: Value) -> bool:
+        return value in self.parameters or (value.requires_grad and value not in self.maker)
 
-    def _meet(self, x: Tensor) -> None:
+    def _state(self, names: list[str], nest: Any) -> State:
+        """A state that comes in may lack the first part, the output."""
+        tensors = tensors_in(nest)
+        return dict(zip(names[max(len(names) - len(tensors), 0) :], map(self._meet, tensors)))
+
+    def _meet(self, tensor: Tensor) -> Value:
         """Take in a tensor from before the trace with the graph behind it, such as a W.T made earlier."""
-        if value_of(x) in self.data:
-            return
-        self.data[value_of(x)] = array_of(x)
-        if isinstance(x, Parameter):
-            self.parameters.add(value_of(x))
-        stack = [value_of(x)]
-        while stack:
-            value = stack.pop()
-            if (node := value.node) is None or value in self.maker:
-                continue
-            if node not in self._adopted:
-                call = self._adopted[node] = Call(node.op, node.inputs, None, node.vjp)
-                call.several_results, call.order, call.step = node.several_results, node.order, None
-                call.arrays, call.options, call.results = [], {}, []
-                self._append(call)
-                stack += node.inputs
-            self.maker[value] = self._adopted[node]
-            self.maker[value].results.append(value)
-
-    @np.errstate(all="ignore")  # an exploding gradient is a result here, not an accident
-    def replay(
-        self,
-        seeds: Mapping[Value, Array],
-        through: Callable[[Call], bool],
-        along: Callable[[Call, Value, Array], bool] = lambda call, value, grad: True,
-        dtype: Any = None,
-    ) -> Totals:
-        """The engine's backward loop, steered: it enters the calls that `through` allows, and shows
-        `along` each gradient on its way from a call to an input, to let it go on or to stop it."""
-        totals = Totals(dtype)
-        reached: dict[Call, list[Value]] = {}
-        queue: list[tuple[int, Call]] = []
-
-        def send(value: Value, grad: Array, sender: str) -> None:
-            call = self.maker.get(value)
-            if value not in totals.sums and call is not None and call.vjp is not None and through(call):
-                if call not in reached:
-                    heapq.heappush(queue, (-call.order, call))
-                reached.setdefault(call, []).append(value)
-            totals.add(value, grad, sender)
-
-        for value, seed in seeds.items():
-            send(value, seed, "backward")
-        while queue:
-            _, call = heapq.heappop(queue)
-            grads = call.pull_back({value.index: totals[value] for value in reached[call]})
-            for value, grad in zip(call.inputs, grads):
-                if grad is not None and value.dtype.kind == "f" and along(call, value, grad):
-                    send(value, grad, call.op)
-        return totals
-
-
-def _straight_through(g: Array) -> tuple[Array]:
-    return (g,)
+        value = value_of(tensor)
+        if value in self.data:
+            return value
+        self.data[value] = array_of(tensor)
+        self._bytes += self.data[value].nbytes
+        if isinstance(tensor, Parameter):
+            self.parameters.add(value)
+        nodes = ancestors([value], lambda older: None if older.node in self.earlier else older.node)
+        for node in nodes:
+            call = self.earlier[node] = Call(node.op, node.inputs, None, node.vjp)
+            call.several_results, call.order, call.step = node.several_results, node.order, None
+            call.options, call.arrays, call.results, call.result_arrays = {}, [], [], []
+            for older in node.inputs:
+                self.readers[older].append(call)
+        for older in [value, *(older for node in nodes for older in node.inputs)]:
+            if older.node is not None and older not in self.maker:
+                self.maker[older] = self.earlier[older.node]
+                self.maker[older].results.append(older)
+        return value
 
 
 def _state_names(state: Any) -> list[str]:
     """Each tensor's field or own name. Without them, the first is h and a second is c."""
     found = named_tensors(state)
     names = [field or tensor.name or "" for field, tensor in found]
-    if all(names) and len(set(names)) == len(names):
-        return names
-    return default_names(len(found))
-
-
-def default_names(count: int) -> list[str]:
-    return ["h", "c"][:count] if count <= 2 else ["h", *(f"s{i}" for i in range(1, count))]
+    return names if all(names) and len(set(names)) == len(names) else default_names(len(found))

@@ -1,51 +1,38 @@
 """What the pictures say of a band of shared weights."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
-
-from ..autograd.graph import Value
-from ..norms import joint_norm
-from ..tracing.bands import Band
-from ..tracing.flow import Flow
-from ..tracing.grid import Grid
-from .dot import Line
-from .style import layer_colour
+from ..tracing.run import Band, Run, Weight
+from .scene import Line
+from .style import PAPER
 from .text import counted, number
 
-
-def band_colour(grid: Grid, band: Band) -> str:
-    return layer_colour(grid.bands.index(band))
+LONGEST_LIST = 22  # characters
 
 
-def trained(weights: Sequence[Value]) -> list[Value]:
-    return [weight for weight in weights if weight.requires_grad]
+def band_heading(run: Run, band: Band, count_from: int) -> list[Line]:
+    name = f"layer {band.layer + count_from}"
+    texts = []
+    if band.weights:
+        texts.append(_names([run.weights[weight] for weight in band.weights]))
+        if band.shared and len(band.cells) > 1:
+            texts.append(f"shared by all {len(band.cells):,} steps")
+        else:
+            texts.append("each used at one step" if len(band.cells) == 1 else "not shared by all steps")
+    if band.weights and run.gradients:
+        total = run.gradients.band_norms.get(run.bands.index(band))
+        texts.append("frozen" if total is None else f"‖Σₜ dWₜ‖ = {number(total)}")
+    heading = Line(f"{name} reverse" if band.reverse else name, 12, PAPER, bold=True)
+    return [heading, *(Line(text, 9.5, PAPER) for text in texts)]
 
 
-@np.errstate(all="ignore")
-def band_heading(band: Band, weights: Sequence[Value], flow: Flow | None, count_from: int) -> list[Line]:
-    cells = band.cells
-    lines = [Line(f"layer {band.layer + count_from}{' reverse' * band.reverse}", 12, "white", bold=True)]
-    if weights:
-        untied = all(sum(weight in cell.ports for cell in cells) == 1 for weight in weights)
-        use = "each used at one step" if untied or len(cells) == 1 else f"shared by all {len(cells):,} steps"
-        lines += [Line(_names(weights), 9.5, "white"), Line(use, 9.5, "white")]
-    if weights and flow and not (weights := trained(weights)):
-        lines.append(Line("frozen", 9.5, "white"))
-    if weights and flow:
-        totals = [np.zeros(weight.shape) for weight in weights]
-        for cell in cells:
-            totals = [total + share for total, share in zip(totals, flow.shares(weights, cell))]
-        lines.append(Line(f"‖Σₜ dWₜ‖ = {number(joint_norm(totals))}", 9.5, "white"))
-    return lines
-
-
-def _names(weights: Sequence[Value]) -> str:
+def _names(weights: Sequence[Weight]) -> str:
     """Each by its name if there is room, else their owner's name and their number."""
     names = [weight.name or "" for weight in weights]
-    if all(names) and len(", ".join(names)) <= 22:
+    if all(names) and len(", ".join(names)) <= LONGEST_LIST:
         return ", ".join(names)
-    (owner, count), *_ = Counter(name.rpartition(".")[0] for name in names).most_common()
-    size = sum(int(np.prod(weight.shape)) for weight in weights)
+    owner, count = Counter(name.rpartition(".")[0] for name in names).most_common(1)[0]
+    size = sum(math.prod(weight.shape) for weight in weights)
     return f"{owner[-12:] if owner and count == len(names) else 'W'}: {counted(size, 'weight')}"

@@ -8,14 +8,14 @@ import numpy as np
 from ..autograd.arrays import Array
 from ..autograd.tensor import Tensor
 from ..tracing import Trace
-from ..tracing.trace import Loss, Part, checked
+from ..tracing.views import Loss, Which, state_names
 from .plot import Plot
 from .style import INK, LINE_COLOURS
 from .text import visible
 
 
 def plot_gradient_norms(
-    runs: Trace | Mapping[str, Trace], *, layer: int = 0, state: str | None = None, of: Part = None,
+    runs: Trace | Mapping[str, Trace], *, layer: int = 0, state: str | None = None, of: Which = None,
     loss: Loss = None,
 ) -> Plot:  # fmt: skip
     """‖∂L/∂h_t‖ beside ‖dW_t‖ against t, for one run or for several by name.
@@ -31,7 +31,7 @@ def plot_gradient_norms(
     for number, (name, run) in enumerate(named.items()):
         colour = LINE_COLOURS[number % len(LINE_COLOURS)]
         look = {"color": colour, "marker": "os^DvP"[number % 6], "markersize": 4, "markevery": 0.1}
-        parts = [state] if state else checked(run)._state_names(layer, of)
+        parts = [state] if state else state_names(run, layer, of)
         for part, dashes in zip(parts, ["-", "--", ":", "-."] * len(parts)):
             text = ", ".join(filter(None, [_plain(name), _plain(part) if len(parts) > 1 or not name else ""]))
             norms = run.state_grad_norms(layer, state=part, of=of, loss=loss)
@@ -46,7 +46,7 @@ def plot_gradient_norms(
 
 
 def plot_loss_to_step(
-    run: Trace, weight: Tensor | None = None, *, layer: int = 0, state: str | None = None, of: Part = None
+    run: Trace, weight: Tensor | None = None, *, layer: int = 0, state: str | None = None, of: Which = None
 ) -> Plot:
     """How much loss t sends to step k. Causality makes it a triangle, and truncation cuts it into blocks."""
     table = run.loss_to_step(weight, layer=layer, state=state, of=of)
@@ -65,7 +65,7 @@ def plot_loss_to_step(
 
 
 def plot_singular_values(
-    run: Trace, weight_hh: Tensor | None = None, *, layer: int = 0, state: str | None = None, of: Part = None,
+    run: Trace, weight_hh: Tensor | None = None, *, layer: int = 0, state: str | None = None, of: Which = None,
     row: int = 0,
 ) -> Plot:  # fmt: skip
     """The singular values of ∂h_T/∂h_t against t. Give a vanilla RNN's W_hh to draw the bound σ_max^(T−t)."""

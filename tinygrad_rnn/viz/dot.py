@@ -2,81 +2,49 @@
 
 import html
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from .figure import Figure
-from .style import FONT, FORWARD, INK
-from .text import visible
+from .scene import Arrow, Line, Point, Scene, Shape, Text, toward
+from .style import FONT, FORWARD, PAPER, for_dark_paper
+from .text import number, visible, width_of
 
-Point = tuple[float, float]
-
-
-class Line(NamedTuple):
-    text: str
-    size: float = 11
-    colour: str = INK
-    bold: bool = False
+_COLOUR = re.compile(r'(?<=(?:COLOR|color)=")#[0-9A-F]{6}(?=")')
 
 
 class _Markup(str):
     pass
 
 
-def label(*lines: Line) -> str:
+def label(*lines: Line, align: str = "CENTER", width: float = 0) -> str:
     rows = []
+    cell = "<TD>" if align == "CENTER" else f'<TD ALIGN="{align}" WIDTH="{width:.0f}">'
     for line in lines:
-        # Graphviz expands \N and its kin even in HTML labels.
+        # Graphviz expands \N and its kin even in HTML labels, and its parser fails on a lone ].
         text = html.escape(visible(line.text, keep_spaces=True), quote=False).replace("\\", "\\\\") or " "
-        text = text.replace("]", "&#93;")  # its parser fails on a lone one
+        text = text.replace("]", "&#93;").replace('="', "=&quot;")
         text = f"<B>{text}</B>" if line.bold else text
-        rows.append(f'<TR><TD><FONT POINT-SIZE="{line.size:g}" COLOR="{line.colour}">{text}</FONT></TD></TR>')
+        rows.append(f'<TR>{cell}<FONT POINT-SIZE="{line.size:g}" COLOR="{line.colour}">{text}</FONT></TD></TR>')
     return _Markup(f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="0">{"".join(rows)}</TABLE>>' if rows else '""')
-
-
-@dataclass(frozen=True)
-class Box:
-    """A named rectangle, by its centre. Units are points, and y grows upward."""
-
-    name: str
-    x: float
-    y: float
-    width: float
-    height: float
-
-    @property
-    def left(self) -> float:
-        return self.x - self.width / 2
-
-    @property
-    def right(self) -> float:
-        return self.x + self.width / 2
-
-    @property
-    def bottom(self) -> float:
-        return self.y - self.height / 2
-
-    @property
-    def top(self) -> float:
-        return self.y + self.height / 2
 
 
 class Dot:
     """A graph for Graphviz to lay out. `kind` is each element's class, in the DOT and in the SVG."""
 
-    def __init__(self, name: str, **attributes: Any) -> None:
+    def __init__(self, name: str, pad: float = 0.25, **attributes: Any) -> None:
         self._lines = [
             f"digraph {name} {{",
-            f"graph [{_attributes(fontname=FONT, bgcolor='white', pad=0.25, **attributes)}]",
-            f"node [{_attributes(fontname=FONT, shape='box', style='rounded,filled', fillcolor='white')}]",
+            f"graph [{_attributes(fontname=FONT, bgcolor=PAPER, pad=pad, **attributes)}]",
+            f"node [{_attributes(fontname=FONT, shape='box', style='rounded,filled', fillcolor=PAPER)}]",
             f"edge [{_attributes(fontname=FONT, color=FORWARD)}]",
         ]
 
     def node(self, name: str, kind: str, *lines: Line, **attributes: Any) -> None:
-        self._lines.append(f"{name} [{_attributes(**{'class': kind}, label=label(*lines), **attributes)}]")
+        self._lines.append(f"{name} [{_attributes(**{'class': kind, 'label': label(*lines)} | attributes)}]")
 
     def edge(self, tail: str, head: str, kind: str, **attributes: Any) -> None:
         self._lines.append(f"{tail} -> {head} [{_attributes(**{'class': kind}, **attributes)}]")
@@ -87,52 +55,85 @@ class Dot:
         yield
         self._lines.append("}")
 
-    def figure(self) -> Figure:
-        return Figure("\n".join([*self._lines, "}\n"]))
+    def figure(self, dark: bool = False) -> Figure:
+        source = "\n".join([*self._lines, "}\n"])
+        return Figure(_COLOUR.sub(lambda match: for_dark_paper(match[0]), source) if dark else source)
 
 
-class Canvas(Dot):
-    """A graph in which everything is pinned, so that Graphviz only draws it."""
+def figure_of(scene: Scene, dark: bool = False) -> Figure:
+    """Everything is pinned, so Graphviz only draws it."""
+    writer = _SceneWriter(scene)
+    for item in scene.items:
+        if isinstance(item, Shape):
+            writer.shape(item)
+        elif isinstance(item, Text):
+            writer.text(item)
+        else:
+            writer.arrow(item)
+    return writer.dot.figure(dark)
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name, layout="nop2", outputorder="nodesfirst")
-        self._anonymous = 0
 
-    def box(self, box: Box, kind: str, *lines: Line, **attributes: Any) -> None:
-        size = {"width": box.width / 72, "height": box.height / 72, "fixedsize": "shape"}
-        self.node(box.name, kind, *lines, pos=_points([(box.x, box.y)]), margin=0, **size, **attributes)
+class _SceneWriter:
+    def __init__(self, scene: Scene) -> None:
+        self.dot = Dot(scene.name, scene.margin / 72, layout="nop2", outputorder="nodesfirst")
+        self.least_font, self.texts = scene.least_font, 0
 
-    def text(self, x: float, y: float, *lines: Line, kind: str = "note") -> str:
-        self._anonymous += 1
-        name = f"text{self._anonymous}"
-        self.node(name, kind, *lines, pos=_points([(x, y)]), shape="plain", style="")
+    def legible(self, lines: Sequence[Line]) -> list[Line]:
+        return [line._replace(size=max(line.size, self.least_font)) for line in lines]
+
+    def shape(self, shape: Shape) -> None:
+        box = shape.box
+        styles = ["rounded" if shape.form == "rounded" else "", "filled" if shape.fill else "", shape.dashes]
+        self.dot.node(
+            box.name,
+            shape.kind,
+            *self.legible(shape.lines),
+            pos=_points([(box.x, box.y)]),
+            width=box.width / 72,
+            height=box.height / 72,
+            fixedsize="shape",
+            margin=0,
+            shape="circle" if shape.form == "circle" else "box",
+            style=",".join(filter(None, styles)),
+            fillcolor=shape.fill or PAPER,
+            color=shape.outline or shape.fill or PAPER,
+            penwidth=shape.pen if shape.outline else 0,
+        )
+
+    def text(self, text: Text) -> str:
+        self.texts += 1
+        name, (x, y), lines = f"text{self.texts}", text.at, self.legible(text.lines)
+        written = label(*lines)
+        if text.align != "centre":  # Graphviz places by the centre, so give the text a box that is wide enough
+            width = max(width_of(line.text, line.size * (1.15 if line.bold else 1)) for line in lines)
+            x += width / 2 if text.align == "left" else -width / 2
+            written = label(*lines, align=text.align.upper(), width=width)
+        self.dot.node(name, text.kind, label=written, pos=_points([(x, y)]), shape="plain", style="")
         return name
 
-    def arrow(self, tail: str, head: str, kind: str, path: Sequence[Point], width: float = 1.1, **more: Any) -> None:
-        """An edge along these corners. With `lp`, a point, its label is pinned there."""
-        size = 0.6 + 0.08 * width
-        corners = [a for a, b in pairwise(path) if math.dist(a, b) > 0.5]
-        tip, before = path[-1], corners[-1]
-        if more.get("arrowhead") != "none":
-            # A wide pen draws the head's point past its place, so stop short by as much.
-            tip = toward(tip, before, width)
-            corners.append(toward(tip, before, min(10 * size, math.dist(tip, before))))
-        else:
-            corners.append(tip)
-        spline = [corners[0], *(point for a, b in pairwise(corners) for point in (a, b, b))]
-        pos = ("" if more.get("arrowhead") == "none" else f"e,{_points([tip])} ") + _points(spline)
-        if "lp" in more:
-            more["lp"] = _points([more["lp"]])
-        self.edge(tail, head, kind, pos=pos, penwidth=width, arrowsize=size, **more)
-
-    def rule(self, kind: str, path: Sequence[Point], **more: Any) -> None:
-        """A line or an arrow between no two nodes."""
-        self.arrow(self.text(*path[0], kind="anchor"), self.text(*path[-1], kind="anchor"), kind, path, **more)
+    def arrow(self, arrow: Arrow) -> None:
+        tail, head = arrow.ends or [self.text(Text(arrow.path[end], (), "anchor")) for end in (0, -1)]
+        size = 0.6 + 0.08 * arrow.width
+        look: dict[str, Any] = {"pos": _spline(arrow, 10 * size), "penwidth": arrow.width, "arrowsize": size}
+        look |= {"color": arrow.colour, "style": arrow.dashes}
+        if arrow.tip != "filled":
+            look["arrowhead"] = arrow.tip
+        if arrow.number is not None:
+            look |= {"tooltip": number(arrow.number), "comment": arrow.meaning}
+        if arrow.label and arrow.label.text and arrow.label_at:
+            look |= {"label": label(*self.legible([arrow.label])), "lp": _points([arrow.label_at])}
+        self.dot.edge(tail, head, arrow.kind, **look)
 
 
-def toward(start: Point, end: Point, distance: float) -> Point:
-    part = distance / math.dist(start, end)
-    return start[0] + part * (end[0] - start[0]), start[1] + part * (end[1] - start[1])
+def _spline(arrow: Arrow, tip_length: float) -> str:
+    """Straight pieces, as Graphviz's Bézier curves. An arrow's line ends where its tip begins."""
+    corners = [a for a, b in pairwise(arrow.path) if math.dist(a, b) > 0.5]
+    end, before, tip = arrow.path[-1], corners[-1], ""
+    if arrow.tip != "none":
+        point = toward(end, before, arrow.width)  # a wide pen draws the point past its place
+        end, tip = toward(point, before, min(tip_length, math.dist(point, before))), f"e,{_points([point])} "
+    pieces = [point for a, b in pairwise([*corners, end]) for point in (a, b, b)]
+    return tip + _points([corners[0], *pieces])
 
 
 def _points(points: Sequence[Point]) -> str:
@@ -141,6 +142,8 @@ def _points(points: Sequence[Point]) -> str:
 
 def _attributes(**attributes: Any) -> str:
     def written(value: Any) -> str:
-        return value if isinstance(value, _Markup) else f"{value:.3f}" if isinstance(value, float) else f'"{value}"'
+        if isinstance(value, _Markup):
+            return value
+        return f"{value:.3f}" if isinstance(value, float) else f'"{value}"'
 
     return " ".join(f"{name}={written(value)}" for name, value in attributes.items())

@@ -3,51 +3,48 @@
 from collections import defaultdict
 
 from ..tracing import Trace
-from ..tracing.bands import Band
-from ..tracing.cells import Cell
-from ..tracing.trace import checked
-from .bands import band_colour, band_heading
-from .dot import Dot, Line, label
+from ..tracing.run import Link, Run
+from ..tracing.views import as_run
+from .bands import band_heading
+from .dot import Dot, label
 from .figure import Figure
-from .style import FAINT, FORWARD, INPUT_FILL, LOSS_FILL, LOSS_LINE
+from .scene import Line
+from .style import FAINT, FORWARD, INPUT_FILL, LOSS_FILL, LOSS_LINE, PAPER, layer_colour
 
 
-def folded(run: Trace) -> Figure:
+def folded(run: Trace | Run) -> Figure:
     """Draw the links of the grid with time left out. What one step hands to the next becomes a loop."""
-    grid, flow = checked(run)._grid, run._flow_to_draw(None)
+    data = as_run(run)
     dot = Dot("folded", rankdir="BT", nodesep=0.7, ranksep=0.55)
-    names = {band: f"cell_{number}" for number, band in enumerate(grid.bands)}
-    for band, name in names.items():
-        colour, cells = band_colour(grid, band), band.cells
-        state = Line(", ".join(f"{part}ₜ" for part in cells[0].computed), 15, "white")
-        lines = band_heading(band, band.weights, flow, count_from=0)
-        dot.node(name, "cell", state, *lines, fillcolor=colour, penwidth=0, margin=0.16)
-        if any(map(grid.inputs, cells)):
-            given = f"input_{band.columns.start}"
-            dot.node(given, "input", Line("xₜ", 13), fillcolor=INPUT_FILL, color=FAINT)
-            dot.edge(given, name, "forward")
-    if grid.outputs:
-        text = ("L" if grid.terms.seeds else "y") + "ₜ" * (len(grid.outputs) > 1)
-        dot.node(
-            "output", "loss" if grid.terms.seeds else "output", Line(text, 13), fillcolor=LOSS_FILL, color=LOSS_LINE
-        )
+    for number, band in enumerate(data.bands):
+        cells = [data.cells[cell] for cell in band.cells]
+        state = Line(", ".join(f"{part}ₜ" for part in cells[0].states), 15, PAPER)
+        lines = band_heading(data, band, count_from=0)
+        dot.node(f"cell_{number}", "cell", state, *lines, fillcolor=layer_colour(number), penwidth=0, margin=0.16)
+        if any(cell.inputs for cell in cells):
+            dot.node(f"input_{band.columns.start}", "input", Line("xₜ", 13), fillcolor=INPUT_FILL, color=FAINT)
+            dot.edge(f"input_{band.columns.start}", f"cell_{number}", "forward")
+    if data.outputs:
+        is_loss = all(output.loss is not None for output in data.outputs.values())
+        text = ("L" if is_loss else "y") + ("ₜ" if len(data.outputs) > 1 else "")
+        dot.node("output", "loss" if is_loss else "output", Line(text, 13), fillcolor=LOSS_FILL, color=LOSS_LINE)
 
-    edges: dict[tuple[Band, Band | None, bool], dict[str, None]] = defaultdict(dict)
-    for link in grid.links:
-        source = grid.band_of[link.source]
-        target = grid.band_of[link.target] if isinstance(link.target, Cell) else None
-        delay = link.target.column - link.source.column
-        if target is None or delay == 0:
-            text = f"{link.lane}ₜ"
-        elif source is target and link.as_state:
-            text = link.lane + ("ₜ₋₁" if delay > 0 else "ₜ₊₁")
-        else:
-            text = (
-                f"last {link.lane}" if link.as_state else "fed back" if source.columns == target.columns else link.lane
-            )
-        edges[source, target, link.as_state][text] = None
-    for (source, target, as_state), texts in edges.items():
-        loop = {"penwidth": 2.2, "color": band_colour(grid, source)} if as_state else {}
-        text = label(Line(f" {', '.join(texts)} ", 11, FORWARD))
-        dot.edge(names[source], names[target] if target else "output", "forward", label=text, **loop)
+    edges: dict[tuple[int, str, bool], dict[str, None]] = defaultdict(dict)
+    for link in data.links:
+        head = f"cell_{data.cells[link.target].band}" if link.target in data.cells else "output"
+        edges[data.cells[link.source].band, head, link.kind == "state"][_what_it_carries(data, link)] = None
+    for (source, head, is_state), texts in edges.items():
+        look = {"penwidth": 2.2, "color": layer_colour(source)} if is_state else {}
+        dot.edge(f"cell_{source}", head, "forward", label=label(Line(f" {', '.join(texts)} ", 11, FORWARD)), **look)
     return dot.figure()
+
+
+def _what_it_carries(run: Run, link: Link) -> str:
+    if link.kind in ("input", "output"):
+        return f"{link.lane}ₜ"
+    if link.kind != "state":
+        return link.kind
+    source, target = run.cells[link.source], run.cells[link.target]
+    if source.band != target.band:
+        return f"last {link.lane}"
+    return link.lane + ("ₜ₋₁" if source.column < target.column else "ₜ₊₁")

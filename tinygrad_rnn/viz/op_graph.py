@@ -1,17 +1,15 @@
 """All that a tensor came from, op by op."""
 
 from collections import Counter, defaultdict
+from typing import Any
 
-from ..autograd.arrays import Array
-from ..autograd.graph import Node, Value
-from ..autograd.interface import array_of, value_of
-from ..autograd.scope import Step
 from ..autograd.tensor import Tensor
 from ..tracing import Trace
-from ..tracing.tape import Call, Tape, Totals, passes_gradient
-from .dot import Dot, Line, label
+from ..tracing.views import graph_of
+from .dot import Dot, label
 from .figure import Figure
-from .ops import OpDrawing, check_size
+from .ops import draw_edge, draw_op, draw_quantity
+from .scene import Line
 from .style import FAINT, GRADIENT, layer_colour, tint
 from .text import summary
 
@@ -24,62 +22,35 @@ def graph(tensor: Tensor, run: Trace | None = None) -> Figure:
     """
     if not isinstance(tensor, Tensor):
         raise TypeError(f"graph() draws a tensor, not a {type(tensor).__name__}. For a trace, use viz.unrolled.")
-    nodes: dict[Node, None] = {}
-    values, stack = {value_of(tensor): None}, [value_of(tensor)]
-    while stack:
-        node = stack.pop().node
-        if node is not None and node not in nodes:
-            nodes[node] = None
-            check_size(len(nodes), len(values) + len(node.inputs))
-            values.update(dict.fromkeys(node.inputs))
-            stack += node.inputs
+    quantities, operations, *_ = graph_of(tensor, run)
+    dot = Dot("graph_of_ops", rankdir="LR", nodesep=0.2, ranksep=0.28)
+    leaves = [i for i, quantity in enumerate(quantities) if quantity.role in ("input", "weight")]
+    for i in leaves:
+        draw_quantity(dot, f"value{i}", quantities[i])
 
-    data = {**(run._tape.data if run else {}), value_of(tensor): array_of(tensor)}
-    grads, by_use = _replayed(run._tape) if run else (Totals(), {})
-    uses = Counter(value for node in nodes for value in node.inputs)
-    drawing = OpDrawing(
-        Dot("graph_of_ops", rankdir="LR", nodesep=0.2, ranksep=0.28),
-        lambda value: data.get(value, value.shown),
-        lambda value: grads[value] if value.node and value in grads.sums else value.grad,
-    )
-    by_step: dict[Step | None, list[Node]] = defaultdict(list)
-    for node in sorted(nodes, key=lambda node: node.order):
-        by_step[node.step].append(node)
-    made: dict[Node | None, list[Value]] = defaultdict(list)
-    for value in sorted(values, key=lambda value: value.index):
-        made[value.node].append(value)
-    for value in reversed(made[None]):
-        drawing.value(value, "weight" if value.requires_grad else "input")
-    for number, (at, own) in enumerate(by_step.items()):
-        colour = layer_colour(at.layer if at else 0)
-        look = {"label": label(Line(str(at), 11, colour)), "style": "rounded,filled", "color": tint(colour)}
-        with drawing.dot.subgraph(f"cluster_{number}" if at else "outside", **(look if at else {})):
-            for node in own:
-                drawing.op(node)
-                for value in made[node]:
-                    drawing.value(value, "loss" if value is value_of(tensor) else "value")
-    for own in by_step.values():
-        for node in own:
-            for value in node.inputs:
-                look = {"color": FAINT} if value.node is None and len(by_step) > 1 else {}
-                shares = by_use.get((made[node][0], value))
-                if shares and uses[value] > 1:  # the terms of its sum
-                    look["label"] = label(Line(f" grad {summary(shares.pop(0)[value])} ", 10, GRADIENT))
-                drawing.edge(value, node, **look)
-            for value in made[node]:
-                drawing.edge(node, value)
-    return drawing.dot.figure()
+    by_step: dict[tuple[int, int] | None, list[int]] = defaultdict(list)
+    for number, op in enumerate(operations):
+        by_step[op.step].append(number)
+    for rank, (step, numbers) in enumerate(by_step.items()):
+        with dot.subgraph(f"cluster_{rank}", **_cluster(*step)) if step else dot.subgraph("outside"):
+            for number in numbers:
+                draw_op(dot, f"op{number}", operations[number])
+                for i in operations[number].results:
+                    draw_quantity(dot, f"value{i}", quantities[i])
+
+    uses = Counter(i for op in operations for i in op.inputs)
+    for number, op in enumerate(operations):
+        for i, sent in zip(op.inputs, op.sent):
+            look = {"color": FAINT} if i in leaves and len(by_step) > 1 else {}
+            if sent is not None and uses[i] > 1:  # the terms of its sum
+                look["label"] = label(Line(f" grad {summary(sent)} ", 10, GRADIENT))
+            draw_edge(dot, f"value{i}", f"op{number}", **look)
+        for i in op.results:
+            draw_edge(dot, f"op{number}", f"value{i}")
+    return dot.figure()
 
 
-def _replayed(tape: Tape) -> tuple[Totals, dict[tuple[Value, Value], list[Totals]]]:
-    """The gradient of each value, and what comes back to it from each use, by that op's output."""
-    by_use: dict[tuple[Value, Value], list[Totals]] = defaultdict(list)
-
-    def note(call: Call, value: Value, grad: Array) -> bool:
-        share = Totals()
-        share.add(value, grad, call.op)
-        for output in call.results:
-            by_use[output, value].append(share)
-        return True
-
-    return tape.replay(tape.seeds(), passes_gradient, note), by_use
+def _cluster(t: int, layer: int) -> dict[str, Any]:
+    colour = layer_colour(layer)
+    heading = label(Line(f"step {t} of layer {layer}", 11, colour))
+    return {"label": heading, "style": "rounded,filled", "color": tint(colour)}

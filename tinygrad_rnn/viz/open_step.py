@@ -1,84 +1,70 @@
 """One step opened up, as a textbook draws a cell."""
 
-from ..autograd.arrays import Array
-from ..autograd.graph import Node, Value
+from typing import Any
+
 from ..tracing import Trace
-from ..tracing.cells import Cell
-from ..tracing.tape import MATRIX_PRODUCTS, Call
-from ..tracing.trace import Loss, Part, checked
-from .dot import Dot, Line, label
+from ..tracing.run import Operation, Ops, Quantity
+from ..tracing.views import Loss, Which, one_step
+from .dot import Dot, label
 from .figure import Figure
-from .ops import OpDrawing, check_size
-from .style import layer_colour
+from .ops import draw_edge, draw_op, draw_quantity
+from .scene import Line
+from .style import GRADIENT, layer_colour
+
+HEAVY = {"penwidth": 3, "color": layer_colour(0), "weight": 50}
 
 
-def step(run: Trace, t: int, layer: int = 0, *, of: Part = None, loss: Loss = None, title: str | None = None) -> Figure:
+def step(
+    run: Trace, t: int, layer: int = 0, *, of: Which = None, loss: Loss = None, title: str | None = None,
+    count_from: int = 0,
+) -> Figure:  # fmt: skip
     """Open up one cell of the grid. Values named with `.named()` get a box; a state's way through that
-    meets no weight, such as an LSTM's c, is drawn heavy. `of` and `loss` are as in `Trace`."""
-    flow = checked(run)._flow_to_draw(loss)
-    grid = flow.grid if flow else run._grid
-    cell, tape = run._cell(t, layer, of, grid), run._tape
-    check_size(len(cell.calls), len(cell.ports))
-    drawing = OpDrawing(
-        Dot("step", rankdir="LR", nodesep=0.3, ranksep=0.35, labelloc="t",
-            label=label(Line(title or f"Step {cell.column} of layer {layer}, op by op", 16, bold=True), Line(" ", 6))),
-        tape.data.get,
-        lambda value: flow.totals[value] if flow and value.dtype.kind == "f" else None,
-    )  # fmt: skip
-    heavy, weights = _highways(cell), set(grid.band_of[cell].weights)
-    incoming = {value: f"{name}ₜ₋₁" for name, value in cell.before.items() if value in cell.ports}
-    incoming |= {value: "xₜ" for value in [*grid.inputs(cell), cell.x] if value in cell.ports and value}
-    outgoing = {value: f"{name}ₜ" for name, value in cell.computed.items()}
+    meets no weight, such as an LSTM's c, is drawn heavy.
 
-    def grad_sent(value: Value) -> Array | None:
-        return flow.sent[cell][value] if flow and value.dtype.kind == "f" else None
+    What the step makes shows its whole gradient, and what it reads shows what this one step sends back to it.
+    `of` and `loss` are as in `Trace`. `count_from=1` numbers the title as textbooks do.
+    """
+    ops = one_step(run, t, layer, of, loss)
+    assert ops.column is not None
+    title = title or f"Step {ops.column + count_from} of layer {layer + count_from if layer >= 0 else layer}, op by op"
+    heading = [Line(title, 16, bold=True), *(Line(f"Unsure: {doubt}", 10, GRADIENT) for doubt in ops.doubts)]
+    dot = Dot("step", rankdir="LR", nodesep=0.3, ranksep=0.35, labelloc="t", label=label(*heading, Line(" ", 6)))
 
-    with drawing.dot.subgraph("incoming", rank="source"):
-        for value, name in incoming.items():
-            drawing.value(value, "input", name, grad_sent, group="state" if value in heavy else "")
-    for value in cell.ports:
-        if value in weights and not _only_in_products(cell, value):
-            drawing.value(value, "weight", None, grad_sent)
-        elif value not in incoming and value not in weights:
-            drawing.value(value, "input", None, lambda _: None)
-    source: dict[Value, Node | Value] = {}
-    for call in cell.calls:
-        inside = [value for value in call.inputs if value in weights and _only_in_products(cell, value)]
-        drawing.op(call, [value.name or "W" for value in inside], group="state" if call in heavy else "")
-        for value in call.inputs:
-            if value not in inside:
-                close = {"weight": 4} if value in source else {}
-                drawing.edge(source.get(value, value), call, **(close | _heavy_if(value in heavy and call in heavy)))
-        for value in call.results:
-            if value.name or value in outgoing:
-                kind = "state" if value in outgoing else "value"
-                drawing.value(value, kind, outgoing.get(value), group="state" if value in heavy else "")
-                drawing.edge(call, value, **({"weight": 8} | _heavy_if(value in heavy)))
-            else:
-                source[value] = call
-    return drawing.dot.figure()
+    made = {i for op in ops.operations for i in op.results}
+    written_inside = _weights_only_in_products(ops)
+    read = {i: quantity for i, quantity in enumerate(ops.quantities) if i not in made and i not in written_inside}
+    is_incoming = {i: quantity.role == "input" and "ₜ" in (quantity.name or "") for i, quantity in read.items()}
+    with dot.subgraph("incoming", rank="source"):
+        for i in filter(is_incoming.get, read):
+            draw_quantity(dot, f"value{i}", read[i], "this step sends", group=_group(read[i]))
+    for i in (i for i in read if not is_incoming[i]):
+        draw_quantity(dot, f"value{i}", read[i], "this step sends")
+
+    drawn_as = {i: f"value{i}" for i in read}  # a value with no box of its own is drawn as its op
+    for number, op in enumerate(ops.operations):
+        name = f"op{number}"
+        weights = [ops.quantities[i].name or "W" for i in op.inputs if i in written_inside]
+        draw_op(dot, name, op, weights, group=_group(op))
+        for i in (i for i in op.inputs if i not in written_inside):
+            look: dict[str, Any] = {"weight": 4} if drawn_as[i].startswith("op") else {}
+            draw_edge(
+                dot, drawn_as[i], name, **(HEAVY if op.carries_state and ops.quantities[i].carries_state else look)
+            )
+        for i in op.results:
+            quantity = ops.quantities[i]
+            drawn_as[i] = f"value{i}" if quantity.name else name
+            if quantity.name:
+                draw_quantity(dot, drawn_as[i], quantity, "total grad", group=_group(quantity))
+                draw_edge(dot, name, drawn_as[i], **(HEAVY if quantity.carries_state else {"weight": 8}))
+    return dot.figure()
 
 
-def _highways(cell: Cell) -> set[Value | Call]:
-    """The ops and values on each state's ways from step to step that only add and scale."""
-    heavy: set[Value | Call] = set()
-    for name, start in cell.before.items():
-        ahead: set[Value | Call] = {start}
-        for call in cell.calls:
-            if call.op in ("add", "sub", "mul") and not ahead.isdisjoint(call.inputs):
-                ahead.update([call, *call.results])
-        behind = ahead.intersection([cell.computed.get(name)])
-        for call in reversed(cell.calls):
-            if call in ahead and not behind.isdisjoint(call.results):
-                behind.update([call, *(value for value in call.inputs if value in ahead)])
-        heavy |= behind
-    return heavy
+def _group(item: Operation | Quantity) -> str:
+    """Graphviz keeps a group in a straight line."""
+    return "state" if item.carries_state else ""
 
 
-def _heavy_if(heavy: bool) -> dict[str, object]:
-    return {"penwidth": 3, "color": layer_colour(0), "weight": 50} if heavy else {}
-
-
-def _only_in_products(cell: Cell, weight: Value) -> bool:
+def _weights_only_in_products(ops: Ops) -> set[int]:
     """Such a weight is written inside its op, as textbooks do."""
-    return all(call.op in MATRIX_PRODUCTS for call in cell.calls if weight in call.inputs)
+    elsewhere = {i for op in ops.operations if not op.is_product for i in op.inputs}
+    return {i for i, quantity in enumerate(ops.quantities) if quantity.role == "weight" and i not in elsewhere}

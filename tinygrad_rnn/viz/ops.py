@@ -1,57 +1,50 @@
 """Ops as circles and values as boxes, for the pictures that go op by op."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from ..autograd.arrays import Array
-from ..autograd.graph import Node, Value
-from .dot import Dot, Line
-from .style import FAINT, FORWARD, GRADIENT, INK, INPUT_FILL, LOSS_FILL, LOSS_LINE, layer_colour, tint
+from ..tracing.run import Operation, Quantity
+from .dot import Dot
+from .scene import Line
+from .style import FAINT, FORWARD, GRADIENT, INK, INPUT_FILL, LOSS_FILL, LOSS_LINE, PAPER, layer_colour, tint
 from .text import summary
 
-MOST_OPS = 300
-SYMBOLS = {"add": "+", "sub": "−", "mul": "×", "div": "÷", "matmul": "@", "sigmoid": "σ", "chunk": "split"}
-Lookup = Callable[[Value], Array | None]
+_BLUE = layer_colour(0)
+_FILL_AND_OUTLINE = {
+    "weight": (tint(_BLUE, 0.18), _BLUE),
+    "input": (INPUT_FILL, FAINT),
+    "loss": (LOSS_FILL, LOSS_LINE),
+    "state": (tint(_BLUE), _BLUE),
+    "value": (PAPER, _BLUE),
+}
 
 
-class OpDrawing:
-    """Names nodes in the order they are drawn, so that the same graph always gives the same DOT."""
-
-    def __init__(self, dot: Dot, data: Lookup, grad: Lookup) -> None:
-        self.dot, self.data, self.grad = dot, data, grad
-        self.names: dict[Node | Value, str] = {}
-
-    def _name(self, item: Node | Value) -> str:
-        return self.names.setdefault(item, f"n{len(self.names)}")
-
-    def op(self, node: Node, weights: Sequence[str] = (), **look: str) -> None:
-        symbol = SYMBOLS.get(node.op, node.op)
-        lines = [Line(symbol, 14 if len(symbol) == 1 else 10), *(Line(name, 9, layer_colour(0)) for name in weights)]
-        shape = "box" if weights else "circle" if len(symbol) == 1 else "ellipse"
-        style = "rounded,filled" if weights else "filled"
-        size = {"margin": 0.1 if weights else 0.02, "width": 0.38, "height": 0.38}
-        self.dot.node(self._name(node), "op", *lines, shape=shape, style=style, color=FORWARD, **size, **look)
-
-    def value(self, value: Value, kind: str, name: str | None = None, grad: Lookup | None = None, **look: Any) -> None:
-        data, gradient, name = self.data(value), (grad or self.grad)(value), name or value.name
-        lines = [Line(name, 12, INK, bold=kind != "value")] if name else []
-        lines += [Line(" × ".join(map(str, value.shape)), 9, FORWARD)] if value.shape else []
-        lines += [] if data is None else [Line(summary(data), 10)]
-        lines += [] if gradient is None else [Line(f"grad {summary(gradient)}", 10, GRADIENT)]
-        blue = layer_colour(0)
-        fill, line = {
-            "weight": (tint(blue, 0.18), blue), "input": (INPUT_FILL, FAINT), "loss": (LOSS_FILL, LOSS_LINE),
-            "state": (tint(blue), blue), "value": ("white", blue if name else FAINT),
-        }[kind]  # fmt: skip
-        self.dot.node(self._name(value), kind, *lines, fillcolor=fill, color=line, height=0.3, width=0.4, **look)
-
-    def edge(self, tail: Node | Value, head: Node | Value, **look: object) -> None:
-        self.dot.edge(self.names[tail], self.names[head], "forward", arrowsize=0.6, **look)
+def draw_op(dot: Dot, name: str, op: Operation, weights: Sequence[str] = (), **look: Any) -> None:
+    """Weights that are named here are written inside the op."""
+    is_a_sign = len(op.symbol) == 1
+    lines = [Line(op.symbol, 14 if is_a_sign else 10), *(Line(weight, 9, _BLUE) for weight in weights)]
+    if weights:
+        look |= {"shape": "box", "style": "rounded,filled", "margin": 0.1}
+    else:
+        look |= {"shape": "circle" if is_a_sign else "ellipse", "style": "filled", "margin": 0.02}
+    dot.node(name, "op", *lines, color=FORWARD, width=0.38, height=0.38, **look)
 
 
-def check_size(ops: int, values: int) -> None:
-    if ops > MOST_OPS or values > 4 * MOST_OPS:
-        raise ValueError(
-            f"This graph has more than {MOST_OPS} ops or {4 * MOST_OPS} tensors, too many to read one by one. "
-            "Record it with tr.trace_steps(), and draw the grid with viz.unrolled(run)."
-        )
+def draw_quantity(dot: Dot, name: str, quantity: Quantity, gradient_is: str = "grad", **look: Any) -> None:
+    lines = []
+    if quantity.name:
+        lines.append(Line(quantity.name, 12, INK, bold=quantity.role != "value"))
+    if quantity.shape:
+        lines.append(Line(" × ".join(map(str, quantity.shape)), 9, FORWARD))
+    if quantity.numbers is not None:
+        lines.append(Line(summary(quantity.numbers), 10))
+    if quantity.grad is not None:
+        lines.append(Line(f"{gradient_is} {summary(quantity.grad)}", 10, GRADIENT))
+    fill, outline = _FILL_AND_OUTLINE[quantity.role]
+    if quantity.role == "value" and not quantity.name:
+        outline = FAINT
+    dot.node(name, quantity.role, *lines, fillcolor=fill, color=outline, height=0.3, width=0.4, **look)
+
+
+def draw_edge(dot: Dot, tail: str, head: str, **look: Any) -> None:
+    dot.edge(tail, head, "forward", arrowsize=0.6, **look)

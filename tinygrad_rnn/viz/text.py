@@ -31,7 +31,7 @@ def width_of(text: str, size: float) -> int:
 
 
 def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}" + "s" * (count != 1)
+    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
 
 
 def subscript(text: object) -> str:
@@ -44,15 +44,27 @@ def superscript(text: object) -> str:
 
 def number(x: float) -> str:
     """Two or three digits. Only 0 prints as 0."""
-    if not math.isfinite(x):
-        return "NaN" if math.isnan(x) else "∞" if x > 0 else "-∞"
     size = abs(x)
-    if size == 0 or 10 <= size < 1e4:
-        return f"{x:.1f}" if 10 <= size < 100 else f"{x + 0.0:.0f}"
-    if 0.01 <= size < 10:
-        return f"{x:.2f}" if size >= 0.1 else f"{x:.3f}"
+    if math.isnan(x):
+        return "NaN"
+    if math.isinf(x):
+        return "∞" if x > 0 else "-∞"
+    if size == 0:
+        return "0"
+    for smallest, decimals in (1e4, None), (100, 0), (10, 1), (0.1, 2), (0.01, 3):
+        if size >= smallest:
+            return _scientific(x) if decimals is None else f"{x:.{decimals}f}"
+    return _scientific(x)
+
+
+def _scientific(x: float) -> str:
     digits, exponent = f"{x:.1e}".split("e")
     return f"{digits}e{int(exponent)}"
+
+
+def first_row(x: Array) -> Array:
+    """Of a batch, flat. A vector, or a single column, is a batch of one."""
+    return np.ravel(x if x.ndim < 2 or x.shape[1:] == (1,) else x[0])
 
 
 def summary(x: Array) -> str:

@@ -1,0 +1,144 @@
+"""What has been worked out from a tape so far, and how a question's arguments pick from it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..autograd.arrays import Array
+from ..autograd.callers import warn
+from ..autograd.graph import Value
+from ..autograd.interface import value_of
+from ..autograd.tensor import Tensor
+from ..nn.module import Module
+from .audit import audit_flow, audit_shares, audit_structure
+from .blocks import Block, Strip
+from .flow import Flow
+from .replay import passes_gradient
+from .shares import shares_by_step
+from .structure import Grid, Structure
+from .tape import Tape
+from .timing import Timing
+
+Loss = int | Tensor | None
+Which = Module | Tensor | None
+
+
+class Analysis:
+    def __init__(self, tape: Tape) -> None:
+        self.tape = tape
+        self._recorded: object = None
+        self._seeds: list[Array] | None = None
+        self._structure: Structure
+        self._grid: Grid
+        self._whole: Flow | None = None
+        self._timings: dict[tuple[Grid, Value], Timing] = {}
+        self.doubts: list[str] = []
+
+    def grid(self) -> Grid:
+        """Worked out again whenever more has been recorded, or backward() has run again. It warns of its doubts."""
+        recorded = len(self.tape.calls), len(self.tape.marked), len(self.tape.declared), self.tape.overflowed
+        seeds = self.tape.seeds()
+        same_seeds = self._seeds is not None and list(map(id, self._seeds)) == list(map(id, seeds.values()))
+        if recorded != self._recorded or not same_seeds:
+            self._grid = Grid(Structure(self.tape), seeds)
+            self._recorded, self._seeds = recorded, list(seeds.values())
+            self._whole, self._timings, self.doubts = None, {}, audit_structure(self._grid)
+        self._tell(self.doubts)
+        return self._grid
+
+    def grid_with_loss(self) -> Grid:
+        grid = self.grid()
+        if not (grid.losses.seeds and grid.losses.parts):
+            raise ValueError("This run has no loss that reads its steps. Compute one inside `with tr.trace_steps()`.")
+        return grid
+
+    def flow(self, loss: Loss) -> Flow:
+        grid = self.grid()
+        if loss is None:
+            if not grid.losses.had_backward:
+                raise ValueError(
+                    "This run has no gradients. Compute the loss inside `with tr.trace_steps()`, and call backward()."
+                )
+            if self._whole is None:
+                self._whole = self._audited(Flow(grid, grid.losses.seeds, [*grid.losses.parts, grid.losses.rest]))
+            return self._whole
+        if isinstance(loss, Tensor):
+            if value_of(loss) not in self.tape.maker or loss.numel() != 1:
+                raise ValueError("loss= takes a step's number, or a one-number tensor computed inside the trace.")
+            grid = Grid(grid.structure, {value_of(loss): np.ones(loss.shape, loss.dtype)})
+            return self._audited(Flow(grid, grid.losses.seeds, grid.losses.parts))
+        parts = self.grid_with_loss().losses.parts
+        columns = [part.column for part in parts]
+        if not (-len(parts) <= loss < 0 or loss in columns):
+            raise ValueError(
+                f"Step {loss} has no loss. This run's {len(columns)} are at steps {columns[0]} to {columns[-1]}."
+            )
+        part = parts[loss if loss < 0 else columns.index(loss)]
+        return Flow(grid, grid.losses.seeds_of([part]), [part])
+
+    def flow_to_draw(self, loss: Loss) -> Flow | None:
+        """A picture shows the edges, so its flow is audited whichever loss it is of."""
+        if loss is None and not self.grid().losses.had_backward:
+            return None
+        flow = self.flow(loss)
+        return flow if loss is None or isinstance(loss, Tensor) else self._audited(flow)
+
+    def shares(self, flow: Flow, weight: Value) -> dict[int, Array]:
+        """dW_t by column, with the remainder under NO_STEP."""
+        if (flow.grid, weight) not in self._timings:
+            self._timings[flow.grid, weight] = Timing(flow.grid, weight)
+        timing = self._timings[flow.grid, weight]
+        shares = shares_by_step(flow, timing)
+        self._tell(audit_shares(flow, weight, shares.values()))
+        if flow.seeds is not flow.grid.losses.seeds and not flow.grid.losses.held_fixed.isdisjoint(timing.forms):
+            warn(
+                f"{weight.name or 'This weight'} multiplies a sum over the steps, and one step's loss leaves that use "
+                "out. Apply it to each step before the sum, or ask without loss=."
+            )
+        return shares
+
+    def strips(self, layer: int, of: Which) -> list[Strip]:
+        """The bands of one layer, from the lowest row."""
+        if not hasattr(layer, "__index__") or not isinstance(of, Which):
+            raise TypeError("layer= takes a number, and of= a module or a parameter, as in states(0, of=decoder).")
+        strips = self.grid().structure.strips
+        if of is not None:
+            chosen = {value_of(p) for p in ([of] if isinstance(of, Tensor) else of.parameters())}
+            strips = [strip for strip in strips if not chosen.isdisjoint(strip.weights)]
+            if not strips:
+                raise ValueError("No step of this run used the weights given as of=. Give a recurrent layer's.")
+        layers = sorted({strip.layer for strip in strips})
+        if of is not None or layer < 0:  # count among the layers found
+            layer = layers[layer] if -len(layers) <= layer < len(layers) else -1
+        if layer not in layers:
+            choices = layers if of is None else list(range(len(layers)))
+            raise ValueError(f"There is no such layer. Choose layer= from {choices}.")
+        return sorted((strip for strip in strips if strip.layer == layer), key=lambda strip: strip.row)
+
+    def cells(self, layer: int, of: Which) -> list[Block]:
+        return [cell for strip in self.strips(layer, of) for cell in strip.cells]
+
+    def used(self, weight: Any) -> Value:
+        self.grid()  # an empty trace is the better error
+        if not isinstance(weight, Tensor):
+            raise TypeError(f"Give the parameter itself, such as rnn.weight_hh_l0, not a {type(weight).__name__}.")
+        if not any(map(passes_gradient, self.tape.readers[value_of(weight)])):
+            raise ValueError(
+                f"This run never used {called(weight)} with gradients on. Is it a parameter of another model?"
+            )
+        return value_of(weight)
+
+    def _audited(self, flow: Flow) -> Flow:
+        found = [doubt for doubt in audit_flow(flow) if doubt not in self.doubts]
+        self.doubts += found
+        self._tell(found)
+        return flow
+
+    def _tell(self, doubts: Iterable[str]) -> None:
+        for doubt in doubts:
+            warn(doubt)
+
+
+def called(weight: Tensor) -> str:
+    return weight.name or f"the tensor of shape {weight.shape}"

@@ -1,0 +1,63 @@
+"""The links of the grid, as they lie on the tape: from a cell's value to another cell, or to a part of the loss."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from ..autograd.graph import Value
+from .blocks import Block
+from .labels import Via
+from .losses import Part
+from .reach import Reach
+
+Passage = Literal["open", "cut", "choice"]
+
+
+@dataclass(eq=False, slots=True)
+class Edge:
+    source: Block
+    value: Value  # where it leaves the source
+    target: Block | Part
+    ports: list[Value]  # where it enters the target
+    as_state: bool  # whether the target takes it as its old state, and not as an input
+    passage: Passage  # whether the gradient comes back, or is stopped by a detach, or by an argmax or the like
+    ways: set[Via]
+
+
+def edges_into(reach: Reach, target: Block | Part, sources: Mapping[Value, Mapping[Value, set[Via]]]) -> list[Edge]:
+    """`sources` gives, for each port of the target, the cells' values that reach it."""
+    state = list(target.before.values()) if isinstance(target, Block) else []
+    wants_gradient = isinstance(target, Part) or any(call.tracked for call in target.calls[-1:])
+    edges: dict[tuple[Value, bool, Passage], Edge] = {}
+    for port, reaching in sources.items():
+        for value, ways in reaching.items():
+            source = reach.home[value]
+            if source is target:
+                continue
+            was_untracked = not (reach.tape.maker[value].tracked or value.requires_grad)
+            for via in ways:
+                passage = _passage(via, was_untracked, wants_gradient)
+                key = value, port in state, passage
+                edge = edges.get(key) or edges.setdefault(key, Edge(source, value, target, [], *key[1:], set()))
+                edge.ways.add(via)
+                if port not in edge.ports:
+                    edge.ports.append(port)
+    return list(_without_the_hidden(edges))
+
+
+def _passage(via: Via, was_untracked: bool, wants_gradient: bool) -> Passage:
+    if via & Via.CHOICE:
+        return "choice"
+    return "cut" if wants_gradient and (via & Via.CUT or was_untracked) else "open"
+
+
+def _without_the_hidden(edges: dict[tuple[Value, bool, Passage], Edge]) -> Iterator[Edge]:
+    """Beside an open way, a closed one between the same ends is not drawn, unless it is a choice that is fed back."""
+    for (value, as_state, passage), edge in edges.items():
+        is_fed_back = passage == "choice" and isinstance(edge.target, Block) and _all_meet(edge.ways, Via.WEIGHT)
+        if passage == "open" or is_fed_back or (value, as_state, "open") not in edges:
+            yield edge
+
+
+def _all_meet(ways: Iterable[Via], via: Via) -> bool:
+    return all(way & via for way in ways)

@@ -1,0 +1,139 @@
+"""What each op states about itself. Nothing else in a trace or a picture asks which op it is looking at.
+
+To teach the trace a new built-in op, add its line to the table. An op with no line is probed (`evidence`).
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..autograd import more_ops, ops
+from ..autograd.arrays import Array, Op
+from ..autograd.graph import Node
+from ..autograd.watchers import Call
+from ..nn import ops as nn_ops
+from . import evidence, strands
+from .strands import Strand, Strands
+
+ALL_INPUTS = range(2**31)
+
+
+@dataclass(frozen=True)
+class Facts:
+    strands: Strands  # which elements reach which
+    finer_strands: Strands | None = None  # a costlier answer, for when `strands` would mix steps
+    live: Callable[[Call, int], Array] | None = None  # where input i counts, if zeros can hide it
+    reads_every_input: bool = True  # whether each element of the result reads something of each input
+    linear_in: tuple[Sequence[int], ...] = ()  # sets of inputs; it is linear in each, with the others held
+    elementwise: bool = False
+    rearranges: bool = False  # it only moves, copies or joins elements
+    picks: bool = False  # it takes part of its input, as x[t] does
+    cuts: bool = False
+    collects: bool = False  # it only adds or chooses, as a running total does
+    scales: bool = False  # it multiplies or divides element by element
+    is_product: bool = False  # of matrices
+    shares_rows: bool = False  # each row of the first input meets all of the other inputs
+    is_softmax: bool = False
+    scores: bool = False  # it is what losses are made of
+    classes_at: int | None = None  # for a loss over logits, the input that holds the right classes
+    slope: str | None = None  # an activation's derivative, in terms of its result {y}; never above 1
+    symbol: str | None = None
+
+
+def _masked_by(live: Callable[[Call, int], Array], facts: Facts) -> Facts:
+    return replace(facts, live=live, strands=strands.masked(live))
+
+
+def _other_factor_is_nonzero(call: Call, i: int) -> Array:
+    return np.asarray(call.arrays[1 - i] != 0)
+
+
+def _is_chosen(call: Call, i: int) -> Array:
+    return np.asarray([True, call.arrays[0], ~call.arrays[0]][i])
+
+
+def _result_is_nonzero(call: Call, i: int) -> Array:
+    return np.asarray(call.result_arrays[0] != 0)
+
+
+def _discrete(call: Call, asked: Sequence[int]) -> Iterator[Strand]:
+    if call.options.get("axis") is not None and len(call.results[0].shape) == len(call.inputs[0].shape):
+        return strands.across_one_axis(call, asked)
+    if "axis" in call.options:
+        return strands.reduced(call, asked)
+    if isinstance(call.options["function"], np.ufunc):
+        return strands.element_by_element(call, asked)
+    return strands.along_leading_axes(call, asked)
+
+
+_EACH = Facts(strands.element_by_element, elementwise=True)
+_ADDS = replace(_EACH, linear_in=(ALL_INPUTS,), collects=True)
+_MOVES = Facts(strands.moved, linear_in=((0,),), rearranges=True, collects=True)
+_JOINS = replace(_MOVES, strands=strands.joined, linear_in=(ALL_INPUTS,), reads_every_input=False)
+_REDUCES = Facts(strands.reduced)
+_SUMS = replace(_REDUCES, linear_in=(ALL_INPUTS,), collects=True)
+_EITHER_FACTOR = ((0,), (1,))
+
+_TABLE: dict[Op | None, Facts] = {
+    ops.add: replace(_ADDS, symbol="+"),
+    ops.sub: replace(_ADDS, symbol="−"),
+    ops.neg: _ADDS,
+    ops.mul: _masked_by(_other_factor_is_nonzero, replace(_EACH, linear_in=_EITHER_FACTOR, scales=True, symbol="×")),
+    ops.div: replace(_EACH, linear_in=((0,),), scales=True, symbol="÷"),
+    ops.matmul: Facts(
+        strands.rows_and_columns, strands.past_nonzero_factors, linear_in=_EITHER_FACTOR, is_product=True, symbol="@"
+    ),
+    ops.exp: _masked_by(_result_is_nonzero, _EACH),
+    ops.log: _EACH,
+    ops.tanh: replace(_EACH, slope="1 − {y}²"),
+    ops.sigmoid: replace(_EACH, slope="{y} (1 − {y})", symbol="σ"),
+    ops.relu: replace(_EACH, slope="[{y} > 0]"),
+    ops.sum: _SUMS,
+    ops.stack: _JOINS,
+    ops.unbind: replace(_MOVES, picks=True),
+    ops.detach: replace(_MOVES, linear_in=(), cuts=True),
+    more_ops.power: replace(_EACH, scores=True),
+    more_ops.pow: _EACH,
+    more_ops.sqrt: _EACH,
+    more_ops.sin: _EACH,
+    more_ops.cos: _EACH,
+    more_ops.abs: _EACH,
+    more_ops.maximum: replace(_EACH, collects=True),
+    more_ops.clamp: _EACH,
+    more_ops.where: _masked_by(_is_chosen, replace(_ADDS, linear_in=((1, 2),))),
+    more_ops.cast: replace(_ADDS, rearranges=True, symbol="copy"),
+    more_ops.mean: _SUMS,
+    more_ops.amax: _REDUCES,
+    more_ops.logsumexp: _REDUCES,
+    more_ops.reshape: _MOVES,
+    more_ops.permute: _MOVES,
+    more_ops.flip: _MOVES,
+    more_ops.expand: _MOVES,
+    more_ops.index: replace(_MOVES, picks=True),
+    more_ops.put: replace(_JOINS, strands=strands.overwritten),
+    more_ops.cat: _JOINS,
+    more_ops.chunk: replace(_MOVES, symbol="split"),
+    more_ops.discrete: Facts(_discrete, symbol="choice"),
+    nn_ops.linear: Facts(strands.row_by_row, linear_in=((0, 2), (1, 2)), is_product=True, shares_rows=True),
+    nn_ops.embedding: Facts(strands.row_by_row, linear_in=((1,),), shares_rows=True),
+    nn_ops.log_softmax: Facts(strands.across_one_axis, strands.across_what_is_possible, is_softmax=True, scores=True),
+    nn_ops.softplus: replace(_EACH, scores=True),
+    nn_ops.cross_entropy: Facts(strands.along_leading_axes, scores=True, classes_at=1),
+}
+_SYMBOLS = {op.__name__: facts.symbol for op, facts in _TABLE.items() if op and facts.symbol}
+UNSTATED = Facts(evidence.by_axes, evidence.by_elements, reads_every_input=False)
+
+
+def facts_of(call: Call) -> Facts:
+    return _TABLE.get(call.function, UNSTATED)
+
+
+def symbol_of(node: Node) -> str:
+    """How a picture writes the op. A plain node knows its op only by name."""
+    return _SYMBOLS.get(node.op, node.op)
+
+
+def summands(call: Call, varying: Sequence[int]) -> Sequence[int] | None:
+    """The inputs whose parts add up to the result, if the op is linear in the `varying` ones."""
+    return next((inputs for inputs in facts_of(call).linear_in if all(i in inputs for i in varying)), None)

@@ -1,0 +1,75 @@
+"""Which of the values that a cell reads is its old state."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+
+from ...autograd.graph import Value
+from ..blocks import Block, State, ports_of
+from ..labels import Via
+from ..reach import Reach
+from ..tape import Tape
+from .places import places_in_each
+
+
+def infer_incoming(tape: Tape, reach: Reach, chain: list[Block]) -> None:
+    """It is what came most directly from the last step's state. A first step reads its own at the same place."""
+    for cell in chain:
+        if not cell.before and cell.core:
+            cell.before = _given_to_the_core(tape, cell, cell.core)
+    for cell, after in pairwise(chain):
+        if after.kind != "unroll" and len(after.before) < len(after.computed):
+            after.before = _from_the_last_step(tape, reach, cell, after) | after.before
+    missing = [i for i, cell in enumerate(chain) if not cell.before]
+    example = next((cell for cell in chain if cell.before), None)
+    for cell in (chain[i] for i in missing):
+        cell.before = _at_the_same_places(tape, cell, example) if example else _by_shape(tape, cell)
+
+
+def _given_to_the_core(tape: Tape, cell: Block, core: Block) -> State:
+    own, before = set(cell.calls), {}
+    for name, value in core.before.items():
+        ports = ports_of(tape.behind([value], own.__contains__)) or [value]
+        alike = [port for port in ports if port.shape == value.shape and not tape.is_weight(port)] or ports
+        if len(alike) == 1:
+            before[name] = alike[0]
+    return before
+
+
+def _from_the_last_step(tape: Tape, reach: Reach, cell: Block, after: Block) -> State:
+    sources: Mapping[Value, Mapping[Value, set[Via]]] = {port: reach.sources(port) for port in after.ports}
+    before = {}
+    for name, value in cell.carried.items():
+
+        def distance(port: Value, value: Value = value) -> tuple[bool, int, int]:
+            is_indirect = all(via & ~Via.CUT for via in sources[port][value])
+            return is_indirect, len(sources[port]), tape.maker[port].order
+
+        if ports := [port for port in after.ports if value in sources[port]]:
+            before[name] = min(ports, key=distance)
+    return before
+
+
+def _at_the_same_places(tape: Tape, cell: Block, example: Block) -> State:
+    places, example_places = places_in_each(tape, [cell.calls, example.calls])
+    call_at = {place: call for call, place in places.items()}
+    before: State = {}
+    for call, place in example_places.items():
+        for theirs, ours in zip(call.inputs, call_at[place].inputs if place in call_at else ()):
+            for name, value in example.before.items():
+                if theirs is value and ours.shape == value.shape and ours in cell.ports:
+                    before.setdefault(name, ours)
+    return before
+
+
+def _by_shape(tape: Tape, cell: Block) -> State:
+    """With a single step to go by, the old state is known only if nothing else has its shape."""
+    before: State = {}
+    for name, value in cell.computed.items():
+        alike = [
+            port
+            for port in cell.ports
+            if port.shape == value.shape and port is not cell.x and not tape.is_weight(port) and port.dtype.kind == "f"
+        ]
+        if len(alike) == 1 and alike[0] not in before.values():
+            before[name] = alike[0]
+    return before

@@ -1,0 +1,144 @@
+"""Loops with no `tr.step`, over a built-in cell or a user's module: their order, direction and extent."""
+
+from collections import deque
+from collections.abc import Mapping
+from itertools import pairwise
+
+from ...autograd.graph import Value
+from ...autograd.watchers import Call
+from ..blocks import Block, Loop, ports_of
+from ..facts import facts_of
+from ..tape import Tape
+from .places import places
+
+
+def loops_of_unmarked_cells(tape: Tape, blocks: list[Block], all_cells: list[Block]) -> list[Loop]:
+    """A call continues the loop whose last cell, of the same module, gave it its state."""
+    if not blocks:
+        return []
+    cell_of = {call: cell for cell in all_cells for call in cell.calls}
+    loops: list[Loop] = []
+    ending_in: dict[Block | None, Loop] = {}
+    for block in sorted(blocks, key=lambda block: block.span.start):
+        loop = ending_in.pop(_previous(tape, block, cell_of), None)
+        if loop is None:
+            loops.append(loop := Loop([], block.step.layer if block.step else 0))
+        loop.cells.append(block)
+        ending_in[block] = loop
+    fed_at: dict[Value, int] = {}
+    for loop in loops:
+        _number_the_steps(tape, loop, cell_of, fed_at)
+        _take_in_what_finishes_the_state(tape, loop, cell_of)
+    return loops
+
+
+def _state_ports(block: Block) -> list[Value]:
+    return list(block.before.values()) or ports_of(block.calls)
+
+
+def _previous(tape: Tape, block: Block, cell_of: Mapping[Call, Block]) -> Block | None:
+    """Look back from the state, nearest first."""
+    waiting, seen = deque(_state_ports(block)), set[Call]()
+    while waiting:
+        call = tape.maker.get(waiting.popleft())
+        if call is None or call in seen:
+            continue
+        seen.add(call)
+        if call not in cell_of:
+            waiting += call.inputs[::-1] if facts_of(call).rearranges else call.inputs
+        elif cell_of[call].owner is block.owner:
+            return cell_of[call]
+    return None
+
+
+def _number_the_steps(tape: Tape, loop: Loop, cell_of: Mapping[Call, Block], fed_at: dict[Value, int]) -> None:
+    """A loop runs in reverse if it takes its inputs from the last to the first."""
+    count = len(loop.cells)
+    inputs = [[cell.x] if cell.x else ports_of(cell.calls) for cell in loop.cells]
+    found = [_steps_read(tape, values, loop.cells[0].owner, cell_of, fed_at) for values in inputs]
+    if all(cell.step for cell in loop.cells) and len({cell.step.t for cell in loop.cells if cell.step}) == count:
+        found = [{cell.step.t} for cell in loop.cells if cell.step]
+
+    def goes_by(change: int) -> bool:
+        return any(all(first + change * i in steps for i, steps in enumerate(found)) for first in found[0])
+
+    loop.reverse = count > 1 and goes_by(-1) and not goes_by(1)
+    for i, (cell, values) in enumerate(zip(loop.cells, inputs)):
+        cell.t = count - 1 - i if loop.reverse else i
+        for value in values:
+            fed_at.setdefault(value, cell.t)
+
+
+def _steps_read(
+    tape: Tape, values: list[Value], owner: object, cell_of: Mapping[Call, Block], fed_at: dict[Value, int]
+) -> set[int]:
+    """The places in a sequence that these values were taken from, as by `xs[t]`, or from a lower layer."""
+    steps: set[int] = set()
+    stack, seen = list(values), set(values)
+    while stack and len(seen) < 100:  # an input is fetched in a few ops
+        value = stack.pop()
+        call = tape.maker.get(value)
+        if value in fed_at:
+            steps.add(fed_at[value])
+        elif call in cell_of and call is not None:
+            if cell_of[call].owner is not owner:
+                steps.add(cell_of[call].t)
+        elif call is not None and (picked := _places_picked(tape, call, value)):
+            steps |= picked
+        elif call is not None:
+            stack += [older for older in call.inputs if older not in seen]
+            seen.update(call.inputs)
+    return steps
+
+
+def _places_picked(tape: Tape, call: Call, result: Value) -> set[int]:
+    if not facts_of(call).picks or call.inputs[0] in tape.parameters:
+        return set()
+    if call.several_results is not None:
+        return {result.index}
+    starts = [part.start if isinstance(part, slice) else part for part in call.options["key"]]
+    return {int(start) for start in starts if hasattr(start, "__index__") and not isinstance(start, type)}
+
+
+def _take_in_what_finishes_the_state(tape: Tape, loop: Loop, cell_of: dict[Call, Block]) -> None:
+    """A mask or a norm between two calls is part of the earlier step, if it follows the last call too."""
+    stops = [cell.span.start for cell in loop.cells[1:]]
+    if not stops:
+        return
+
+    def free_calls(cell: Block, stop: int) -> list[Call]:
+        return [call for call in tape.calls[cell.span.stop : stop] if call not in cell_of]
+
+    finishing = [
+        _leading_on(tape, cell, after, free_calls(cell, stop), cell_of)
+        for (cell, after), stop in zip(pairwise(loop.cells), stops)
+    ]
+    if not finishing[-1]:
+        return
+    last, before_last = loop.cells[-1], loop.cells[-2]
+    earlier = places(tape, free_calls(before_last, stops[-1]))
+    room = 2 * (last.span.start - before_last.span.start)  # the last pass is about as long as the one before
+    at_the_end = {place: call for call, place in places(tape, free_calls(last, last.span.stop + room)).items()}
+    if all(earlier[call] in at_the_end for call in finishing[-1]):
+        finishing.append([at_the_end[earlier[call]] for call in finishing[-1]])
+        for cell, calls in zip(loop.cells, finishing):
+            cell.calls += calls
+            cell_of.update(dict.fromkeys(calls, cell))
+
+
+def _leading_on(tape: Tape, cell: Block, after: Block, free: list[Call], cell_of: Mapping[Call, Block]) -> list[Call]:
+    """The ops from one call's results to the next one's state, without mere moves and cuts at their end."""
+    allowed, made = set(free), {value for call in cell.calls for value in call.results}
+    leading: set[Call] = set()
+    for value in _state_ports(after):
+        while (call := tape.maker.get(value)) and call in allowed and facts_of(call).rearranges:
+            if len(call.inputs) > 1:
+                break
+            value = call.inputs[0]
+        calls = tape.behind([value], allowed.__contains__)
+        ports = ports_of(calls)
+        makers = [cell_of.get(tape.maker[port], cell) for port in ports if port in tape.maker]
+        does_work = not all(facts_of(call).rearranges for call in calls)
+        if does_work and not made.isdisjoint(ports) and all(maker.owner is cell.owner for maker in makers):
+            leading.update(call for call in calls if not (facts_of(call).picks and call.inputs[0] not in made))
+    return [call for call in free if call in leading]

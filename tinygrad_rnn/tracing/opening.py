@@ -1,0 +1,147 @@
+"""One step opened up, or all that a tensor came from, as `Ops`: plain data again."""
+
+import linecache
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from ..autograd.arrays import Array
+from ..autograd.graph import Node, Value, ancestors
+from ..autograd.interface import array_of, value_of
+from ..autograd.tensor import Tensor
+from ..autograd.watchers import Call
+from .blocks import Block, ports_of
+from .facts import facts_of, symbol_of
+from .flow import Flow
+from .replay import Totals, replay
+from .run import Operation, Ops, Quantity
+from .structure import Structure
+from .tape import Site, Tape
+
+MOST_OPS = 300
+
+
+def opened(structure: Structure, cell: Block, flow: Flow | None, beside: Sequence[Call] = ()) -> Ops:
+    """The cell's ops, and those in `beside`. What comes in has the gradient that this step sends back to it."""
+    calls = sorted([*cell.calls, *beside], key=lambda call: call.order)
+    arrays = {value: array for call in calls[::-1] for value, array in zip(call.inputs, call.arrays)}
+    made = {value: array for call in calls for value, array in zip(call.results, call.result_arrays)}
+    values = [*ports_of(calls), *made]
+    _check_size(len(calls), len(values))
+    weights, highway = set(structure.strip_of[cell].weights), _highways(cell)
+    incoming = dict.fromkeys([*structure.inputs(cell), cell.x], "xₜ")
+    incoming |= {value: f"{name}ₜ₋₁" for name, value in cell.before.items() if value not in incoming}
+    if structure.strip_of[cell].reverse:
+        incoming = {value: name.replace("ₜ₋₁", "ₜ₊₁") for value, name in incoming.items()}
+    outgoing = {value: f"{name}ₜ" for name, value in cell.computed.items()}
+
+    def quantity(value: Value) -> Quantity:
+        has_gradient = flow is not None and value.dtype.kind == "f"
+        role: Literal["input", "weight", "value", "state"]
+        if value in made:
+            role, name = ("state", outgoing[value]) if value in outgoing else ("value", value.name)
+            grad = flow.at(value) if flow and has_gradient else None
+            return Quantity(name, value.shape, role, made[value], grad, value in highway)
+        role = "weight" if value in weights or value in structure.tape.parameters else "input"
+        is_sent = has_gradient and value in cell.ports and (value in incoming or value in weights)
+        grad = flow.sent[cell][value] if flow and is_sent else None
+        return Quantity(incoming.get(value, value.name), value.shape, role, arrays[value], grad, value in highway)
+
+    number = {value: i for i, value in enumerate(values)}
+    operations = [
+        Operation(
+            symbol_of(call),
+            tuple(number[value] for value in call.inputs),
+            tuple(number[value] for value in call.results),
+            is_product=facts_of(call).is_product,
+            carries_state=call in highway,
+            slope=facts_of(call).slope,
+            line=_line(structure.tape.sites[call]),
+        )
+        for call in calls
+    ]
+    return Ops(tuple(map(quantity, values)), tuple(operations), cell.column)
+
+
+def leading_to_names(structure: Structure, cell: Block) -> list[Call]:
+    """The ops of the cell's step, outside the cell, that lead to a value with a name, such as its output y."""
+    named = [value for call in cell.beside for value in call.results if value.name]
+    return structure.tape.behind(named, set(cell.beside).__contains__)
+
+
+def _highways(cell: Block) -> set[Value | Call]:
+    """The ops and values on each state's ways from step to step that only add and scale."""
+    highway: set[Value | Call] = set()
+    for name, start in cell.before.items():
+        ahead: set[Value | Call] = {start}
+        for call in cell.calls:
+            facts = facts_of(call)
+            if facts.elementwise and facts.linear_in and not ahead.isdisjoint(call.inputs):
+                ahead.update([call, *call.results])
+        behind = ahead.intersection([cell.computed.get(name)])
+        for call in reversed(cell.calls):
+            if call in ahead and not behind.isdisjoint(call.results):
+                behind.update([call, *(value for value in call.inputs if value in ahead)])
+        highway |= behind
+    return highway
+
+
+def _line(site: Site) -> str | None:
+    file = site.code.co_filename
+    number = next((line for start, end, line in site.code.co_lines() if start <= site.instruction < end), None)
+    text = linecache.getline(file, number or 0).strip()
+    return f"{Path(file).name}:{number}  {text}" if text else None
+
+
+def graph_behind(tensor: Tensor, tape: Tape | None) -> Ops:
+    """The graph itself keeps the numbers of leaves and of small tensors. A tape has the rest."""
+    nodes: list[Node] = ancestors([value_of(tensor)])[::-1]
+    values = list(dict.fromkeys([*(v for node in nodes for v in node.inputs), value_of(tensor)]))
+    _check_size(len(nodes), len(values))
+    data = {**(tape.data if tape else {}), value_of(tensor): array_of(tensor)}
+    totals, sent = _replayed(tape, set(values)) if tape else (Totals(), {})
+
+    def quantity(value: Value) -> Quantity:
+        role: Literal["input", "weight", "value", "loss"] = "loss" if value is value_of(tensor) else "value"
+        if value.node is None:
+            role = "weight" if value.requires_grad else "input"
+        grad = totals[value] if value.node and value in totals else value.grad
+        return Quantity(value.name, value.shape, role, data.get(value, value.shown), grad)
+
+    results: dict[Node | None, list[Value]] = defaultdict(list)
+    for value in sorted(values, key=lambda value: value.index):
+        results[value.node].append(value)
+    number = {value: i for i, value in enumerate(values)}
+    operations = [
+        Operation(
+            symbol_of(node),
+            tuple(number[value] for value in node.inputs),
+            tuple(number[value] for value in results[node]),
+            tuple(sent.get((results[node][0], i)) for i in range(len(node.inputs))),
+            step=(node.step.t, node.step.layer) if node.step else None,
+        )
+        for node in nodes
+    ]
+    return Ops(tuple(map(quantity, values)), tuple(operations))
+
+
+def _replayed(tape: Tape, wanted: set[Value]) -> tuple[Totals, dict[tuple[Value, int], Array]]:
+    """The gradient of each value; and what each op sends to each input, by the op's result and the input's place."""
+    sent: dict[tuple[Value, int], Array] = {}
+
+    def note(call: Call, i: int, grad: Array) -> bool:
+        sent.update({(result, i): np.asarray(grad) for result in wanted.intersection(call.results)})
+        return True
+
+    return replay(tape, tape.seeds(), along=note), sent
+
+
+def _check_size(ops: int, values: int) -> None:
+    if ops > MOST_OPS or values > 4 * MOST_OPS:
+        raise ValueError(
+            f"This graph has more than {MOST_OPS} ops or {4 * MOST_OPS} tensors, too many to read one by one. "
+            "Record it with tr.trace_steps(), and draw the grid with viz.unrolled(run)."
+        )

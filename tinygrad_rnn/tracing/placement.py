@@ -1,0 +1,92 @@
+"""Placing cells in time and depth.
+
+A loop that reads the first step of another as its own first input lies above it. One that reads anything later, or
+takes over its state, comes after it. Loops with the same weights are chunks of one band, and follow each other.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from ..autograd.graph import Value
+from .blocks import Block, Loop, Strip
+from .edges import Edge
+
+
+def place(loops: list[Loop], weights: Mapping[Loop, list[Value]], edges: Mapping[Block, Sequence[Edge]]) -> list[Strip]:
+    """Give each cell its column, and return the bands with their layers and rows."""
+    strips: dict[object, Strip] = {}
+    strip_of: dict[Block, Strip] = {}
+    below: dict[Strip, set[Strip]] = {}
+    for loop in loops:
+        cells = sorted(loop.cells, key=lambda cell: cell.t)
+        layer = max(loop.layer, _layer_above_its_own_weights(cells, weights[loop], edges, strip_of))
+        key = frozenset(weights[loop]), layer, loop.reverse
+        strip = strips.setdefault(key, Strip(weights[loop], layer, loop.reverse))
+        states = [edge.source for edge in edges[loop.cells[0]] if edge.as_state and edge.source in strip_of]
+        inputs = [edge.source for edge in edges[cells[0]] if not edge.as_state and edge.source in strip_of]
+        if not strip.cells:
+            below[strip] = _strips_just_below(cells, inputs, states, edges, strip_of)
+
+        first_t = cells[0].t if loop.numbered_by_user else 0
+        earliest = [strip.columns.stop if strip.cells else first_t]
+        earliest += [strip_of[source].columns.stop if not strip.cells else source.column + 1 for source in states]
+        for source in inputs:
+            if strip_of[source] in below[strip]:
+                earliest.append(source.column)
+            elif strip_of[source].layer >= loop.layer:
+                earliest.append(source.column + 1)
+        start = max(earliest)
+        if not strip.cells:
+            below[strip] = {other for other in below[strip] if other.columns.start == start}
+            strip.layer = max([layer, *(other.layer + 1 for other in below[strip])])
+        for cell in cells:
+            cell.column, strip_of[cell] = start + cell.t - cells[0].t, strip
+        strip.cells += cells
+
+    origin = min(cell.column for cell in strip_of)
+    for cell in strip_of:
+        cell.column -= origin
+    _assign_rows(list(strips.values()))
+    return list(strips.values())
+
+
+def _strips_just_below(
+    cells: list[Block], inputs: list[Block], states: list[Block], edges: Mapping[Block, Sequence[Edge]],
+    strip_of: Mapping[Block, Strip],
+) -> set[Strip]:  # fmt: skip
+    """Those whose first cell, and no other, is an input of the first cell here, and of no later one."""
+    read_later = {edge.source for cell in cells[1:2] for edge in edges[cell]}
+    strips = {strip_of[source] for source in inputs} - {strip_of[source] for source in states}
+    return {
+        strip
+        for strip in strips
+        if {source for source in inputs if strip_of[source] is strip} == {strip.cells[0]}
+        if len(strip.cells) > 1 or strip.cells[0] not in read_later
+    }
+
+
+def _layer_above_its_own_weights(
+    cells: list[Block], weights: list[Value], edges: Mapping[Block, Sequence[Edge]], strip_of: Mapping[Block, Strip]
+) -> int:
+    """One cell may be stacked on itself. Then each step reads the same step of the pass before."""
+    read = [{edge.source for edge in edges[cell] if not edge.as_state} for cell in cells[:2]]
+    for source in read[0] if len(cells) > 1 else ():
+        strip = strip_of.get(source)
+        if strip and strip.weights == weights and strip.cells[0] is source and read[1] & set(strip.cells[1:2]):
+            return strip.layer + 1
+    return 0
+
+
+def _assign_rows(strips: list[Strip]) -> None:
+    """Bands of one layer and direction share a row where they do not overlap, as an encoder and decoder do."""
+    rows: list[list[Strip]] = []
+    for strip in sorted(strips, key=lambda strip: (strip.layer, strip.reverse)):
+        free = [number for number, row in enumerate(rows) if all(_fit_together(strip, other) for other in row)]
+        strip.row = free[0] if free else len(rows)
+        if not free:
+            rows.append([])
+        rows[strip.row].append(strip)
+
+
+def _fit_together(a: Strip, b: Strip) -> bool:
+    apart = a.columns.start >= b.columns.stop or b.columns.start >= a.columns.stop
+    return apart and (a.layer, a.reverse) == (b.layer, b.reverse)

@@ -1,0 +1,41 @@
+"""All that pictures ask of a trace. Each answer is plain data, from `run`."""
+
+from ..autograd.tensor import Tensor
+from .analysis import Loss, Which
+from .opening import graph_behind, leading_to_names, opened
+from .run import Ops, Run
+from .snapshot import Snapshot
+from .trace import Trace, analysis_of
+
+__all__ = ["Loss", "Which", "as_run", "graph_of", "one_step", "state_names"]
+
+
+def as_run(run: Trace | Run, loss: Loss = None, weight: Tensor | None = None, gradients: bool = True) -> Run:
+    if isinstance(run, Run):
+        if loss is not None or weight is not None:
+            raise ValueError("A snapshot holds one loss and one choice of weights. Give those to Trace.snapshot().")
+        return run if gradients else run._replace(gradients=None)
+    analysis = analysis_of(run)
+    if gradients:
+        return run.snapshot(loss=loss, weight=weight)
+    only = None if weight is None else analysis.used(weight)
+    return Snapshot(analysis.grid(), only).run(None, analysis.doubts)
+
+
+def one_step(run: Trace, t: int, layer: int, of: Which, loss: Loss) -> Ops:
+    analysis = analysis_of(run)
+    flow, cells = analysis.flow_to_draw(loss), analysis.cells(layer, of)
+    columns = [cell.column for cell in cells]
+    wanted = t if t >= 0 else max(columns) + 1 + t
+    if wanted not in columns:
+        raise ValueError(f"This layer has no step {t}. Choose from {min(columns)} to {max(columns)}.")
+    structure, cell = analysis.grid().structure, cells[columns.index(wanted)]
+    return opened(structure, cell, flow, leading_to_names(structure, cell))._replace(doubts=tuple(analysis.doubts))
+
+
+def graph_of(tensor: Tensor, run: Trace | None) -> Ops:
+    return graph_behind(tensor, None if run is None else analysis_of(run).tape)
+
+
+def state_names(run: Trace, layer: int, of: Which) -> list[str]:
+    return list(analysis_of(run).cells(layer, of)[0].computed)

@@ -1,0 +1,106 @@
+"""A picture as geometry: shapes, text and arrows at fixed places. Renderers only write it out.
+
+Units are points, and y grows upward.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from .style import FORWARD, INK, PAPER
+
+Point = tuple[float, float]
+Dashes = Literal["solid", "dashed", "dotted"]
+
+
+class Line(NamedTuple):
+    text: str
+    size: float = 11
+    colour: str = INK
+    bold: bool = False
+
+
+@dataclass(frozen=True)
+class Box:
+    """A named rectangle, by its centre."""
+
+    name: str
+    x: float
+    y: float
+    width: float
+    height: float
+
+    @property
+    def left(self) -> float:
+        return self.x - self.width / 2
+
+    @property
+    def right(self) -> float:
+        return self.x + self.width / 2
+
+    @property
+    def bottom(self) -> float:
+        return self.y - self.height / 2
+
+    @property
+    def top(self) -> float:
+        return self.y + self.height / 2
+
+
+@dataclass(frozen=True)
+class Shape:
+    """`kind`, here and below, is the element's class in the DOT and in the SVG."""
+
+    box: Box
+    kind: str
+    lines: Sequence[Line] = ()
+    fill: str | None = PAPER
+    outline: str | None = None
+    pen: float = 1
+    dashes: Dashes = "solid"
+    form: Literal["rounded", "square", "circle"] = "rounded"
+
+
+@dataclass(frozen=True)
+class Text:
+    at: Point
+    lines: Sequence[Line]
+    kind: str = "note"
+    align: Literal["left", "centre", "right"] = "centre"
+
+
+@dataclass(frozen=True)
+class Arrow:
+    path: Sequence[Point]
+    kind: str
+    ends: tuple[str, str] | None = None  # the names of the boxes that it joins
+    width: float = 1.1
+    colour: str = FORWARD
+    dashes: Dashes = "solid"
+    tip: Literal["filled", "empty", "none"] = "filled"
+    label: Line | None = None
+    label_at: Point | None = None
+    number: float | None = None  # what it carries, unrounded
+    meaning: str = ""  # of the number
+
+
+Item = Shape | Text | Arrow
+
+
+@dataclass
+class Scene:
+    """Items are painted in order. No text is smaller than `least_font`."""
+
+    name: str
+    least_font: float = 0
+    margin: float = 18
+    items: list[Item] = field(default_factory=list)
+
+    def add(self, *items: Item) -> None:
+        self.items += items
+
+
+def toward(start: Point, end: Point, distance: float) -> Point:
+    part = distance / math.dist(start, end)
+    return start[0] + part * (end[0] - start[0]), start[1] + part * (end[1] - start[1])

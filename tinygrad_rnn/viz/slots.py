@@ -1,0 +1,87 @@
+"""What lies where in the grid, before any sizes: slots across, rows upward, and how each link runs between them."""
+
+from collections import defaultdict
+from itertools import groupby, pairwise
+
+from ..tracing.run import Band, Cell, Link, Run
+from .choices import column_of, cuts_the_state
+
+
+class Slots:
+    """A slot is one shown step, or one gap: a range of hidden steps."""
+
+    def __init__(self, run: Run, shown: set[int]) -> None:
+        self.run, self.shown = run, shown
+        self.slots: list[range] = []
+        for is_shown, group in groupby(range(run.steps), shown.__contains__):
+            steps = list(group)
+            self.slots += [range(t, t + 1) for t in steps] if is_shown else [range(steps[0], steps[-1] + 1)]
+        self.slot_of = {t: i for i, slot in enumerate(self.slots) for t in slot}
+        self.links = {
+            number: link
+            for number, link in enumerate(run.links)
+            if run.cells[link.source].column in shown or column_of(run, link.target) in shown
+        }
+
+        self.rows: dict[int, list[Band]] = defaultdict(list)
+        for band in sorted(run.bands, key=lambda band: (band.row, band.columns.start)):
+            self.rows[band.row].append(band)
+        self.layers = [bands[0].layer for bands in self.rows.values()]
+        self.staggered = len(set(self.layers)) < len(self.layers)
+        self.lanes = {row: self._lanes(row) for row in self.rows}
+        self.spans = self._spans_of_outputs()
+        self.cut_before: set[int] = set()
+        for link in self.links.values():
+            if cuts_the_state(link) and self.is_lane(link):
+                self.cut_before.add(max(self.slot_of[column_of(run, end)] for end in (link.source, link.target)))
+
+    def band_of(self, cell: Cell | str) -> Band:
+        return self.run.bands[(self.run.cells[cell] if isinstance(cell, str) else cell).band]
+
+    def is_lane(self, link: Link) -> bool:
+        """Whether the link runs along a row, from one step to the next."""
+        if link.kind not in ("state", "query"):
+            return False
+        source, target = self.run.cells[link.source], self.run.cells[link.target]
+        return self.band_of(source).row == self.band_of(target).row and abs(source.column - target.column) == 1
+
+    def is_covered(self, cell: Cell) -> bool:
+        """Whether another layer's cell lies above this one."""
+        layer = self.band_of(cell).layer
+        return any(band.layer > layer and cell.column in band.columns for band in self.run.bands)
+
+    def rises(self, link: Link) -> bool:
+        """Whether the link's target lies just above its source, with no layer between."""
+        source = self.run.cells[link.source]
+        if link.target in self.run.cells:
+            return link.kind == "input" and self.band_of(link.target).layer == self.band_of(source).layer + 1
+        column = self.run.outputs[link.target].column
+        is_near = source.column in self.spans[link.target] or (
+            link.kind == "output" and abs(source.column - column) < 2
+        )
+        return is_near and not self.is_covered(source)
+
+    def is_far(self, link: Link) -> bool:
+        """Whether the link skips steps, as attention's do."""
+        if link.target in self.run.cells:
+            return link.kind in ("attention", "context")
+        return self.run.cells[link.source].column not in self.spans[link.target] and not self.rises(link)
+
+    def _lanes(self, row: int) -> list[str]:
+        """The parts of the state that go from step to step in this row."""
+        links = [link for link in self.links.values() if self.is_lane(link) and self.band_of(link.source).row == row]
+        cells = [self.run.cells[cell] for band in self.rows[row] for cell in (band.cells[0], band.cells[-1])]
+        used = {link.lane for link in links} | {name for cell in cells for name in cell.starts}
+        in_order = [name for cell in cells for name in cell.states] + [link.lane for link in links]
+        return list({name: None for name in in_order if name in used})
+
+    def _spans_of_outputs(self) -> dict[str, range]:
+        """An output lies across all the steps that it reads, as after pooling, if no two would then overlap."""
+        read = {output.id: [output.column] for output in self.run.outputs.values()}
+        for link in self.run.links:
+            if link.target in read and (link.kind == "output" or len(read) == 1):
+                read[link.target].append(self.run.cells[link.source].column)
+        wide = {output: range(min(columns), max(columns) + 1) for output, columns in read.items()}
+        if all(left.stop <= right.start for left, right in pairwise(wide.values())):
+            return wide
+        return {output: range(columns[0], columns[0] + 1) for output, columns in read.items()}
