@@ -88,6 +88,41 @@ def encoder_decoder():
     return viz.unrolled(run, ["le", "chat", "noir", "<go>", "black", "cat"], targets=["black", "cat", "<eos>"])
 
 
+@scene("Attention")
+def attention():
+    """Each decoder step has a rail to the encoder. Where it meets a step's line stands the gradient that this one link
+    sends back. The chosen word is fed back through an argmax, so no gradient goes that way."""
+    model = nn.Module()
+    model.encoder, model.decoder = nn.GRUCell(3, 6), nn.GRUCell(3 + 6, 6)
+    model.embed, model.head = nn.Embedding(5, 3), nn.Linear(6, 5)
+    model.double()
+    with tr.trace_steps() as run:
+        keys, h = tr.unroll(model.encoder, randn(3, 3))
+        word, loss = tr.tensor(0), 0
+        for t, target in enumerate([1, 4, 0]):
+            with tr.step(t):
+                context = F.softmax(4 * keys @ h, 0) @ keys
+                h = model.decoder(tr.cat([model.embed(word), context]), h)
+                logits = model.head(h)
+                loss, word = loss + F.cross_entropy(logits, target), logits.argmax()
+        loss.backward()
+    return viz.unrolled(run, ["le", "chat", "noir", "<go>"], targets=["black", "cat", "<eos>"], count_from=1)
+
+
+@scene("Values, on a dark slide")
+def values_dark():
+    """`values=True, theme="dark"`: each state and its gradient as signed numbers."""
+    run, labels = spell(nn.RNN(4, 3).double(), "hello")
+    return viz.unrolled(run, **labels, count_from=1, values=True, theme="dark")
+
+
+@scene("For a column of a paper")
+def compact():
+    """`compact=True`. At a width of 8.5 cm, the text of four steps is above 6 points."""
+    run, labels = spell(nn.RNN(4, 3).double(), "hello", window=2)
+    return viz.unrolled(run, **labels, count_from=1, compact=True)
+
+
 @scene("One to many")
 def one_to_many():
     """A hand-written loop, marked with `tr.step`, whose output is its next input."""

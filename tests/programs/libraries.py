@@ -21,6 +21,8 @@ class Library:
     A subclass adds what differs: `trace`, `unroll`, `run_layer`, and the user's `relu`, `layer_norm` and `hinge`.
     """
 
+    is_oracle = False
+
     def __init__(self, recipe, core):
         self.recipe, self.core, self.functional = recipe, core, core.nn.functional
         self.no_grad, self.step = core.no_grad, tr.step

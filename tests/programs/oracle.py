@@ -40,6 +40,8 @@ class Link(NamedTuple):
 class Untied(Library):
     """One run on PyTorch. With `apart`, no gradient passes a cell. With `window`, the cuts are these, not its own."""
 
+    is_oracle = True
+
     def __init__(self, recipe, apart=False, window=None):
         super().__init__(recipe.spelled_out(), torch)
         self.apart, self.window = apart, window

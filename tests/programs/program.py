@@ -191,11 +191,22 @@ class Program:
     def loss_of_outputs(self, outs, columns, layers, states):
         if not self.has_step_losses:
             last = columns[-1]
-            prediction = self.head(last, self.summary(outs, columns, layers, states))
+            summary = self.summary(outs, columns, layers, states)
+            if self.recipe.loss == "mean pooled" and layers.padding != "none" and self.library.is_oracle:
+                return self.loss_by_row_ends(summary, columns)
+            prediction = self.head(last, summary)
             return self.library.term(last, self.error(last, prediction).mean())
         if self.is_causal:
             outs = self.self_attended(outs, columns)
         return self.combined(each(self.step_error, columns, each(self.head, columns, outs)), columns)
+
+    def loss_by_row_ends(self, summary, columns):
+        """A padded row's mean reads nothing after the row's end, so its loss counts there."""
+        ends, loss = columns[0] + self.recipe.present[columns].sum(0) - 1, 0
+        for end in set(ends.tolist()):
+            errors = self.error(columns[-1], self.head(end, summary)) * self.core.tensor((ends == end).astype(float))
+            loss = loss + self.library.term(end, errors.mean())
+        return loss
 
     def summary(self, outs, columns, layers, states):
         """One vector for each row of the batch."""

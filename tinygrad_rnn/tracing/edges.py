@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..autograd.graph import Value
-from .blocks import Block
+from .blocks import Block, ports_of
+from .facts import facts_of
 from .labels import Via
 from .losses import Part
 from .reach import Reach
@@ -28,6 +29,7 @@ def edges_into(reach: Reach, target: Block | Part, sources: Mapping[Value, Mappi
     """`sources` gives, for each port of the target, the cells' values that reach it."""
     state = list(target.before.values()) if isinstance(target, Block) else []
     wants_gradient = isinstance(target, Part) or any(call.tracked for call in target.calls[-1:])
+    closed = _closed_inside(reach, target) if isinstance(target, Block) else {}
     edges: dict[tuple[Value, bool, Passage], Edge] = {}
     for port, reaching in sources.items():
         for value, ways in reaching.items():
@@ -36,13 +38,22 @@ def edges_into(reach: Reach, target: Block | Part, sources: Mapping[Value, Mappi
                 continue
             was_untracked = not (reach.tape.maker[value].tracked or value.requires_grad)
             for via in ways:
-                passage = _passage(via, was_untracked, wants_gradient)
+                passage = _passage(via | closed.get(port, Via.NOTHING), was_untracked, wants_gradient)
                 key = value, port in state, passage
                 edge = edges.get(key) or edges.setdefault(key, Edge(source, value, target, [], *key[1:], set()))
                 edge.ways.add(via)
                 if port not in edge.ports:
                     edge.ports.append(port)
     return list(_without_the_hidden(edges))
+
+
+def _closed_inside(reach: Reach, cell: Block) -> dict[Value, Via]:
+    """The ports whose only way to the cell's state is through an argmax or the like, as a fed-back output's is."""
+    if all(call.vjp is not None for call in cell.calls):
+        return {}
+    smooth = {call for call in cell.calls if call.vjp is not None or facts_of(call).cuts}
+    open_ports = set(ports_of(reach.tape.behind(cell.carried.values(), smooth.__contains__)))
+    return {port: Via.CHOICE for port in cell.ports if port not in open_ports}
 
 
 def _passage(via: Via, was_untracked: bool, wants_gradient: bool) -> Passage:

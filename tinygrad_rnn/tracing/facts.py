@@ -46,7 +46,9 @@ def _masked_by(live: Callable[[Call, int], Array], facts: Facts) -> Facts:
 
 
 def _other_factor_is_nonzero(call: Call, i: int) -> Array:
-    return np.asarray(call.arrays[1 - i] != 0)
+    """Masks and attention weights hide with their zeros. Dropout's fall by chance, and its other factors exceed 1."""
+    factor = call.arrays[1 - i]
+    return np.asarray(True if (factor > 1).any() else factor != 0)
 
 
 def _is_chosen(call: Call, i: int) -> Array:

@@ -1,6 +1,6 @@
 """Sorting `tr.step` blocks into loops. Blocks that use the same weights are one layer's, whatever `layer=` says."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -41,7 +41,7 @@ def _layer(block: Block) -> int:
 
 
 def _shared_weights(tape: Tape, blocks: list[Block], all_cells: list[Block]) -> list[set[Value]]:
-    """For each block, the weights and other leaves that it has in common with some other block."""
+    """For each block, the weights and other leaves that it has in common with other steps."""
     lineage = Lineage(tape, {call for cell in all_cells for call in cell.calls})
     used = []
     for block in blocks:
@@ -49,8 +49,14 @@ def _shared_weights(tape: Tape, blocks: list[Block], all_cells: list[Block]) -> 
         ports = ports_of(calls)
         leaves = {port for port in ports if port not in tape.maker}
         used.append(leaves & tape.parameters if block.core else leaves.union(*map(lineage.weights, ports)))
-    users = Counter(value for values in used for value in values)
-    return [{value for value in values if users[value] > 1 or block.core} for block, values in zip(blocks, used)]
+    steps_using: dict[Value, list[int]] = defaultdict(list)
+    for block, values in zip(blocks, used):
+        for value in values:
+            steps_using[value].append(block.t)
+    # What several blocks read at a single t is that step's input, unless t never changes.
+    t_changes = len({block.t for block in blocks}) > 1
+    shared = {value for value, steps in steps_using.items() if len(set(steps) if t_changes else steps) > 1}
+    return [values if block.core else values & shared for block, values in zip(blocks, used)]
 
 
 def _are_alike(first: set[Value], second: set[Value]) -> bool:

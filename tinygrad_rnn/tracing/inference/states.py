@@ -25,20 +25,17 @@ def infer_states(tape: Tape, chains: list[list[Loop]], all_cells: list[Block], d
             _set_states(tape, blocks, in_cells, doubts)
         if not any(block.computed for block in blocks):
             without_memory.append(chain)
-    layers = {chain[0].layer for chain in chains if chain not in without_memory}
+    with_memory = [loop for chain in chains if chain not in without_memory for loop in chain]
+    places_taken = {(loop.layer, block.t) for loop in with_memory for block in loop.cells}
     for chain in without_memory:
         blocks = [block for loop in chain for block in loop.cells]
-        if chain[0].layer not in layers or (len(blocks) == 1 and _stands_alone(blocks[0], all_cells)):
+        is_a_loop_of_one = len(blocks) == 1 and blocks[0].t == 0  # such as the decoder of a single token
+        if is_a_loop_of_one or places_taken.isdisjoint((chain[0].layer, block.t) for block in blocks):
             for block in blocks:
                 _guess_from_one_step(tape, block, doubts)
     for loop in (loop for chain in chains for loop in chain):
         loop.cells = [block for block in loop.cells if block.computed]
     return chains
-
-
-def _stands_alone(block: Block, all_cells: list[Block]) -> bool:
-    """Whether this is an encoder or a decoder of one step, and not an output layer inside some loop."""
-    return block is all_cells[0] or block.t == 0
 
 
 def _set_states(tape: Tape, blocks: list[Block], in_cells: Container[Call], doubts: list[str]) -> None:

@@ -55,7 +55,10 @@ def _number_the_steps(tape: Tape, loop: Loop, cell_of: Mapping[Call, Block], fed
     """A loop runs in reverse if it takes its inputs from the last to the first."""
     count = len(loop.cells)
     inputs = [[cell.x] if cell.x else ports_of(cell.calls) for cell in loop.cells]
-    found = [_steps_read(tape, values, loop.cells[0].owner, cell_of, fed_at) for values in inputs]
+    owner = loop.cells[0].owner
+    found = [
+        set[int]().union(*[_step_read(tape, value, owner, cell_of, fed_at) for value in values]) for values in inputs
+    ]
     if all(cell.step for cell in loop.cells) and len({cell.step.t for cell in loop.cells if cell.step}) == count:
         found = [{cell.step.t} for cell in loop.cells if cell.step]
 
@@ -69,12 +72,13 @@ def _number_the_steps(tape: Tape, loop: Loop, cell_of: Mapping[Call, Block], fed
             fed_at.setdefault(value, cell.t)
 
 
-def _steps_read(
-    tape: Tape, values: list[Value], owner: object, cell_of: Mapping[Call, Block], fed_at: dict[Value, int]
+def _step_read(
+    tape: Tape, start: Value, owner: object, cell_of: Mapping[Call, Block], fed_at: dict[Value, int]
 ) -> set[int]:
-    """The places in a sequence that these values were taken from, as by `xs[t]`, or from a lower layer."""
+    """The place in a sequence that the value was taken from, as by `xs[t]` or `xs[:, t]`, or in a lower layer."""
     steps: set[int] = set()
-    stack, seen = list(values), set(values)
+    cells: set[int] = set()
+    stack, seen = [start], {start}
     while stack and len(seen) < 100:  # an input is fetched in a few ops
         value = stack.pop()
         call = tape.maker.get(value)
@@ -82,13 +86,13 @@ def _steps_read(
             steps.add(fed_at[value])
         elif call in cell_of and call is not None:
             if cell_of[call].owner is not owner:
-                steps.add(cell_of[call].t)
+                cells.add(cell_of[call].t)
         elif call is not None and (picked := _places_picked(tape, call, value)):
             steps |= picked
         elif call is not None:
             stack += [older for older in call.inputs if older not in seen]
             seen.update(call.inputs)
-    return steps
+    return set() if len(cells) > 1 else steps | cells  # attention reads every step
 
 
 def _places_picked(tape: Tape, call: Call, result: Value) -> set[int]:
