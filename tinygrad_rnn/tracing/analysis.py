@@ -37,7 +37,7 @@ class Analysis:
 
     def grid(self) -> Grid:
         """Worked out again whenever more has been recorded, or backward() has run again. It warns of its doubts."""
-        recorded = len(self.tape.calls), len(self.tape.marked), len(self.tape.declared), self.tape.overflowed
+        recorded = len(self.tape.calls), len(self.tape.marked), len(self.tape.declared), self.tape.why_stopped
         seeds = self.tape.seeds()
         same_seeds = self._seeds is not None and list(map(id, self._seeds)) == list(map(id, seeds.values()))
         if recorded != self._recorded or not same_seeds:

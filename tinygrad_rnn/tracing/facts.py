@@ -131,6 +131,11 @@ def facts_of(call: Call) -> Facts:
     return _TABLE.get(call.function, UNSTATED)
 
 
+def add_op(op: Op, like: Op) -> None:
+    """For an op that is defined above the trace: all that holds of `like` holds of it."""
+    _TABLE[op] = _TABLE[like]
+
+
 def symbol_of(node: Node) -> str:
     """How a picture writes the op. A plain node knows its op only by name."""
     return _SYMBOLS.get(node.op, node.op)

@@ -20,11 +20,12 @@ from .lineage import Lineage
 from .losses import Losses
 from .placement import place
 from .reach import Reach
-from .tape import TOO_LONG, Tape
+from .tape import Tape
 
 EMPTY = (
     "The trace is empty: no recurrent step ran inside `with tr.trace_steps()`. Run an nn.RNN, GRU or LSTM, a cell or "
-    "tr.unroll there, or mark each step of your own loop with `with tr.step(t):`."
+    "tr.unroll there, or mark each step of your own loop with `with tr.step(t):`. PyTorch's code needs "
+    "`with tinygrad_rnn.pytorch.trace_steps(model)`."
 )
 
 
@@ -32,8 +33,8 @@ class Structure:
     """All that does not depend on which loss is asked about."""
 
     def __init__(self, tape: Tape) -> None:
-        if tape.overflowed:
-            raise ValueError(TOO_LONG)
+        if tape.why_stopped:
+            raise ValueError(tape.why_stopped)
         found = find_cells(tape)
         if not found.loops:
             raise ValueError(EMPTY)

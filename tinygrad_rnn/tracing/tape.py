@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ..autograd.arrays import Array
 from ..autograd.callers import user_frame, warn
+from ..autograd.foreign import refuse_torch
 from ..autograd.graph import Node, Value, ancestors
 from ..autograd.interface import array_of, value_of
 from ..autograd.scope import Step, current_step
@@ -33,7 +34,7 @@ class Site(NamedTuple):
 
 class Tape(StepRecorder):
     def __init__(self) -> None:
-        self.overflowed = False
+        self.why_stopped: str | None = None
         self._clear()
 
     def _clear(self) -> None:
@@ -49,7 +50,7 @@ class Tape(StepRecorder):
         self._bytes = 0
 
     def saw(self, call: Call, inputs: Sequence[Tensor]) -> None:
-        if self.overflowed:
+        if self.why_stopped:
             return
         for value, tensor in zip(call.inputs, inputs):
             if value not in self.data:
@@ -63,12 +64,11 @@ class Tape(StepRecorder):
         self.sites[call] = Site(frame.f_code, frame.f_lasti)
         self.calls.append(call)
         if self._bytes > MOST_BYTES or len(self.calls) > MOST_OPS:
-            self.overflowed = True
-            self._clear()
+            self.stop(TOO_LONG)
             warn(TOO_LONG)
 
     def saw_mark(self, mark: Mark, start: int) -> None:
-        if self.overflowed:
+        if self.why_stopped:
             return
         block = Block(mark.kind, range(start, len(self.calls)), current_step.get(), mark.owner, mark.reverse)
         if mark.kind != "module":
@@ -80,6 +80,16 @@ class Tape(StepRecorder):
 
     def saw_state(self, step: Step, parts: dict[str, Tensor]) -> None:
         self.declared[step] = {name: self._meet(tensor) for name, tensor in parts.items()}
+
+    def stop(self, why: str) -> None:
+        """Forget the run and record no more. Each question about it is then refused, in these words."""
+        self.why_stopped = why
+        self._clear()
+
+    def ours(self, argument: Any) -> Any:
+        """What an argument of a question stands for in this run. A tape of PyTorch's run knows PyTorch's tensors."""
+        refuse_torch(argument)
+        return argument
 
     def seeds(self) -> dict[Value, Array]:
         """Where backward() has been called, and with what gradient."""

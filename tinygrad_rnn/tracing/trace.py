@@ -1,14 +1,17 @@
 """`trace_steps()`, and the questions that a recorded run can answer."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..autograd.arrays import Array
 from ..autograd.callers import warn
+from ..autograd.foreign import refuse_torch
 from ..autograd.graph import Value
 from ..autograd.tensor import Tensor
 from ..norms import joint_norm, norm
@@ -23,6 +26,7 @@ from .tape import Tape
 from .timing import NO_STEP
 
 MOST_BYTES_IN_A_TABLE = 500_000_000
+Class = TypeVar("Class", bound=type)
 
 
 @contextmanager
@@ -36,6 +40,24 @@ def trace_steps() -> Iterator["Trace"]:
         yield Trace(tape)
 
 
+def _taking_what_the_tape_knows(cls: Class) -> Class:
+    """Each public method's arguments go through `Tape.ours`, so that a run of PyTorch's is asked in its own terms."""
+
+    def taking(method: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(method)
+        def with_ours(self: "Trace", *args: Any, **options: Any) -> Any:
+            ours = self._analysis.tape.ours
+            return method(self, *map(ours, args), **{name: ours(option) for name, option in options.items()})
+
+        return with_ours
+
+    for name, method in list(vars(cls).items()):
+        if callable(method) and not name.startswith("_"):
+            setattr(cls, name, taking(method))
+    return cls
+
+
+@_taking_what_the_tape_knows
 class Trace:
     """A recorded run. Arrays have time as axis 0, and go on across chunks.
 
@@ -207,6 +229,7 @@ class Trace:
 
 def analysis_of(run: Trace) -> Analysis:
     if not isinstance(run, Trace):
+        refuse_torch(run)
         raise TypeError(f"Give the run from `with tr.trace_steps() as run:`, not a {type(run).__name__}.")
     return run._analysis
 

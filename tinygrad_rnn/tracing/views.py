@@ -1,5 +1,6 @@
 """All that pictures ask of a trace. Each answer is plain data, from `run`."""
 
+from ..autograd.foreign import refuse_torch
 from ..autograd.tensor import Tensor
 from .analysis import Loss, Which
 from .opening import graph_behind, leading_to_names, opened
@@ -18,12 +19,13 @@ def as_run(run: Trace | Run, loss: Loss = None, weight: Tensor | None = None, gr
     analysis = analysis_of(run)
     if gradients:
         return run.snapshot(loss=loss, weight=weight)
-    only = None if weight is None else analysis.used(weight)
+    only = None if weight is None else analysis.used(analysis.tape.ours(weight))
     return Snapshot(analysis.grid(), only).run(None, analysis.doubts)
 
 
 def one_step(run: Trace, t: int, layer: int, of: Which, loss: Loss) -> Ops:
     analysis = analysis_of(run)
+    of, loss = analysis.tape.ours(of), analysis.tape.ours(loss)
     flow, cells = analysis.flow_to_draw(loss), analysis.cells(layer, of)
     columns = [cell.column for cell in cells]
     wanted = t if t >= 0 else max(columns) + 1 + t
@@ -34,8 +36,14 @@ def one_step(run: Trace, t: int, layer: int, of: Which, loss: Loss) -> Ops:
 
 
 def graph_of(tensor: Tensor, run: Trace | None) -> Ops:
-    return graph_behind(tensor, None if run is None else analysis_of(run).tape)
+    tape = None if run is None else analysis_of(run).tape
+    tensor = tensor if tape is None else tape.ours(tensor)
+    if not isinstance(tensor, Tensor):
+        refuse_torch(tensor)
+        raise TypeError(f"graph() draws a tensor, not a {type(tensor).__name__}. For a trace, use viz.unrolled.")
+    return graph_behind(tensor, tape)
 
 
 def state_names(run: Trace, layer: int, of: Which) -> list[str]:
-    return list(analysis_of(run).cells(layer, of)[0].computed)
+    analysis = analysis_of(run)
+    return list(analysis.cells(layer, analysis.tape.ours(of))[0].computed)

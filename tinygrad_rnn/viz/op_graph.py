@@ -20,8 +20,6 @@ def graph(tensor: Tensor, run: Trace | None = None) -> Figure:
     The graph itself keeps the numbers of leaves and of small tensors. Give the trace for all of them, and
     for what each use of a shared tensor sends back.
     """
-    if not isinstance(tensor, Tensor):
-        raise TypeError(f"graph() draws a tensor, not a {type(tensor).__name__}. For a trace, use viz.unrolled.")
     quantities, operations, *_ = graph_of(tensor, run)
     dot = Dot("graph_of_ops", rankdir="LR", nodesep=0.2, ranksep=0.28)
     leaves = [i for i, quantity in enumerate(quantities) if quantity.role in ("input", "weight")]
