@@ -1,0 +1,10 @@
+"""Tracing a PyTorch model where it is. This package alone imports torch.
+
+PyTorch runs the user's code as usual. `mirror` is told of each call (`calls`), and does the same to our own tensors,
+the `twins`, so that an ordinary tape records it. It uses our ops where `translations`, `losses` or `recurrent` name
+some, and wraps PyTorch's function as an op (`wrapped`) where they do not. `checks` holds the two runs equal.
+"""
+
+from .recording import trace_steps
+
+__all__ = ["trace_steps"]

@@ -1,0 +1,66 @@
+"""A torch tensor's memory: the numbers in it, and where each element lies, which shows what two tensors share."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ..autograd.arrays import Array, Shape
+from .calls import CannotFollow
+
+_DTYPES = (torch.float32, torch.float64, torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool)
+
+
+def check_readable(tensor: torch.Tensor) -> None:
+    """Refuse a tensor that NumPy has nothing like."""
+    if tensor.dtype not in _DTYPES:
+        raise CannotFollow(
+            f"it works in {tensor.dtype}, and a trace holds float32, float64, integers and booleans. "
+            "Trace the model in one of those, outside autocast."
+        )
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
+        raise CannotFollow("it works on a sparse, nested or meta tensor. Give it a dense one that holds numbers.")
+
+
+def numbers_in(tensor: torch.Tensor) -> Array:
+    """Its numbers, from any device. On the CPU they are not copied, so copy what you keep."""
+    check_readable(tensor)
+    return np.from_dlpack(tensor.detach().resolve_neg().cpu())  # .numpy() would forbid the user to resize it
+
+
+def holds(tensor: torch.Tensor, array: Array) -> bool:
+    """Whether these are exactly the tensor's numbers."""
+    numbers = numbers_in(tensor)
+    if numbers.dtype != array.dtype:
+        return False
+    return np.array_equal(numbers, array) or np.array_equal(numbers, array, equal_nan=True)  # the first is quicker
+
+
+class Layout(NamedTuple):
+    """Element (i, j, …) lies at `offset + i · strides[0] + j · strides[1] + …` of the storage."""
+
+    storage: tuple[str, int]
+    offset: int
+    shape: Shape
+    strides: Shape
+
+    @classmethod
+    def of(cls, tensor: torch.Tensor) -> "Layout":
+        storage = str(tensor.device), tensor.untyped_storage().data_ptr()
+        return cls(storage, tensor.storage_offset(), tuple(tensor.shape), tensor.stride())
+
+    def addresses(self) -> Array:
+        """Each element's place in the storage, in the tensor's shape."""
+        addresses = np.full(self.shape, self.offset)
+        for along, stride in zip(np.indices(self.shape, sparse=True), self.strides):
+            addresses += along * stride
+        return addresses
+
+    def positions_of(self, addresses: Array) -> Array:
+        """Which elements of the flattened tensor lie at these places."""
+        own = self.addresses().ravel()
+        in_order = np.argsort(own, kind="stable")
+        positions = np.asarray(in_order.take(np.searchsorted(own[in_order], addresses), mode="clip"))
+        if (own[positions] != addresses).any():
+            raise CannotFollow("it uses a view that reaches outside the tensor that it was taken from. Use a .clone().")
+        return positions

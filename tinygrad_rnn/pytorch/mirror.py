@@ -1,0 +1,245 @@
+"""Seeing each call of the user's PyTorch code, and doing the same to the twins."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..autograd.arrays import Array
+from ..autograd.callers import warn
+from ..autograd.interface import value_of
+from ..autograd.scope import current_step, grad_enabled, setting
+from ..autograd.tensor import Tensor, wrap
+from ..tracing.tape import Tape
+from . import checks, losses, recurrent
+from .calls import CannotFollow, TorchCall, map_tensors, tensors_in, working_aside
+from .memory import Layout, check_readable, numbers_in
+from .translations import OF_ANY_DTYPE, OF_FLOATS
+from .twins import Twin, Twins
+from .wrapped import run_wrapped
+
+# What these return is not computed from the numbers of their inputs.
+_UNRELATED = {
+    "grad", "base", "new", "new_zeros", "new_ones", "new_empty", "new_full", "new_empty_strided", "zeros_like",
+    "ones_like", "empty_like", "full_like", "rand_like", "randn_like", "randint_like", "zeros", "ones", "empty",
+    "rand", "randn", "randint", "arange", "share_memory", "pin_memory",
+}  # fmt: skip
+_CHANGE_NO_ELEMENT = ("detach", "squeeze", "unsqueeze", "t", "transpose", "swapaxes", "swapdims")
+_OUR_KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "mat2": "other", "exponent": "other"}
+_UPDATERS = ("torch.optim.", "torch.nn.utils.clip_grad")  # what they do shows in the weights, when those are next read
+_signature = cache(inspect.signature)
+
+
+class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """While this mode is on, PyTorch hands it every call. Calls that it makes itself are not handed to it."""
+
+    def __init__(self, tape: Tape, twins: Twins) -> None:
+        super().__init__()
+        self.tape, self.twins = tape, twins
+        self.modules_running = 0
+        self.packed: Any = None  # the PackedSequence that a layer was last given
+        self._hooks: list[str] = []
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if working_aside.get() or self.tape.why_stopped or _is_an_update(sys._getframe(1)):
+            return function(*args, **kwargs or {})
+        call = TorchCall(function, args, kwargs or {})
+        if call.name == "backward":
+            return self._backward(call)
+        if call.written:
+            return self._write(call)
+        returned = call.run()
+        if call.name == "register_hook":
+            self._hooks.append(str(call))
+        elif call.name == "requires_grad=":
+            self.twins.set_requires_grad(call.inputs[0])
+        elif call.inputs and call.name not in _UNRELATED and not all(map(_among(call.inputs), call.results)):
+            with self._following(call):
+                inputs = list(map(self.twins.of, call.inputs))
+                for source, tensor in zip(call.results, self._results(call, inputs), strict=True):
+                    if not _among(call.inputs)(source):
+                        self.twins.add(source, tensor, inputs, cuts=call.name in ("detach", "data"))
+        return returned
+
+    @contextmanager
+    def refusing(self, what: object) -> Iterator[None]:
+        """What cannot be followed in this block ends the trace, with an error that names `what`."""
+        try:
+            with setting(working_aside, True), np.errstate(all="ignore"):
+                yield
+        except CannotFollow as error:
+            message = f"The trace cannot follow {what}: {error}"
+            self.tape.stop(message)
+            raise ValueError(message) from error.__cause__
+
+    @contextmanager
+    def _following(self, call: TorchCall) -> Iterator[None]:
+        """A call that only prepares data need not be followed: its results are taken as they are, when next read."""
+        with self.refusing(call), setting(grad_enabled, torch.is_grad_enabled()):
+            try:
+                yield
+            except CannotFollow:
+                if self._matters(call):
+                    raise
+            except Exception as error:
+                if self._matters(call):
+                    raise CannotFollow(f"doing it again failed with {error!r}. Write it with other ops.") from error
+
+    def _matters(self, call: TorchCall) -> bool:
+        known = [self.twins.known.get(id(source)) for source in call.inputs]
+        in_a_step = bool(self.modules_running or current_step.get())
+        has_weights = any(source.requires_grad or isinstance(source, torch.nn.Parameter) for source in call.inputs)
+        return in_a_step or has_weights or any(twin and twin.from_weights for twin in known)
+
+    def _results(self, call: TorchCall, inputs: list[Twin]) -> list[Tensor]:
+        """Ours, with PyTorch's numbers."""
+        expected, tensors = list(map(numbers_in, call.results)), [twin.tensor for twin in inputs]
+        results = self._computed(call, tensors)
+        if self.tape.why_stopped:  # it has grown too long
+            return results
+        for result, source, numbers in zip(results, call.results, expected, strict=True):
+            checks.match_values(self.tape, result, numbers, tensors)
+            if source.requires_grad and not result.requires_grad and call.name == "tensor":
+                result.requires_grad = True
+        return results
+
+    def _computed(self, call: TorchCall, inputs: list[Tensor]) -> list[Tensor]:
+        remaining = iter(inputs)
+        args, options = map_tensors(lambda _: next(remaining), (call.args, call.kwargs))
+        if not call.is_torchs_own:
+            return run_wrapped(call, inputs)
+        if call.name in recurrent.STEPS:
+            return recurrent.Layers(self.tape, call, args, self._order_of_rows(call)).run()
+        if losses.is_a_loss(call):
+            return [losses.run_loss(call, inputs, args, options)]
+        has_floats = call.results[0].is_floating_point() and any(x.is_floating_point() for x in call.inputs)
+        translation = OF_ANY_DTYPE.get(call.name) or (OF_FLOATS.get(call.name) if has_floats else None)
+        options = {_OUR_KEYWORDS.get(key, key): option for key, option in options.items() if key != "inplace"}
+        found = translation(call, *args, **options) if translation and _accepts(translation, args, options) else None
+        if found is None:
+            return run_wrapped(call, inputs)
+        results = [found] if isinstance(found, Tensor) else list(found)
+        return [result.to(numbers_in(source).dtype) for result, source in zip(results, call.results, strict=True)]
+
+    def _order_of_rows(self, call: TorchCall) -> Array | None:
+        if not recurrent.is_packed(call):
+            return None
+        if self.packed is None or self.packed.data is not call.args[0]:
+            warn(
+                "The trace did not see this packed sequence go into its layer, so the rows of its arrays are in the "
+                "packed order, longest first. Call the layer as layer(packed), with no keyword."
+            )
+            return None
+        return None if self.packed.sorted_indices is None else numbers_in(self.packed.sorted_indices).copy()
+
+    def _write(self, call: TorchCall) -> Any:
+        """A call that changes a tensor in place. Its inputs must be read first."""
+        first = call.written[0]
+        is_unrecorded = isinstance(first, torch.nn.Parameter) or (first.requires_grad and not torch.is_grad_enabled())
+        if call.name in ("requires_grad", "share_memory") or (is_unrecorded and call.name != "detach"):
+            returned = call.run()
+            self.twins.set_requires_grad(first)
+            return returned
+        inputs: list[Twin] = []
+        targets: list[Twin] = []
+        with self._following(call):
+            inputs, targets = list(map(self.twins.of, call.inputs)), list(map(self.twins.of, call.written))
+        returned = call.run()
+        if targets:
+            with self._following(call):
+                self._write_to_twins(call, inputs, targets)
+        return returned
+
+    def _write_to_twins(self, call: TorchCall, inputs: list[Twin], targets: list[Twin]) -> None:
+        from_weights = any(twin.from_weights for twin in inputs)
+        if call.name == "setitem" and (assignment := self._assignment(call, inputs)):
+            self.twins.write(targets[0], assignment[0], from_weights, assignment[1])
+            checks.match_values(self.tape, targets[0].tensor, numbers_in(call.written[0]))
+            return
+        if call.name == "detach" and targets[0].history is None:
+            self.twins.set_requires_grad(call.written[0])
+            return
+        for target, result in zip(targets, self._results(call, inputs), strict=True):
+            if call.in_place and call.name in _CHANGE_NO_ELEMENT:
+                self.twins.rebind(target, result)
+            elif target.layout != Layout.of(target.source):  # `out=` has given it new memory
+                self.twins.add(target.source, result, inputs, cuts=False)
+            else:
+                self.twins.write(target, result, from_weights)
+
+    def _assignment(self, call: TorchCall, inputs: list[Twin]) -> tuple[Tensor, Array] | None:
+        """The values of `x[key] = values`, and their flat positions. None if the model chose the positions."""
+        target, key, given = call.args
+        if any(twin.from_weights for twin in inputs[1 : 1 + len(tensors_in(key))]):
+            return None
+        numbers = torch.arange(target.numel(), device=target.device).reshape(target.shape)
+        positions = numbers_in(numbers[key]).copy()
+        if not isinstance(given, torch.Tensor):
+            return wrap(np.array(numbers_in(target).take(positions))), positions
+        values = inputs[-1].tensor.to(inputs[0].tensor.dtype)
+        if values.ndim > positions.ndim:  # PyTorch drops leading axes of size 1
+            values = values.reshape(values.shape[values.ndim - positions.ndim :])
+        return values, positions
+
+    def _backward(self, call: TorchCall) -> Any:
+        """`loss.backward(gradient)` or `torch.autograd.backward(losses, gradients)`."""
+        starts, only = tensors_in(call.args[0]), tensors_in(call.kwargs.get("inputs"))
+        given = call.kwargs.get("gradient", call.kwargs.get("grad_tensors"))
+        gradients = given if isinstance(given, (tuple, list)) else [given] * len(starts)
+        with self.refusing(call):
+            roots = [self.twins.of(start).tensor for start in starts]
+            for gradient in tensors_in(given):
+                check_readable(gradient)
+        leaves = [twin for twin in self.twins.known.values() if twin.tensor.is_leaf and twin.tensor.requires_grad]
+        leaves = [leaf for leaf in leaves if leaf.source.requires_grad and (not only or _among(only)(leaf.source))]
+        with checks.gradients_arriving(leaves) as theirs, setting(working_aside, True):
+            returned = call.run()
+        with self.refusing(call):
+            seeds: dict[Any, Array] = {}
+            for root, gradient in zip(roots, gradients):
+                seed = np.ones(root.shape) if gradient is None else numbers_in(gradient)
+                seeds[value_of(root)] = np.array(seeds.get(value_of(root), 0) + seed, root.dtype)
+            if difference := checks.differing_gradient(self.tape, seeds, leaves, theirs):
+                raise CannotFollow(f"{difference} {self._suspects(leaves)}")
+        for value, seed in seeds.items():
+            value.remember_seed(seed)
+        return returned
+
+    def _suspects(self, leaves: list[Twin]) -> str:
+        if any(leaf.history is not None for leaf in leaves):
+            return "Part of the graph was made before the trace. Detach the state first, or compute it inside."
+        if self._hooks:
+            return f"If the {self._hooks[-1]} changes a gradient, leave it out while you trace."
+        return (
+            "The usual causes are a hook that changes a gradient, and a tensor changed through .data between its use "
+            "and backward(). Leave those out while you trace."
+        )
+
+
+def _among(tensors: list[torch.Tensor]) -> Callable[[torch.Tensor], bool]:
+    return lambda tensor: any(tensor is other for other in tensors)
+
+
+def _accepts(translation: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> bool:
+    try:
+        _signature(translation).bind(None, *args, **options)
+    except TypeError:
+        return False
+    return True
+
+
+def _is_an_update(frame: FrameType | None) -> bool:
+    """Whether an optimizer, or clipping, makes this call. A closure that an optimizer calls is the user's again."""
+    while frame is not None and (module := frame.f_globals.get("__name__", "")).startswith("torch."):
+        if module.startswith(_UPDATERS):
+            return True
+        frame = frame.f_back
+    return False

@@ -1,0 +1,131 @@
+"""`trace_steps(model)`: the hooks around the user's code, and a tape that knows PyTorch's tensors."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
+
+from ..autograd.scope import Step, setting
+from ..autograd.tensor import Tensor
+from ..autograd.watchers import watchers
+from ..marks import Mark, marking
+from ..nn.module import Module, Parameter
+from ..tracing import Trace
+from ..tracing.tape import Tape
+from .calls import CannotFollow, working_aside
+from .mirror import Mirror
+from .twins import Twins
+
+
+@contextmanager
+def trace_steps(*models: Any, **named: Any) -> Iterator[Trace]:
+    """Record the PyTorch code in this block, step by step, and leave its results as they would be.
+
+    The models give their parameters' names to the trace. Name several, or plain tensors that are weights, by keyword:
+    `trace_steps(encoder=encoder, decoder=decoder)`, `trace_steps(W_hh=W_hh)`. Compute the loss inside the block, and
+    call backward() there. A call that cannot be followed raises a ValueError.
+    """
+    if any(isinstance(watcher, TorchTape) for watcher in watchers()):
+        raise RuntimeError("A trace of PyTorch is running already, and they do not nest. End that one first.")
+    tape = TorchTape()
+    for prefix, model in [*zip(_prefixes(models), models), *named.items()]:
+        _name_weights(tape.twins, model, prefix)
+    hooks = ModuleHooks(tape.mirror)
+    try:
+        with (
+            tape.watching(alone=True),
+            register_module_forward_pre_hook(hooks.before),
+            register_module_forward_hook(hooks.after, always_call=True),
+            tape.mirror,
+        ):
+            yield Trace(tape)
+    finally:
+        tape.twins.finish()
+
+
+def _prefixes(models: tuple[Any, ...]) -> list[str]:
+    """Several models may have parameters of one name, so each goes by its class, and by a number if that repeats."""
+    kinds = [type(model).__name__ for model in models]
+    counts = Counter(kinds)
+    return [""] if len(models) == 1 else [f"{kind}{i}" if counts[kind] > 1 else kind for i, kind in enumerate(kinds)]
+
+
+def _name_weights(twins: Twins, model: Any, prefix: str) -> None:
+    if isinstance(model, torch.nn.Module):
+        for name, weight in model.named_parameters(prefix):
+            twins.name(weight, name)
+    elif isinstance(model, torch.Tensor) and prefix not in ("", "Tensor"):
+        twins.name(model, prefix)
+    else:
+        raise TypeError(
+            f"pytorch.trace_steps() takes PyTorch's modules, and its tensors by keyword, not a {type(model).__name__}. "
+            "For a model of tinygrad_rnn's, use tr.trace_steps()."
+        )
+
+
+class TorchTape(Tape):
+    def __init__(self) -> None:
+        super().__init__()
+        self.twins = Twins()
+        self.mirror = Mirror(self, self.twins)
+
+    def declare(self, step: Step, parts: dict[str, Any]) -> None:
+        if self.why_stopped:
+            return
+        with self.mirror.refusing(f"the state of {step}"):
+            ours = {name: self.twins.of(x).tensor if isinstance(x, torch.Tensor) else x for name, x in parts.items()}
+        super().declare(step, ours)
+
+    def ours(self, argument: Any) -> Any:
+        with setting(working_aside, True):
+            if isinstance(argument, torch.nn.Module):
+                return _Weights([self._twin_of(weight) for weight in argument.parameters()])
+            return self._twin_of(argument) if isinstance(argument, torch.Tensor) else argument
+
+    def _twin_of(self, source: torch.Tensor) -> Tensor:
+        """One that the run never met gets a stand-in, of which each question has its own words to say."""
+        if twin := self.twins.known.get(id(source)):
+            return twin.tensor
+        _, name = self.twins.names.get(id(source), (source, None))
+        return Parameter(0.0).expand(tuple(source.shape)).named(name)
+
+
+class _Weights(Module):
+    """Stands for one of PyTorch's modules, in `of=`."""
+
+    def __init__(self, weights: list[Tensor]) -> None:
+        vars(self)["parameters"] = lambda: iter(weights)
+
+
+class ModuleHooks:
+    """Marks each call of a user's module, which may be a cell. PyTorch calls these for the modules of every thread."""
+
+    def __init__(self, mirror: Mirror) -> None:
+        self.mirror, self.thread = mirror, threading.get_ident()
+        self.running: list[tuple[torch.nn.Module, ExitStack]] = []
+        self.named: set[torch.nn.Module] = set()
+
+    def before(self, module: torch.nn.Module, args: tuple[Any, ...]) -> None:
+        if threading.get_ident() != self.thread or working_aside.get():
+            return
+        with self.mirror.refusing(f"the module {type(module).__name__}"):
+            if isinstance(module, torch.jit.ScriptModule):
+                raise CannotFollow("TorchScript runs where a trace cannot see. Trace the model before it is scripted.")
+            if not self.running and module not in self.named:  # one that trace_steps() was not given
+                self.named.add(module)
+                _name_weights(self.mirror.twins, module, type(module).__name__)
+        if args and isinstance(args[0], torch.nn.utils.rnn.PackedSequence):
+            self.mirror.packed = args[0]
+        self.running.append((module, mark := ExitStack()))
+        self.mirror.modules_running += 1
+        if not type(module).__module__.startswith("torch."):
+            mark.enter_context(marking(Mark("module", module)))
+
+    def after(self, module: torch.nn.Module, args: tuple[Any, ...], output: Any) -> None:
+        if threading.get_ident() == self.thread and self.running and self.running[-1][0] is module:
+            self.mirror.modules_running -= 1
+            self.running.pop()[1].close()

@@ -1,0 +1,221 @@
+"""For each torch tensor of the run, one of ours with the same numbers and the same history.
+
+Ours share no memory, so a write to a view is also made to the twin of its base, and the other views take their
+elements from the base again when they are next read. Every read first checks that the twin is still true.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..autograd import more_ops
+from ..autograd.arrays import Array, Result
+from ..autograd.interface import array_of, replace_array
+from ..autograd.scope import grad_enabled, setting
+from ..autograd.tensor import Tensor, apply
+from ..autograd.views import numbered
+from ..nn.module import Parameter
+from ..tracing.facts import add_op
+from .calls import CannotFollow
+from .memory import Layout, holds, numbers_in
+
+
+def take(x: Array, *, positions: Array) -> Result:
+    """The elements at these flat positions: any way of moving elements about, as one op."""
+    shape, size = x.shape, x.size
+    return x.take(positions), lambda g: (np.bincount(positions.ravel(), g.ravel(), size).reshape(shape),)
+
+
+add_op(take, like=more_ops.permute)
+
+
+@dataclass(eq=False)
+class Twin:
+    source: torch.Tensor  # held, so that its id and its memory are not used again
+    tensor: Tensor
+    from_weights: bool  # false for data, and for what is made of data alone
+    is_weight: bool = False
+    base: "Twin | None" = None  # whose memory it shares
+    is_cut: bool = False  # whether it shares the base's memory but not its graph, as after detach()
+    writes: list[Array] = field(default_factory=list)  # the addresses of each
+    writes_seen: int = 0  # of the base's
+
+    def __post_init__(self) -> None:
+        self.look_again()
+
+    def look_again(self) -> None:
+        """The source has been changed by a call that was followed."""
+        self.layout, self.history = Layout.of(self.source), _history_of(self.source)
+
+    @property
+    def root(self) -> "Twin":
+        """Itself or, for a view that shares a graph, its base."""
+        return self if self.base is None or self.is_cut else self.base
+
+
+class Twins:
+    def __init__(self) -> None:
+        self.names: dict[int, tuple[torch.Tensor, str]] = {}
+        self.known: dict[int, Twin] = {}
+        self._by_layout: dict[Layout, Twin] = {}
+        self._followed: set[Any] = set()  # the nodes of PyTorch's graph that calls of the run made
+        self._earlier: set[Any] = set()  # and those from before it
+
+    def name(self, weight: torch.Tensor, name: str) -> None:
+        """The first name that a weight is given stays."""
+        _, name = self.names.setdefault(id(weight), (weight, name))
+        if id(weight) in self.known:
+            self.known[id(weight)].tensor.named(name)
+
+    def of(self, source: torch.Tensor) -> Twin:
+        """The tensor's twin, as it is now."""
+        twin = self.known.get(id(source))
+        if twin is None:
+            return self._meet(source)
+        if (history := _history_of(twin.root.source)) is not twin.root.history:
+            if isinstance(history, torch.autograd.function.BackwardCFunction):
+                raise _unseen(history)
+            return self._meet(source)
+        self._catch_up(twin)
+        if holds(source, array_of(twin.tensor)):
+            return twin
+        return self._after_an_unseen_write(twin)
+
+    def add(self, source: torch.Tensor, tensor: Tensor, inputs: list[Twin], cuts: bool) -> None:
+        """`source` is a new result of a call that read `inputs`. If it `cuts`, a view does not share the graph."""
+        twin = Twin(source, tensor, any(given.from_weights for given in inputs))
+        shared = [given for given in inputs if given.layout.storage == twin.layout.storage and source.numel()]
+        if shared:
+            twin.is_cut = cuts or (shared[0].source.requires_grad and not torch.is_grad_enabled())
+            twin.base = shared[0].root
+            twin.writes_seen = len(twin.base.writes)
+        self._followed.add(twin.history)
+        self._keep(twin)
+
+    def rebind(self, twin: Twin, tensor: Tensor) -> None:
+        """The source has another shape or graph, as after `unsqueeze_` or `detach_`, and no element was written."""
+        twin.tensor = tensor
+        twin.look_again()
+        self._followed.add(twin.history)
+
+    def write(self, twin: Twin, values: Tensor, from_weights: bool, positions: Array | None = None) -> None:
+        """The source now has `values` at these flat positions, or everywhere."""
+        addresses = twin.layout.addresses()
+        if positions is None and (values.requires_grad or not twin.tensor.requires_grad):
+            self.rebind(twin, values)
+        else:
+            positions = numbered(addresses.shape) if positions is None else positions
+            addresses = addresses.take(positions)
+            self.rebind(twin, apply(more_ops.put, twin.tensor, values, positions=positions))
+        twin.from_weights |= from_weights
+        twin.writes.append(np.ravel(addresses))
+        base = twin.base
+        # What a write behind autograd's back does to a weight or a graph is found when that is next read.
+        if base is not None and not base.is_weight and not (twin.is_cut and base.source.requires_grad):
+            self.write(
+                base, values.detach() if twin.is_cut else values, from_weights, base.layout.positions_of(addresses)
+            )
+            twin.writes_seen = len(base.writes)
+
+    def set_requires_grad(self, source: torch.Tensor) -> None:
+        """Data becomes a weight. A detached state keeps the link to the step that it came from."""
+        twin = self.known.get(id(source))
+        if twin is not None and twin.history is None:
+            if twin.from_weights:
+                twin.tensor.requires_grad = source.requires_grad
+            elif source.requires_grad:
+                del self.known[id(source)]
+
+    def finish(self) -> None:
+        """Let go of PyTorch's tensors, but for those that a question may name: weights, inputs and losses."""
+        self.known = {
+            key: Twin(twin.source, twin.tensor, twin.from_weights, twin.is_weight)
+            for key, twin in self.known.items()
+            if twin.is_weight or twin.source.numel() == 1 or (twin.source.requires_grad and twin.history is None)
+        }
+        self._by_layout, self._followed, self._earlier = {}, set(), set()
+
+    def _keep(self, twin: Twin) -> Twin:
+        self.known[id(twin.source)] = self._by_layout[twin.layout] = twin
+        return twin
+
+    def _meet(self, source: torch.Tensor) -> Twin:
+        """A tensor that no followed call made: a weight, data, or something computed before the trace."""
+        numbers, history = numbers_in(source).copy(), _history_of(source)
+        if history is not None:
+            self._check_is_from_before(history)
+        if isinstance(source, torch.nn.Parameter) or id(source) in self.names:
+            _, name = self.names.get(id(source), (source, None))
+            return self._keep(Twin(source, Parameter(numbers, source.requires_grad).named(name), True, is_weight=True))
+        same = self._by_layout.get(Layout.of(source))
+        if same and same.from_weights and history is None and holds(source, array_of(same.tensor)):
+            # Variable(h.data), or a way round through NumPy: no call shows it, but the memory is the same.
+            tensor = same.tensor.detach().requires_grad_(source.requires_grad)
+            return self._keep(Twin(source, tensor, True, False, same.root, True, writes_seen=len(same.root.writes)))
+        tensor = Tensor(numbers, requires_grad=source.requires_grad)
+        return self._keep(Twin(source, tensor, source.requires_grad, is_weight=source.requires_grad and not history))
+
+    def _check_is_from_before(self, history: Any) -> None:
+        """A graph that leads back into the run was made in it, by something that showed no call."""
+        waiting = [history]
+        while waiting:
+            node = waiting.pop()
+            if node in self._followed:
+                raise _unseen(history)
+            if node not in self._earlier:
+                self._earlier.add(node)
+                waiting += [older for older, _ in node.next_functions if older is not None]
+
+    def _catch_up(self, twin: Twin) -> None:
+        if twin.base is None:
+            return
+        self._catch_up(twin.base)
+        unseen = twin.base.writes[twin.writes_seen :]
+        twin.writes_seen = len(twin.base.writes)
+        if unseen and np.isin(twin.layout.addresses(), np.concatenate(unseen)).any():
+            self._take_from_base(twin, twin.base)
+
+    def _take_from_base(self, twin: Twin, base: Twin) -> None:
+        if twin.is_cut and twin.tensor.requires_grad:
+            return  # it has a graph of its own, which knows nothing of the write
+        addresses = twin.layout.addresses()
+        with setting(grad_enabled, True):  # a view is in its base's graph, even if it is first read under no_grad
+            elements = apply(take, base.tensor, positions=base.layout.positions_of(addresses))
+            twin.tensor = elements.detach() if twin.is_cut else elements
+        twin.base, twin.writes_seen = base, len(base.writes)
+        twin.from_weights |= base.from_weights
+        twin.writes.append(addresses.ravel())
+
+    def _after_an_unseen_write(self, twin: Twin) -> Twin:
+        """An optimizer, `.data` or NumPy has changed the numbers."""
+        source, numbers = twin.source, numbers_in(twin.source)
+        if twin.is_weight and (numbers.shape, numbers.dtype) == (twin.tensor.shape, twin.tensor.dtype):
+            replace_array(twin.tensor, numbers.copy())
+            return twin
+        if twin.base is not None and twin.layout == Layout.of(source):
+            if (base := self.of(twin.base.source)).layout.storage == twin.layout.storage:
+                self._take_from_base(twin, base)
+            if holds(source, array_of(twin.tensor)):
+                return twin
+        if twin.tensor.requires_grad and not twin.is_weight:
+            raise CannotFollow(
+                f"it reads a tensor of shape {twin.tensor.shape} that was changed in place behind autograd's back: "
+                "through .data or detach(), or under no_grad. Make a new tensor, as in h = h.detach().clamp(-5, 5)."
+            )
+        return self._meet(source)
+
+
+def _history_of(tensor: torch.Tensor) -> Any:
+    try:
+        return tensor.grad_fn
+    except RuntimeError:  # a view that was made under no_grad and has been written to
+        return None
+
+
+def _unseen(history: Any) -> CannotFollow:
+    return CannotFollow(
+        f"it reads the result of {history.name()}, which ran where a trace cannot see: in TorchScript, compiled code, "
+        "a torch.autograd.Function, a backward hook or another thread. Trace the plain Python model."
+    )

@@ -1,0 +1,76 @@
+"""Any PyTorch function as one of our ops: it runs again on copies, and PyTorch supplies its VJP."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..autograd.arrays import Array, Op, Result, Vjp
+from ..autograd.scope import setting
+from ..autograd.tensor import Tensor, apply_many
+from .calls import TorchCall, working_aside
+from .memory import numbers_in
+
+
+def run_wrapped(call: TorchCall, inputs: Sequence[Tensor], **changes: Any) -> list[Tensor]:
+    """The call's results for our tensors, with some keyword arguments changed."""
+    return apply_many(_op_called(call.name), inputs, {"compute": _Once(call, changes)})
+
+
+@cache
+def _op_called(name: str) -> Op:
+    """One op for each name, as a trace knows an op again by its function."""
+
+    def op(*arrays: Array, compute: Callable[..., Result]) -> Result:
+        return compute(*arrays)
+
+    op.__name__ = name
+    return op
+
+
+class _Once:
+    """Computes the op, and then lets go of the user's tensors, which the tape would otherwise keep."""
+
+    def __init__(self, call: TorchCall, changes: dict[str, Any]) -> None:
+        self.call, self.changes = call, changes
+
+    def __call__(self, *arrays: Array) -> Result:
+        call = self.call
+        del self.call
+        with torch.inference_mode(False), torch.enable_grad():
+            try:  # a trace also reports gradients that the run did not ask for, such as a Jacobian's
+                leaves, results = self._run(call, arrays, [x.is_floating_point() for x in call.inputs])
+            except RuntimeError:  # an input has no derivative, as a running mean has none
+                leaves, results = self._run(call, arrays, [x.requires_grad for x in call.inputs])
+        numbers = tuple(numbers_in(result).copy() for result in results)
+        vjp = _vjp(leaves, results) if any(result.requires_grad for result in results) else None
+        return numbers if len(numbers) > 1 else numbers[0], vjp
+
+    def _run(
+        self, call: TorchCall, arrays: Sequence[Array], wanted: list[bool]
+    ) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+        # The same strides matter: a random op fills its memory in order.
+        copies = [torch.empty_like(x).copy_(torch.from_numpy(array.copy())) for x, array in zip(call.inputs, arrays)]
+        leaves = [copy.requires_grad_(wants) for copy, wants in zip(copies, wanted)]
+        results = call.run_again([leaf.clone() for leaf in leaves], **self.changes)  # a leaf may not be written to
+        if wanted != [x.requires_grad for x in call.inputs] and any(result.requires_grad for result in results):
+            ones = tuple(np.ones(result.shape) for result in results)
+            _vjp(leaves, results)(ones if len(ones) > 1 else ones[0])  # a missing derivative may only show now
+        return leaves, results
+
+
+def _vjp(leaves: list[torch.Tensor], results: list[torch.Tensor]) -> Vjp:
+    def vjp(g: Any) -> list[Array | None]:
+        with setting(working_aside, True), torch.inference_mode(False):
+            pairs = [(y, grad) for y, grad in zip(results, g if len(results) > 1 else [g]) if y.requires_grad]
+            seeds = [torch.from_numpy(np.array(grad)).to(y) for y, grad in pairs]
+            wanted = [leaf for leaf in leaves if leaf.requires_grad]
+            found = iter(
+                torch.autograd.grad([y for y, _ in pairs], wanted, seeds, retain_graph=True, allow_unused=True)
+            )
+            grads = [next(found) if leaf.requires_grad else None for leaf in leaves]
+            return [None if grad is None else numbers_in(grad.to_dense()).copy() for grad in grads]
+
+    return vjp
