@@ -1,7 +1,5 @@
 import math
 import re
-import shlex
-import shutil
 import subprocess
 import sys
 import unicodedata
@@ -11,31 +9,14 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from tests.lm.tiny import FLAGS, TEXT, VERSION_1
+from tests.lm.tiny import FLAGS, TEXT
 from tinygrad_rnn import lm
-from tinygrad_rnn.cli import language, main
+from tinygrad_rnn.cli import language
 from tinygrad_rnn.lm import page
 from tinygrad_rnn.lm.settings import NUMBERS
 from tinygrad_rnn.lm.text import MAX_BYTES
 
 DOCS = (Path(__file__).parents[2] / "docs" / "character-model.md").read_text("utf-8")
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command line in a folder that has a text and a model. Returns its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    Path("text.txt").write_bytes(TEXT.encode())
-    shutil.copy(VERSION_1, "old")
-
-    def run(line, *more):
-        try:
-            status = main([*shlex.split(line), *more])
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
 
 
 def test_train_shows_its_progress_and_eval_agrees_with_it(run):
@@ -49,6 +30,7 @@ def test_train_shows_its_progress_and_eval_agrees_with_it(run):
     assert (bits, perplexity) == pytest.approx((nats / math.log(2), math.exp(nats)), rel=2e-3)
 
 
+@pytest.mark.native
 def test_another_process_and_a_messy_copy_of_the_text_give_the_same_file(run):
     Path("messy.txt").write_bytes(unicodedata.normalize("NFD", TEXT).replace("\n", "\r\n").encode("utf-8-sig"))
     subprocess.run([sys.executable, "-m", "tinygrad_rnn", "train", "messy.txt", "--out", "m", *FLAGS], check=True)
@@ -80,7 +62,8 @@ def test_sample(run):
 
 MISTAKES = {
     "train nowhere.txt": "no file nowhere.txt",
-    "train .": "folder",
+    "train pictures": "no .txt files",
+    "train *.md": "no file *.md",
     "train empty.txt": "empty",
     "train short.txt --batch 4 --window 8": "at least 37",
     "train latin.txt": "--encoding",
@@ -103,6 +86,9 @@ MISTAKES = {
     "train text.txt --batch 2 --hidden 4096 --layers 9": "parameters, and the limit",
     "train --batch 500 --window 1000": "Lower --window",
     "train text.txt --batch 2 --lr 1000 --quiet --out old --overwrite": "Lower --lr",
+    "train text.txt --out old --resume --lines": "trained without --lines",
+    "train short.txt --lines": "only 1",
+    "train text.txt --lines": "at least 1,601 to train on",
     "sample old --prompt q": "'q'",
     "sample old --temperature 0": "--temperature",
     "sample old --beam 0": "--beam",
@@ -113,6 +99,7 @@ MISTAKES = {
     "eval old short.txt": "never seen 'x'",
     "eval old one.txt": "at least 2",
     "cells old short.txt": "never seen 'x'",
+    "cells old one.txt": "at least 2",
     "cells old text.txt --out old": ".html",
 }
 
@@ -124,6 +111,7 @@ def test_a_mistake_gets_one_line_and_harms_no_file(run, line, message):
         Path(name + ".txt").write_bytes(data)
     with open("huge.txt", "wb") as huge:
         huge.truncate(MAX_BYTES + 1 if "huge" in line else 0)
+    Path("pictures").mkdir()
     save_file({"weight": np.zeros(2)}, "foreign")
     before = {file: file.stat().st_mtime_ns for file in Path().iterdir()}
     status, out, err = run(line)

@@ -10,7 +10,7 @@ from tests.lm.tiny import TEXT, TINY
 from tinygrad_rnn import lm
 from tinygrad_rnn.lm import text as texts
 from tinygrad_rnn.lm.settings import Settings
-from tinygrad_rnn.lm.streams import Streams, split
+from tinygrad_rnn.lm.streams import Streams
 from tinygrad_rnn.lm.trainer import Trainer
 
 
@@ -28,7 +28,7 @@ def test_however_a_text_was_saved_it_reads_the_same(tmp_path, saved, encoding):
 def test_the_size_limit_counts_all_the_files(tmp_path, monkeypatch):
     monkeypatch.setattr(texts, "MAX_BYTES", 10)
     (file := tmp_path / "text").write_text("12345")
-    assert lm.read_text(file, file) == "1234512345"
+    assert lm.read_text(file, file) == "12345\n12345"
     with pytest.raises(ValueError, match="limit of 10 bytes"):
         lm.read_text(file, file, file)
 
@@ -70,14 +70,3 @@ def test_streams_continue_from_window_to_window_and_cover_the_text(batch, window
     assert inputs.shape == (streams.windows * window, batch)
     assert (targets == inputs + 1).all() and (np.diff(inputs, axis=0) == 1).all()
     assert len(ids) - 1 - len(np.unique(inputs)) < (window if batch == 1 else 1)
-
-
-@given(st.integers(1, 5), st.integers(1, 9))
-def test_the_size_that_the_error_asks_for_is_the_least_that_works(batch, window):
-    with pytest.raises(ValueError, match="has 5 characters") as error:
-        split(np.arange(5), batch, window)
-    needed = int(str(error.value).split("at least ")[1].split(",")[0])
-    training, held_out = split(np.arange(needed), batch, window)
-    assert len(training) > batch * window and len(held_out) > 1
-    assert [*training, *held_out] == list(range(needed))
-    assert (needed - 1) * 9 // 10 <= batch * window or needed - 1 - (needed - 1) * 9 // 10 < 2

@@ -7,6 +7,7 @@ import tinygrad_rnn as tr
 from tests.lm.tiny import TEXT, TINY
 from tinygrad_rnn import lm
 from tinygrad_rnn.lm import checkpoint, evaluation, generation, training
+from tinygrad_rnn.lm.resuming import resumed
 from tinygrad_rnn.lm.settings import Settings
 from tinygrad_rnn.lm.trainer import Trainer
 from tinygrad_rnn.nn import functional as F
@@ -72,7 +73,7 @@ def test_the_held_out_text_is_never_trained_on_yet_is_in_the_vocabulary():
 
 def test_a_small_text_does_not_end_overfitted(tmp_path):
     model = train(tmp_path / "m", NOISE, **OVERFITS, steps=90)
-    last = checkpoint.resumed(tmp_path / "m", NOISE, {}).model
+    last = resumed(tmp_path / "m", NOISE, {}).model
     assert lm.evaluate(model, NOISE[270:]) < np.log(8) + 0.1 and lm.evaluate(last, NOISE[270:]) > np.log(8) + 1
 
 
@@ -111,7 +112,7 @@ def test_a_diverged_run_leaves_the_last_good_file_and_its_plot(tmp_path, monkeyp
     after_step(monkeypatch, 6, spoil)
     with pytest.raises(ValueError, match=r"diverged after step 6.*Lower --lr.*at step 4"):
         train(tmp_path / "m", plot=tmp_path / "history.svg")
-    assert checkpoint.resumed(tmp_path / "m", TEXT, {}).steps_done == 4
+    assert resumed(tmp_path / "m", TEXT, {}).steps_done == 4
     assert "gradient norm" in (tmp_path / "history.svg").read_text("utf-8")
 
 
@@ -125,7 +126,7 @@ def test_a_run_that_diverges_on_its_last_update_keeps_the_earlier_file(tmp_path)
 
 def test_a_resumed_run_takes_a_new_rate(tmp_path):
     train(tmp_path / "m")
-    assert checkpoint.resumed(tmp_path / "m", TEXT, {"lr": 0.5}).optimizer.param_groups[0]["lr"] == 0.5
+    assert resumed(tmp_path / "m", TEXT, {"lr": 0.5}).optimizer.param_groups[0]["lr"] == 0.5
 
 
 def test_scoring_and_prompts_do_not_depend_on_the_size_of_a_piece_or_on_dropout(monkeypatch):

@@ -1,10 +1,28 @@
-"""A text and a model small enough to train in a blink."""
+"""Texts and a model small enough to train in a blink, and checkpoints of each format version."""
 
+import itertools
 from pathlib import Path
 
 TEXT = "".join(f'{who} said "{what}" (café 한글)\n' for what in ("yes", "no", "so") for who in ("Ann", "Bo")) * 5
 TINY = {"hidden": 8, "embedding": 4, "window": 6, "batch": 3, "steps": 12}
 FLAGS = [part for name, value in TINY.items() for part in (f"--{name}", str(value))]
 
-# Written once, by lm.train(TEXT, VERSION_1, **TINY | {"steps": 60}). Never rewrite it: users have such files.
-VERSION_1 = Path(__file__).with_name("version-1.safetensors")
+NAMES = ["".join(letters) for letters in itertools.product("abcdwz", "aeiou", "nl")]  # 60, all different
+THREE_FILES = {"a.txt": "\n".join(NAMES[:20]), "b.txt": "\n".join(NAMES[20:40]) + "\n", "c.txt": "\n".join(NAMES[40:])}
+
+# Never rewrite these: users have such files. All have the settings of TINY, but for the steps.
+HERE = Path(__file__).parent
+VERSION_1 = HERE / "version-1.safetensors"  # TEXT, 60 steps
+VERSION_1_FILES = HERE / "version-1-files.safetensors"  # THREE_FILES, 12 steps
+VERSION_1_FILES_RESUMED = HERE / "version-1-files-resumed.safetensors"  # that, taken to 30 by the release that wrote it
+VERSION_2_FILES = HERE / "version-2-files.safetensors"  # THREE_FILES, 12 steps
+VERSION_2_LINES = HERE / "version-2-lines.safetensors"  # the same, with --lines
+
+
+def written(folder, texts):
+    """Save each text under its name in the folder, and return the paths."""
+    paths = [Path(folder, name) for name in texts]
+    for path, text in zip(paths, texts.values()):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+    return paths

@@ -1,5 +1,6 @@
 """The character model's commands: train, sample, eval and cells."""
 
+import sys
 from argparse import SUPPRESS, Namespace
 from dataclasses import fields
 from pathlib import Path
@@ -7,9 +8,11 @@ from typing import Any
 
 from .. import lm
 from ..files import check_distinct, check_writable, write_atomically
-from ..lm.evaluation import described
+from ..lm.evaluation import described, readable
 from ..lm.model import CELLS
-from ..lm.page import held_out_source
+from ..lm.page import characters_read, held_out_source
+from ..lm.paths import others_in, text_files
+from ..lm.progress import Console
 from ..lm.settings import NUMBERS, Settings
 from ..lm.text import library_source
 from ..rng import manual_seed
@@ -17,13 +20,14 @@ from .flags import between
 
 
 def add_commands(commands: Any) -> None:
+    """Add the four commands to argparse's subparsers."""
     for add in (_add_train, _add_sample, _add_eval, _add_cells):
         add(commands)
 
 
 def _add_train(commands: Any) -> None:
     parser = _command(commands, "train", "train a character model on your text", _train)
-    parser.add_argument("files", nargs="*", type=Path, metavar="FILE", help="default: Python's standard library")
+    _add_files(parser, "*", "default: Python's standard library")
     parser.add_argument("--out", type=Path, default="model.safetensors", help="the checkpoint (default: %(default)s)")
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument("--resume", action="store_true", help="continue the run in --out, with its settings")
@@ -33,6 +37,7 @@ def _add_train(commands: Any) -> None:
     _add_encoding(parser)
     # Only flags that were typed reach the namespace, so that --resume can take the rest from the file.
     group = parser.add_argument_group("settings", argument_default=SUPPRESS)
+    group.add_argument("--lines", action="store_true", help="each line is an example, as in a list of names")
     group.add_argument("--cell", choices=list(CELLS), help=f"the recurrence (default: {Settings.cell})")
     for setting in NUMBERS:
         about, default = setting.metadata, getattr(Settings, setting.name)
@@ -45,8 +50,8 @@ def _add_train(commands: Any) -> None:
 
 
 def _train(args: Namespace) -> None:
-    check_distinct([args.out, args.plot], args.files)
-    text = lm.read_text(*args.files, encoding=args.encoding) if args.files else library_source()
+    check_distinct([args.out, args.plot], text_files(args.files))
+    text = _text(args, args.quiet) if args.files else library_source()
     given = {setting.name: getattr(args, setting.name) for setting in fields(Settings) if setting.name in args}
     lm.train(text, args.out, resume=args.resume, overwrite=args.overwrite, plot=args.plot, quiet=args.quiet, **given)
 
@@ -55,7 +60,8 @@ def _add_sample(commands: Any) -> None:
     parser = _command(commands, "sample", "write text with a trained model", _sample)
     _add_model(parser)
     parser.add_argument("--prompt", default="", metavar="TEXT", help="the text to continue")
-    parser.add_argument("--length", type=between(int, 1, 1_000_000), default=500, metavar="N", help="default: 500")
+    length = "characters to write; a model of lines then ends its last line (default: %(default)s)"
+    parser.add_argument("--length", type=between(int, 1, 1_000_000), default=500, metavar="N", help=length)
     parser.add_argument("--seed", type=between(int, 0), metavar="S", help="default: another text each time")
     parser.add_argument("--temperature", type=between(float, 1e-6), metavar="T", help="lower is tamer (default: 1)")
     parser.add_argument("--top-k", type=between(int, 1), metavar="K", help="draw among the K likeliest characters")
@@ -69,39 +75,62 @@ def _sample(args: Namespace) -> None:
     if args.seed is not None:
         manual_seed(args.seed)
     choice = {"temperature": args.temperature, "top_k": args.top_k, "beam": args.beam}
-    print(args.prompt + lm.generate(model, args.prompt, args.length, **choice))
+    text = args.prompt + lm.generate(model, args.prompt, args.length, **choice)
+    print(text.removesuffix("\n") if model.lines else text)
 
 
 def _add_eval(commands: Any) -> None:
     parser = _command(commands, "eval", "measure a model's loss on a text", _eval)
     _add_model(parser)
-    parser.add_argument("file", type=Path, metavar="FILE", help="the text to score, all of it")
+    _add_files(parser, "+", "all of it is scored")
     _add_encoding(parser)
+    _add_skip_unknown(parser)
 
 
 def _eval(args: Namespace) -> None:
-    print(described(lm.evaluate(lm.load(args.model), lm.read_text(args.file, encoding=args.encoding))))
+    model = lm.load(args.model)
+    text = _text(args)
+    print(described(lm.evaluate(model, text, skip_unknown=args.skip_unknown)))
+    if args.skip_unknown:
+        _count_skipped(model, text)
 
 
 def _add_cells(commands: Any) -> None:
     parser = _command(commands, "cells", "colour a text by what each hidden unit does", _cells)
     _add_model(parser)
-    default = "default: held-out library code if the model learned that, else its own writing"
-    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help=default)
+    _add_files(parser, "*", "default: held-out library code if the model learned that, else its own writing")
     parser.add_argument("--out", type=Path, default="cells.html", help="the page (default: %(default)s)")
     _add_encoding(parser)
+    _add_skip_unknown(parser)
 
 
 def _cells(args: Namespace) -> None:
     if args.out.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"The result is a web page, so --out must end in .html; got {args.out}.")
-    check_distinct([args.out], [args.model, args.file])
+    check_distinct([args.out], [args.model, *text_files(args.files)])
     check_writable(args.out)
     model = lm.load(args.model)
-    text = lm.read_text(args.file, encoding=args.encoding) if args.file else held_out_source(args.model)
+    text = _text(args) if args.files else held_out_source(args.model)
     manual_seed(0)  # if the model writes the text, it is the same each time
-    write_atomically(args.out, lm.cells_page(model, text).encode())
+    write_atomically(args.out, lm.cells_page(model, text, skip_unknown=args.skip_unknown).encode())
     print(f"Saved {args.out}. Open it in a browser.")
+    if args.skip_unknown and text:
+        _count_skipped(model, text[: characters_read(model)])
+
+
+def _text(args: Namespace, quiet: bool = False) -> str:
+    text = lm.read_text(*args.files, encoding=args.encoding)
+    folders = [path for path in args.files if path.is_dir()]
+    left_out = [file for folder in folders for file in others_in(folder)]
+    if left_out and not quiet:
+        note = f"Note: only a folder's .txt files are read. Left out: {len(left_out):,}, such as {left_out[0]}."
+        print(note, file=Console(sys.stderr))
+    return text
+
+
+def _count_skipped(model: lm.CharModel, text: str) -> None:
+    skipped = len(text) - len(readable(model, text, skip_unknown=True))
+    print(f"Skipped {skipped:,} of {len(text):,} characters, which the model has never seen.")
 
 
 def _command(commands: Any, name: str, summary: str, run: Any) -> Any:
@@ -112,6 +141,15 @@ def _command(commands: Any, name: str, summary: str, run: Any) -> Any:
 
 def _add_model(parser: Any) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="a file that `train` wrote")
+
+
+def _add_files(parser: Any, count: str, remark: str) -> None:
+    meaning = f"text files, folders of .txt files, or patterns with * ({remark})"
+    parser.add_argument("files", nargs=count, type=Path, metavar="FILE", help=meaning)
+
+
+def _add_skip_unknown(parser: Any) -> None:
+    parser.add_argument("--skip-unknown", action="store_true", help="leave out characters that the model never saw")
 
 
 def _add_encoding(parser: Any) -> None:

@@ -33,6 +33,20 @@ class Hypothesis(NamedTuple):
     ended: bool  # False if max_length cut it off
 
 
+class _Trail(NamedTuple):
+    """A beam's tokens, last first. Beams share what they have in common, so a step copies nothing."""
+
+    token: int
+    before: "_Trail | None"
+
+
+class _Finished(NamedTuple):
+    score: float
+    log_prob: float
+    ended: bool
+    trail: _Trail | None  # without the end token
+
+
 def greedy(
     step: StepFunction, start: Any, state: Any = None, *, max_length: int, end: int | None = None
 ) -> list[list[int]]:
@@ -83,8 +97,8 @@ def beam_search(
     if len(tokens) != 1:
         raise ValueError(f"Beam search starts from one token, not {len(tokens)}. Call it once for each row.")
     log_probs = np.zeros(1)  # one beam to start with: copies of it would all make the same choices
-    trails: list[Any] = [None]  # for each beam, (its last token, the trail before that)
-    finished: list[tuple[float, float, bool, Any]] = []  # score, log_prob, ended, trail
+    trails: Sequence[_Trail | None] = [None]
+    finished: list[_Finished] = []
 
     for length in range(1, max_length + 1):
         logits, state = _next_logits(step, tokens, state, end)
@@ -92,26 +106,26 @@ def beam_search(
         chosen = _best_first(totals)[:width]
         chosen = chosen[totals[chosen] > -np.inf]
         parents, tokens = np.divmod(chosen, logits.shape[1])
-        trails = [(token, trails[parent]) for token, parent in zip(tokens.tolist(), parents)]
-        log_probs, ended = totals[chosen], tokens == end
+        extended = [_Trail(token, trails[parent]) for token, parent in zip(tokens.tolist(), parents)]
+        log_probs = totals[chosen]
+        ended = tokens == end
 
         for i in np.flatnonzero(ended | (length == max_length)):
             log_prob = float(log_probs[i])
-            finished.append((log_prob / length**length_penalty, log_prob, bool(ended[i]), trails[i]))
-        finished = sorted(finished, key=lambda found: -found[0])[:n_best]
+            trail = extended[i].before if ended[i] else extended[i]
+            finished.append(_Finished(log_prob / length**length_penalty, log_prob, bool(ended[i]), trail))
+        finished = sorted(finished, key=lambda found: -found.score)[:n_best]
 
         alive = np.flatnonzero(~ended)
         state = _rows(state, parents[alive], len(logits), batch_dim)
-        tokens, log_probs, trails = tokens[alive], log_probs[alive], [trails[i] for i in alive]
+        tokens, log_probs = tokens[alive], log_probs[alive]
+        trails = [extended[i] for i in alive]
         # The first to finish need not be the best. Stop only when no live beam could still catch up.
-        to_beat = finished[-1][0] if len(finished) == n_best else -np.inf
+        to_beat = finished[-1].score if len(finished) == n_best else -np.inf
         if not len(alive) or log_probs[0] / max_length**length_penalty < to_beat:
             break
 
-    return [
-        Hypothesis(_unwound(trail[1] if has_end else trail), log_prob, score, has_end)
-        for score, log_prob, has_end, trail in finished
-    ]
+    return [Hypothesis(_unwound(found.trail), found.log_prob, found.score, found.ended) for found in finished]
 
 
 @no_grad()
@@ -173,7 +187,13 @@ def _rows(state: Any, rows: Array, beams: int, batch_dim: int | Sequence[int]) -
             f"With batch_dim={batch_dim}, each tensor of the state needs {beams} row(s) on that axis, but the shapes "
             f"are {[x.shape for x in tensors]}. Use 0 for cells, 1 for nn.RNN, nn.GRU and nn.LSTM, or one axis each."
         )
-    return with_tensors(state, [x[*[slice(None)] * (dim % x.ndim), rows] for x, dim in zip(tensors, dims)])
+    return with_tensors(state, [_along(x, dim, rows) for x, dim in zip(tensors, dims)])
+
+
+def _along(x: Tensor, dim: int, rows: Array) -> Tensor:
+    index: list[Any] = [slice(None)] * x.ndim
+    index[dim] = rows
+    return x[tuple(index)]
 
 
 def _holds_ndarray(nest: Any) -> bool:
@@ -181,10 +201,12 @@ def _holds_ndarray(nest: Any) -> bool:
         nest = [getattr(nest, field.name) for field in dataclasses.fields(nest)]
     elif isinstance(nest, dict):
         nest = list(nest.values())
-    return any(map(_holds_ndarray, nest)) if isinstance(nest, (tuple, list)) else isinstance(nest, np.ndarray)
+    if isinstance(nest, (tuple, list)):
+        return any(_holds_ndarray(member) for member in nest)
+    return isinstance(nest, np.ndarray)
 
 
-def _unwound(trail: Any) -> list[int]:
+def _unwound(trail: _Trail | None) -> list[int]:
     tokens = []
     while trail:
         token, trail = trail

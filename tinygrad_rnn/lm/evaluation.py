@@ -10,22 +10,39 @@ from ..autograd.arrays import Array
 from ..autograd.scope import no_grad
 from ..nn import functional as F
 from .model import CharModel
-from .text import cleaned
+from .text import as_lines, cleaned, filled_lines
 
 PIECE = 2048  # characters run at a time. The state is carried over, so this affects memory alone.
 
 
-def evaluate(model: CharModel, text: str) -> float:
-    """The mean of −log p(character | all before it), in nats, over every character but the first."""
-    ids = model.vocabulary.encode(cleaned(text))
+def evaluate(model: CharModel, text: str, *, skip_unknown: bool = False) -> float:
+    """The mean of −log p(character | all before it), in nats, over every character but the first.
+
+    A model of lines is scored on every line that is not blank, from its first character to its line end.
+    With `skip_unknown`, characters that the model has never seen are left out of the text.
+    """
+    text = readable(model, cleaned(text), skip_unknown)
+    if model.lines:
+        text = as_lines(filled_lines(text))
+    ids = model.vocabulary.encode(text)
     if len(ids) < 2:
         raise ValueError(f"Scoring needs at least 2 characters, one to read and one to predict; got {len(ids)}.")
     return mean_loss(model, ids[:, None])
 
 
+def readable(model: CharModel, text: str, skip_unknown: bool) -> str:
+    """The text, if the model knows all its characters. The others are either an error, or left out."""
+    if skip_unknown:
+        unknown = set(text).difference(model.vocabulary.characters)
+        return text.translate({ord(character): None for character in unknown})
+    model.vocabulary.check(text, "Add --skip-unknown to leave such characters out, or train on a text that has them.")
+    return text
+
+
 def mean_loss(model: CharModel, streams: Array) -> float:
-    """The same for ids (T, batch), each column read from a state of zeros."""
-    total, state, window = 0.0, None, max(PIECE // streams.shape[1], 1)
+    """The loss of `evaluate`, for ids (T, batch): each column is read from a state of zeros."""
+    window = max(PIECE // streams.shape[1], 1)
+    total, state = 0.0, None
     with inference(model):
         for start in range(0, len(streams) - 1, window):
             ids = streams[start : start + window + 1].astype(np.int64)
@@ -35,7 +52,8 @@ def mean_loss(model: CharModel, streams: Array) -> float:
 
 
 def described(nats: float) -> str:
-    perplexity = exp(nats) if nats < 700 else inf
+    """One loss, in the three units that people quote."""
+    perplexity = exp(nats) if nats < 700 else inf  # past that, exp overflows
     return f"{nats:.3f} nats/char, {nats / log(2):.3f} bits/char, perplexity {perplexity:.2f}"
 
 

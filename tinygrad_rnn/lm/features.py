@@ -26,30 +26,57 @@ _CONDITION = re.compile(r"^[ \t}]*+(?:el|else )?if\b([^\n]*)[:{][ \t]*$", re.MUL
 
 
 def features(text: str) -> dict[str, Array]:
-    """Each feature's value just after each character is read."""
-    quoted, comment, condition, column, indentation, depth = np.zeros((6, len(text)))
-    code = list(text)  # with strings and comments blanked out
+    """For each feature an array (characters,): its value just after each character is read."""
+    quoted, comment, code = _quotes_and_comments(text)
+    column, indentation = _columns_and_indentation(text)
+    return {
+        "inside quotes": quoted,
+        "inside a comment": comment,
+        "inside an if condition": _conditions(code),
+        "position in the line": column,
+        "indentation": indentation,
+        "bracket depth": _bracket_depth(code),
+    }
+
+
+def _quotes_and_comments(text: str) -> tuple[Array, Array, str]:
+    """Where each holds, and the text with both blanked out."""
+    quoted, comment = np.zeros((2, len(text)))
+    code = list(text)
     for match in _QUOTE_OR_COMMENT.finditer(text):
-        start, end = match.end() - len(match[0].lstrip()), match.end()
+        end = match.end()
+        start = end - len(match[0].lstrip())  # the match of a // comment includes the spaces before it
         if match["comment"]:
             comment[start:end] = 1
         else:
             quoted[start : end - 1] = 1  # once the closing mark is read, we are outside
         code[start:end] = " " * (end - start)
-    for match in _CONDITION.finditer("".join(code)):
-        condition[match.start(1) : match.end(1)] = 1
+    return quoted, comment, "".join(code)
+
+
+def _conditions(code: str) -> Array:
+    inside = np.zeros(len(code))
+    for match in _CONDITION.finditer(code):
+        inside[match.start(1) : match.end(1)] = 1
+    return inside
+
+
+def _columns_and_indentation(text: str) -> tuple[Array, Array]:
+    column, indentation = np.zeros((2, len(text)))
     for line in re.finditer(r"([ \t]*)[^\n]*", text):
         read = np.arange(1, len(line[0]) + 1)
         column[line.start() : line.end()] = read
         indentation[line.start() : line.end()] = np.minimum(read, len(line[1]))
+    return column, indentation
+
+
+def _bracket_depth(code: str) -> Array:
+    depth = np.zeros(len(code))
     open_brackets = 0
     for i, character in enumerate(code):
-        depth[i] = open_brackets = max(open_brackets + (character in "([{") - (character in ")]}"), 0)
-    return {
-        "inside quotes": quoted,
-        "inside a comment": comment,
-        "inside an if condition": condition,
-        "position in the line": column,
-        "indentation": indentation,
-        "bracket depth": depth,
-    }
+        if character in "([{":
+            open_brackets += 1
+        elif character in ")]}" and open_brackets:
+            open_brackets -= 1
+        depth[i] = open_brackets
+    return depth

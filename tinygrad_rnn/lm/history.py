@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..files import check_writable
+from ..viz.plot import Plot
 from .trainer import Trainer
 
 
 def history_drawer(path: Path) -> Callable[[Trainer], Path]:
     """Call this before training, so that a bad name or a missing matplotlib costs no time, and its result after."""
-    from ..viz.plot import Plot  # here, so that a run without a plot loads none of `viz`
-
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"A plot is saved as .png, .svg or .pdf, and {path} is none of them.")
     check_writable(path)
@@ -27,13 +26,15 @@ def history_drawer(path: Path) -> Callable[[Trainer], Path]:
 
 
 def _draw(trainer: Trainer, above: Any, below: Any) -> None:
-    steps, kept = np.arange(1, trainer.steps_done + 1), trainer.result()
+    steps = np.arange(1, trainer.steps_done + 1)
+    kept = trainer.result()
+    checked_steps, held_out_losses = zip(*trainer.checks)
     above.plot(steps, trainer.losses, linewidth=0.7, label="training window")
-    above.plot(*zip(*trainer.checks), linewidth=2, label="held out, averaged weights")
+    above.plot(checked_steps, held_out_losses, linewidth=2, label="held out, averaged weights")
     above.plot(kept.step, kept.loss, "ko", label=f"kept: step {kept.step:,}")
     above.set(ylabel="loss, nats per character")
     below.plot(steps, trainer.grad_norms, linewidth=0.7, label="before clipping")
-    if 0 < trainer.settings.clip < 3 * max(trainer.grad_norms, default=0):
+    if 0 < trainer.settings.clip < 3 * max(trainer.grad_norms, default=0):  # a line far above would squash the curve
         below.axhline(trainer.settings.clip, color="black", linestyle=":", label="clipped above this")
     below.set(xlabel="step", ylabel="gradient norm", yscale="log" if any(trainer.grad_norms) else "linear")
     below.sharex(above)

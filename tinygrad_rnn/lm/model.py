@@ -16,6 +16,8 @@ class CharModel(nn.Module):
     Dropout follows each recurrent layer. It never touches the state that goes on to the next step.
     """
 
+    lines = False  # true if it was trained with --lines
+
     def __init__(
         self, vocabulary: Vocabulary, cell: str = "lstm", num_layers: int = 1, hidden_size: int = 128,
         embedding_size: int = 32, dropout: float = 0.0,
@@ -30,7 +32,10 @@ class CharModel(nn.Module):
 
     def forward(self, ids: Any, state: Any = None) -> tuple[Tensor, Any]:
         """Ids (T, batch) or (T,) to logits (T, batch, vocabulary) or (T, vocabulary), and the last state."""
-        x = self.embedding(ids) if self.embedding else F.one_hot(ids, len(self.vocabulary)).to(self.head.weight.dtype)
+        if self.embedding is None:
+            x = F.one_hot(ids, len(self.vocabulary)).to(self.head.weight.dtype)
+        else:
+            x = self.embedding(ids)
         h, state = self.rnn(x, state)
         return self.head(self.dropout(h)), state
 

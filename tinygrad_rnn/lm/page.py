@@ -2,58 +2,65 @@
 
 import base64
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from ..autograd.arrays import Array
 from ..viz.page import offline_page
-from .checkpoint import trained_on
+from .checkpoint import holds_out_the_end_of
+from .evaluation import readable
 from .features import features
 from .generation import generate
 from .model import CharModel
-from .probing import MIN_EXAMPLES, activations, best_units, signal_names
-from .streams import training_size
+from .probing import MIN_R, activations, best_units, can_be_scored, most_varied, state_names, unit_count
+from .splitting import training_size
 from .text import cleaned, library_source
 
 READ, WRITTEN, SHOWN = 60_000, 20_000, 5000  # characters: of a given text, of the model's own, and on the page
-MAX_VALUES = 4_000_000  # on the page, which keeps it near 5 MB; a large model shows fewer characters
+# A large model reads and shows fewer characters.
+MAX_VALUES_READ = 64_000_000  # 256 MB of memory
+MAX_VALUES_SHOWN = 4_000_000  # a page of about 5 MB
 
 
-def cells_page(model: CharModel, text: str | None = None) -> str:
-    """The page's HTML, for the start of `text`. With no text, the model reads one that it writes itself."""
-    own = text is None
-    text = generate(model, length=WRITTEN) if text is None else cleaned(text)[:READ]
+def cells_page(model: CharModel, text: str | None = None, *, skip_unknown: bool = False) -> str:
+    """The page's HTML, for the start of `text`. With no text, the model reads one that it writes itself.
+
+    With `skip_unknown`, characters that the model has never seen are left out of the text.
+    """
+    source = "its own writing" if text is None else "the text"
+    given = generate(model, length=WRITTEN) if text is None else cleaned(text)
+    given = given[: characters_read(model)]
+    text = readable(model, given, skip_unknown)
     if len(text) < 2:
         raise ValueError(f"A page needs a text of at least 2 characters, and this has {len(text)}.")
+    if len(text) < len(given):
+        source += f", and skipped {len(given) - len(text):,} that it has never seen"
+
     values, labels = activations(model, text), features(text)
-    half, length = len(text) // 2, min(SHOWN, MAX_VALUES // values.shape[1])
-    last = max(len(text) - length, 0)
-    start = max(range(min(half, last), last + 1, 250), key=lambda at: _variety(labels, slice(at, at + length)))
-    shown = slice(start, start + length)
+    shown = _stretch_to_show(labels, len(text), min(SHOWN, MAX_VALUES_SHOWN // unit_count(model)))
+    # The page prints two decimals. Rounding to them here, once, keeps the last digit right.
+    hundredths = np.rint(100 * values[shown].astype(np.float64)).astype(np.int8)
+    half = len(text) // 2
     data = {
         "characters": list(text[shown]),
-        "signals": signal_names(model),
+        "states": state_names(model),
         "hidden": model.rnn.hidden_size,
-        "values": base64.b64encode(values[shown].T.tobytes()).decode(),
-        "features": [
-            {
-                "name": name,
-                "marked": label[shown].astype(int).tolist() if name.startswith("inside") else None,
-                "units": [match._asdict() for match in best_units(values, label)],
-            }
-            for name, label in labels.items()
-        ],
+        "hundredths": base64.b64encode(hundredths.T.tobytes()).decode(),
+        "features": [_feature(name, label, values, shown) for name, label in labels.items()],
+        "mostVaried": most_varied(values[shown]),
+        "minR": MIN_R,
         "about": (
-            f"The model read {len(text):,} characters of {'its own writing' if own else 'the text'}. Units were "
-            f"ranked on the first {half:,} and scored on the other {len(text) - half:,}. Shown: characters "
-            f"{start + 1:,} to {start + len(text[shown]):,}."
+            f"The model read {len(text):,} characters of {source}. Units were ranked on the first {half:,} and "
+            f"scored on the other {len(text) - half:,}. Shown: characters {shown.start + 1:,} to {shown.stop:,}."
         ),
-        "unranked": f"not scored: under {MIN_EXAMPLES} examples in one half of the text",
     }
     return offline_page(Path(__file__).with_name("page.html"), data)
 
 
-def _variety(labels: dict[str, Array], stretch: slice) -> float:
-    """How much the features change in a stretch. The page shows the liveliest; the units have no say in that."""
-    return float(sum(label[stretch].std() / label.std() for label in labels.values() if label.std()))
+def characters_read(model: CharModel) -> int:
+    """How much of a text this model reads for its page."""
+    return min(READ, MAX_VALUES_READ // unit_count(model))
 
 
 def held_out_source(checkpoint: Path) -> str | None:
@@ -62,7 +69,27 @@ def held_out_source(checkpoint: Path) -> str | None:
         source = library_source()
     except FileNotFoundError:
         return None
-    if not trained_on(checkpoint, source):
+    if not holds_out_the_end_of(checkpoint, source):
         return None
     held_out = source[training_size(len(source)) :]
     return held_out[held_out.find("\nclass ") + 1 :]  # starting inside a docstring would turn the quotes inside out
+
+
+def _feature(name: str, label: Array, values: Array, shown: slice) -> dict[str, Any]:
+    is_yes_or_no = name.startswith("inside")
+    return {
+        "name": name,
+        "underlined": label[shown].astype(int).tolist() if is_yes_or_no else None,
+        "scored": can_be_scored(label),
+        "matches": [match._asdict() for match in best_units(values, label) if match.tracks],
+    }
+
+
+def _stretch_to_show(labels: dict[str, Array], characters: int, length: int) -> slice:
+    """Where the features change most, in the second half if that is long enough. The units have no say in it."""
+    length = min(length, characters)
+    last_start = characters - length
+    first_start = min(characters // 2, last_start)
+    stretches = [slice(start, start + length) for start in range(first_start, last_start + 1, 250)]
+    changing = [label / label.std() for label in labels.values() if label.std()]
+    return max(stretches, key=lambda stretch: sum(label[stretch].std() for label in changing))

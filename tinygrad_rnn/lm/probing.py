@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .. import nn
 from ..autograd.arrays import Array
-from ..nests import tensors_in
 from .evaluation import inference
 from .model import CharModel
 
 MIN_EXAMPLES = 20  # characters in each half that differ from a feature's usual value
 TOP = 3  # units listed for each feature
+MIN_R = 0.3  # in both halves, for a unit to count as tracking a feature
+MIN_SPREAD = 0.02  # the standard deviation below which a unit looks like one flat colour, and is not ranked
 
 
 class Match(NamedTuple):
@@ -24,40 +26,67 @@ class Match(NamedTuple):
     ranked: float  # on the half that chose it
     tested: float  # on the other half
 
+    @property
+    def tracks(self) -> bool:
+        """Whether r is clear in both halves, and has the same sign in both."""
+        return min(self.ranked, self.tested) >= MIN_R or max(self.ranked, self.tested) <= -MIN_R
 
-def signal_names(model: CharModel) -> list[str]:
+
+def state_names(model: CharModel) -> list[str]:
     """What each block of `hidden_size` columns in `activations` holds."""
-    parts = ["h", "tanh(c)"][: len(model.rnn._state_names)]
+    parts = ["h", "tanh(c)"] if isinstance(model.rnn, nn.LSTM) else ["h"]
     return [f"layer {layer}, {part}" for part in parts for layer in range(model.rnn.num_layers)]
 
 
+def unit_count(model: CharModel) -> int:
+    """The number of columns in `activations`."""
+    return int(len(state_names(model)) * model.rnn.hidden_size)
+
+
 def activations(model: CharModel, text: str) -> Array:
-    """(characters, units): the state after each character, from −1 to 1 in steps of 1/127, as int8."""
-    values = np.empty((len(text), len(signal_names(model)) * model.rnn.hidden_size), np.int8)
+    """(characters, units): the state after each character. Every value is between −1 and 1."""
+    values = np.empty((len(text), unit_count(model)), np.float32)
     state = None
     with inference(model):
         for t, token in enumerate(model.vocabulary.encode(text)):
             _, state = model.step([int(token)], state)
-            h, *c = (part.numpy().ravel() for part in tensors_in(state))
-            values[t] = np.rint(127 * np.concatenate([h, *map(np.tanh, c)]))
+            if isinstance(model.rnn, nn.LSTM):
+                h, c = state
+                values[t] = np.concatenate([h.numpy(), np.tanh(c.numpy())]).ravel()
+            else:
+                values[t] = state.numpy().ravel()
     return values
 
 
+def can_be_scored(feature: Array) -> bool:
+    """Whether a feature varies enough in each half of the text for r to mean something."""
+    return all(np.count_nonzero(half != np.median(half)) >= MIN_EXAMPLES for half in _halves(feature))
+
+
 def best_units(values: Array, feature: Array) -> list[Match]:
-    """The units that follow `feature` most closely, up or down. Empty if it hardly varies in either half."""
-    halves = slice(len(feature) // 2), slice(len(feature) // 2, None)
-    if any((feature[half] != np.median(feature[half])).sum() < MIN_EXAMPLES for half in halves):
+    """The units that follow `feature` most closely, up or down. Empty if it cannot be scored."""
+    if not can_be_scored(feature):
         return []
-    ranked, tested = (_correlations(values[half], feature[half]) for half in halves)
+    ranked, tested = map(_correlations, _halves(values), _halves(feature))
     order = np.argsort(-np.abs(ranked), kind="stable")[:TOP]
     return [Match(int(unit), float(ranked[unit]), float(tested[unit])) for unit in order]
 
 
+def most_varied(values: Array) -> list[int]:
+    """The units with the largest standard deviation, largest first."""
+    return [int(unit) for unit in np.argsort(-values.std(0), kind="stable")[:TOP]]
+
+
+def _halves(series: Array) -> tuple[Array, Array]:
+    return series[: len(series) // 2], series[len(series) // 2 :]
+
+
 def _correlations(values: Array, feature: Array) -> Array:
-    """r is the cosine between two centred series. A unit that never moves gets 0."""
-    y, found = feature - feature.mean(), []
+    """Each unit's r: its covariance with the feature, over their standard deviations. A flat unit gets 0."""
+    standardised = (feature - feature.mean()) / feature.std()
+    found = []
     for start in range(0, values.shape[1], 128):  # a few units at a time, to save memory
-        x = values[:, start : start + 128].astype(np.float64)
-        x -= x.mean(0)
-        found.append(y @ x / np.maximum(np.linalg.norm(y) * np.linalg.norm(x, axis=0), 1e-30))
+        units = values[:, start : start + 128].astype(np.float64)
+        covariance, spread = standardised @ units / len(units), units.std(0)
+        found.append(np.where(spread < MIN_SPREAD, 0, covariance / np.maximum(spread, MIN_SPREAD)))
     return np.concatenate(found)

@@ -16,6 +16,8 @@ def _number(default: float, low: float, high: float, meaning: str) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
+    """The settings of one run. A value outside its limits is refused."""
+
     cell: str = "lstm"
     layers: int = _number(1, 1, 16, "recurrent layers")
     hidden: int = _number(128, 1, 4096, "units in each layer")
@@ -27,11 +29,14 @@ class Settings:
     weight_decay: float = _number(0.1, 0, 10, "AdamW's weight decay")
     dropout: float = _number(0.0, 0, 0.95, "share of each layer's outputs to drop")
     clip: float = _number(5.0, 0, 1e9, "largest gradient norm; 0 for no clipping")
-    seed: int = _number(0, 0, 2**64 - 1, "seed of the initial weights and of dropout")
+    seed: int = _number(0, 0, 2**64 - 1, "seed of the initial weights, of dropout and of shuffling")
+    lines: bool = False  # each line is an example of its own
 
     def __post_init__(self) -> None:
         if self.cell not in CELLS:
             raise ValueError(f"The cell is one of {', '.join(CELLS)}, not {self.cell!r}.")
+        if not isinstance(self.lines, bool):
+            raise ValueError(f"lines must be True or False, got {self.lines!r}.")
         for number in NUMBERS:
             value, low, high = getattr(self, number.name), number.metadata["low"], number.metadata["high"]
             if not (isinstance(value, (int, type(number.default))) and low <= value <= high):
@@ -41,9 +46,10 @@ class Settings:
     def new_model(self, vocabulary: Vocabulary) -> CharModel:
         """A model with random weights. One too large is refused before any memory is taken."""
         characters, gates = len(vocabulary), CELLS[self.cell]._gates
-        inputs = (self.embedding or characters) + (self.layers - 1) * self.hidden
-        parameters = gates * self.hidden * (inputs + self.layers * (self.hidden + 2))
-        parameters += characters * (self.embedding + self.hidden + 1)
+        inputs = (self.embedding or characters) + (self.layers - 1) * self.hidden  # of all the layers together
+        recurrent = gates * self.hidden * (inputs + self.layers * (self.hidden + 2))  # a gate has two biases
+        embedding, head = characters * self.embedding, characters * (self.hidden + 1)
+        parameters = embedding + recurrent + head
         if parameters > MAX_PARAMETERS:
             raise ValueError(
                 f"This model would have {parameters:,} parameters, and the limit is {MAX_PARAMETERS:,}. "
@@ -55,7 +61,9 @@ class Settings:
                 f"One step would keep {activations:,} activations for backward, and the limit is "
                 f"{MAX_ACTIVATIONS:,}. Lower --window or --batch."
             )
-        return CharModel(vocabulary, self.cell, self.layers, self.hidden, self.embedding, self.dropout)
+        model = CharModel(vocabulary, self.cell, self.layers, self.hidden, self.embedding, self.dropout)
+        model.lines = self.lines
+        return model
 
 
 NUMBERS = [setting for setting in fields(Settings) if setting.metadata]

@@ -12,22 +12,6 @@ from ..autograd.arrays import Array
 RESTART_EVERY = 32  # windows
 
 
-def training_size(characters: int) -> int:
-    return characters * 9 // 10
-
-
-def split(ids: Array, batch: int, window: int) -> tuple[Array, Array]:
-    """The first 90% to train on, and the last 10% to hold out."""
-    needed = max(math.ceil((batch * window + 1) * 10 / 9), 11)  # 11 leaves one pair to hold out
-    if len(ids) < needed:
-        raise ValueError(
-            f"The text has {len(ids):,} characters, but a batch of {batch:,} and a window of {window:,} need at "
-            f"least {needed:,}, since 10% is held out. Give more text, or lower --batch or --window."
-        )
-    cut = training_size(len(ids))
-    return ids[:cut], ids[cut:]
-
-
 def side_by_side(ids: Array, rows: int, length: int) -> Array:
     """(length, rows): stretches of `ids`, spaced evenly from its start to its end."""
     starts = np.linspace(0, len(ids) - length, rows).astype(int)
@@ -38,8 +22,9 @@ class Streams:
     """An epoch is `windows` steps. Neighbouring streams overlap a little, so that every window is full."""
 
     def __init__(self, ids: Array, batch: int, window: int) -> None:
-        pairs = len(ids) - 1
-        self.window, self.windows = window, min(math.ceil(pairs / (batch * window)), pairs // window)
+        pairs = len(ids) - 1  # of a character and the next
+        self.window = window
+        self.windows = min(math.ceil(pairs / (batch * window)), pairs // window)
         self.ids = side_by_side(ids, batch, self.windows * window + 1)
 
     def window_at(self, step: int) -> tuple[Array, Array]:
@@ -54,5 +39,7 @@ class Streams:
         All start again with each epoch, and now and then each does in its turn. A prompt is read from
         zeros, and a model that has hardly ever started there can answer it with nonsense.
         """
-        turns = step + np.arange(self.ids.shape[1])
-        return np.asarray((turns % RESTART_EVERY != 0) & (step % self.windows != 0))
+        batch = self.ids.shape[1]
+        if step % self.windows == 0:
+            return np.zeros(batch, bool)
+        return np.asarray((step + np.arange(batch)) % RESTART_EVERY != 0)

@@ -3,33 +3,75 @@
 import hashlib
 import sysconfig
 import unicodedata
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
+
+from .paths import text_files
 
 MAX_BYTES = 200_000_000  # in all the files together
 LIBRARY_CHARACTERS = 1_000_000
 
 
+class JoinedFiles(str):
+    """The texts of several files as one string, which remembers the files so that `train` can hold out from each."""
+
+    lengths: list[int]  # the characters of each file in this string
+    own_lengths: list[int]  # the same, without a line end that joining added
+
+    def end_to_end(self) -> str:
+        """The files with nothing between them."""
+        files, start = [], 0
+        for length, own_length in zip(self.lengths, self.own_lengths, strict=True):
+            files.append(self[start : start + own_length])
+            start += length
+        return "".join(files)
+
+
 def read_text(*paths: str | PathLike[str], encoding: str = "utf-8") -> str:
-    """The files' texts, each `cleaned`, one after another."""
-    files = [Path(path) for path in paths]
-    if missing := [file for file in files if not file.exists() or file.is_dir()]:
-        raise FileNotFoundError(f"There is no file {missing[0]}. Name text files; for a folder's, write FOLDER/*.txt.")
+    """The files' texts as one clean string, each starting on a new line.
+
+    A folder stands for the .txt files under it, and a name with * or ? for its matches.
+    Given this string unchanged, `train` holds out a tenth of each file.
+    """
+    files = text_files(paths)
     _check_size(sum(file.stat().st_size for file in files))
     texts, size = [], 0
     for file in files:
         with file.open("rb") as stream:
             data = stream.read(MAX_BYTES + 1 - size)  # a pipe does not tell its size beforehand
-        _check_size(size := size + len(data))
-        texts.append(cleaned(_decoded(data, file, encoding)))
-    if not any(texts):
-        raise ValueError(f"There is no text in {', '.join(map(str, files))}: it is empty.")
-    return "".join(texts)
+        size += len(data)
+        _check_size(size)
+        text = cleaned(_decoded(data, file, encoding))
+        if text:
+            texts.append(text)
+    if not texts:
+        raise ValueError(f"There is no text in {', '.join(map(str, paths))}: it is empty.")
+    return texts[0] if len(texts) == 1 else _joined(texts)
+
+
+def _joined(texts: list[str]) -> JoinedFiles:
+    parts = [text if text.endswith("\n") else text + "\n" for text in texts[:-1]]
+    parts.append(texts[-1])
+    joined = JoinedFiles("".join(parts))
+    joined.lengths = [len(part) for part in parts]
+    joined.own_lengths = [len(text) for text in texts]
+    return joined
 
 
 def cleaned(text: str) -> str:
     """The same however it was saved: no byte order mark, \\n for line ends, and accents composed (NFC)."""
     return unicodedata.normalize("NFC", text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def filled_lines(text: str) -> list[str]:
+    """The lines that are not blank, without their line ends."""
+    return [line for line in text.split("\n") if line.strip()]
+
+
+def as_lines(lines: Iterable[str]) -> str:
+    """Lines as a model of lines reads them: with a line end before the first, as there is before every other."""
+    return "\n".join(["", *lines, ""])
 
 
 def fingerprint(text: str) -> str:

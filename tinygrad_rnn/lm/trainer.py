@@ -15,7 +15,8 @@ from ..rng import manual_seed
 from .evaluation import mean_loss
 from .model import CharModel
 from .settings import Settings
-from .streams import Streams, side_by_side, split
+from .splitting import split
+from .streams import Streams, side_by_side
 from .text import fingerprint
 from .vocabulary import Vocabulary
 
@@ -44,10 +45,14 @@ class Trainer:
     heart, so of those averages we keep the one that does best on held-out text.
     """
 
-    def __init__(self, text: str, settings: Settings) -> None:
-        self.settings, self.vocabulary, self.fingerprint = settings, Vocabulary(text), fingerprint(text)
-        training, held_out = split(self.vocabulary.encode(text), settings.batch, settings.window)
-        self.streams, self.held_out = Streams(training, settings.batch, settings.window), held_out.copy()
+    def __init__(self, text: str, settings: Settings, file_lengths: list[int] | None = None) -> None:
+        self.settings = settings
+        self.vocabulary = Vocabulary(text)
+        self.fingerprint = fingerprint(text)
+        self.file_lengths = file_lengths or [len(text)]
+        training, held_out = split(text, self.file_lengths, self.vocabulary, settings)
+        self.streams = Streams(training, settings.batch, settings.window)
+        self.held_out = held_out.copy()  # a view would keep all the ids in memory
         rows = min(math.ceil(len(held_out) / CHECK_LENGTH), CHECK_ROWS)
         self.checked_ids = side_by_side(held_out, rows, min(len(held_out), CHECK_LENGTH))
 
@@ -60,10 +65,11 @@ class Trainer:
         self.losses: list[float] = []
         self.grad_norms: list[float] = []
         self.best = self.snapshot()
-        self.checks = [(0, self.best.loss)]
+        self.checks = [(0, self.best.loss)]  # (step, held-out loss)
 
     @property
     def steps_done(self) -> int:
+        """Updates so far, those before a resume included."""
         return len(self.losses)
 
     @np.errstate(all="ignore")  # an overflow ends in `Diverged`, which says more than NumPy's warning
@@ -87,13 +93,15 @@ class Trainer:
         self.grad_norms.append(norm.item())
 
     def check_if_due(self) -> None:
+        """Now and then, score the averaged weights on held-out text, and remember them if they are the best yet."""
         if self.steps_done % min(self.streams.windows, CHECK_EVERY) == 0:
             now = self.snapshot()
             self.checks.append((now.step, now.loss))
-            self.best = now if now.loss < self.best.loss else self.best
+            if now.loss < self.best.loss:
+                self.best = now
 
     @np.errstate(all="ignore")
-    def check_last_update(self) -> None:
+    def stop_if_last_update_diverged(self) -> None:
         """A step finds out whether the one before it diverged. Before saving, we cannot wait for the next."""
         loss = mean_loss(self.model_with(self.weights()), self.streams.ids[: self.settings.window + 1])
         self._stop_if_diverged(loss, self.grad_norms[-1])
@@ -107,19 +115,22 @@ class Trainer:
 
     @np.errstate(all="ignore")
     def snapshot(self) -> Snapshot:
+        """The averaged weights as they are now, scored."""
         return Snapshot(self.steps_done, mean_loss(self.model_with(self.average), self.checked_ids), self.average)
 
     def weights(self) -> dict[str, Array]:
+        """The latest weights, not averaged."""
         return {name: weight.numpy() for name, weight in self.model.state_dict().items()}
 
     def model_with(self, weights: dict[str, Array]) -> CharModel:
-        """A second model, in eval mode. It is the same object at every call."""
+        """A second model that holds these weights, in eval mode. It is the same object at every call."""
         self._spare.load_state_dict(weights)
         return self._spare
 
     def _stop_if_diverged(self, loss: float, norm: float) -> None:
         guessing = math.log(len(self.vocabulary))
-        if not (loss < 3 * max(guessing, 3) and math.isfinite(norm)):
+        limit = max(3 * guessing, 9)
+        if not (loss < limit and math.isfinite(norm)):  # a NaN fails both tests
             raise Diverged(
                 f"Training diverged after step {self.steps_done:,}: the loss is {loss:.3g}, where guessing gets "
                 f"{guessing:.3g}, and the gradient's norm is {norm:.3g}. Lower --lr (now {self.settings.lr:g}), "

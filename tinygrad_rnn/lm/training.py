@@ -1,27 +1,32 @@
-"""What surrounds the trainer's steps: a progress bar, samples, saving, and stopping cleanly."""
+"""What surrounds the trainer's steps: starting or resuming, saving, and stopping cleanly."""
 
 import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from .. import rng
 from ..files import check_distinct, check_writable
 from . import checkpoint
 from .evaluation import described, mean_loss
-from .generation import generate
 from .history import history_drawer
+from .lock import reserved
 from .model import CharModel
+from .progress import Console, Progress
+from .resuming import resumed
 from .settings import Settings
-from .text import cleaned
+from .splitting import looks_like_a_list
+from .text import JoinedFiles, cleaned
 from .trainer import Diverged, Trainer
 
 SAVE_EVERY = 100  # steps
-SAMPLES, SAMPLE_LENGTH = 5, 200  # in a run
+LIST_NOTE = (
+    "Note: this text looks like a list. The model will learn the order of its lines, and is never trained on the "
+    "last tenth of them. Add --lines to shuffle them, and treat each as an example."
+)
 
 
 def train(
@@ -29,81 +34,95 @@ def train(
     plot: str | PathLike[str] | None = None, quiet: bool = False, **settings: Any,
 ) -> CharModel:  # fmt: skip
     """Train on `text`, keep the run in the file `out`, and return the model. `settings` are named as the flags are."""
-    out, plot = Path(out), None if plot is None else Path(plot)
+    out = Path(out)
+    plot = None if plot is None else Path(plot)
     check_distinct([out, plot], [])
     check_writable(out)
-    if out.exists() and not (resume or overwrite):
-        raise FileExistsError(f"{out} exists. Continue it with --resume, replace it with --overwrite, or change --out.")
-    draw_history = history_drawer(plot) if plot else None
-    text = cleaned(text)
-    trainer = checkpoint.resumed(out, text, settings) if resume else Trainer(text, Settings(**settings))
-    if trainer.steps_done > trainer.settings.steps:
-        raise ValueError(f"{out} is at step {trainer.steps_done:,} already. --steps counts the whole run: raise it.")
-    try:
-        _run(trainer, out, quiet)
-    finally:  # the history of a run that diverged is the one most worth seeing
-        if draw_history:
-            draw_history(trainer)
+    checkpoint.import_safetensors()  # if it is missing, fail now and not at the first save
+    if not isinstance(text, JoinedFiles):  # which is clean already
+        text = cleaned(text)
+
+    with reserved(out):
+        if out.exists() and not (resume or overwrite):
+            raise FileExistsError(
+                f"{out} exists. Continue it with --resume, replace it with --overwrite, or change --out."
+            )
+        draw_history = history_drawer(plot) if plot else None
+        trainer = resumed(out, text, settings) if resume else _started(text, Settings(**settings), quiet)
+        if trainer.steps_done > trainer.settings.steps:
+            raise ValueError(
+                f"{out} is at step {trainer.steps_done:,} already. --steps counts the whole run: raise it."
+            )
+        try:
+            _take_steps(trainer, out, quiet)
+        finally:  # the history of a run that diverged is the one most worth seeing
+            if draw_history:
+                draw_history(trainer)
 
     kept = trainer.result()
     model = trainer.model_with(kept.weights)
     if not quiet:
+        console = Console(sys.stdout)
         reason = "" if kept.step == trainer.steps_done else "; later ones did no better on held-out text"
-        print(f"Saved {out}, with the weights of step {kept.step:,}{reason}.", flush=True)
-        print(f"Held-out loss: {described(mean_loss(model, trainer.held_out[:, None]))}")
+        print(f"Saved {out}, with the weights of step {kept.step:,}{reason}.", file=console)
+        print(f"Held-out loss: {described(mean_loss(model, trainer.held_out[:, None]))}", file=console)
     return model
 
 
-def _run(trainer: Trainer, out: Path, quiet: bool) -> None:
-    from tqdm import tqdm  # slow to import, and needed only here
+def _started(text: str, settings: Settings, quiet: bool) -> Trainer:
+    trainer = Trainer(text, settings, text.lengths if isinstance(text, JoinedFiles) else None)
+    if not quiet and not settings.lines and looks_like_a_list(text):
+        print(LIST_NOTE, file=Console(sys.stderr))
+    return trainer
 
-    steps, saved = trainer.settings.steps, trainer.steps_done
-    if not quiet:
-        print(_summary(trainer), file=sys.stderr)
-    pause = 0.2 if sys.stderr.isatty() else 5  # seconds between redraws: a log file keeps every one
-    bar = tqdm(total=steps, initial=saved, unit="step", disable=quiet, mininterval=pause, maxinterval=60)
-    with bar, _interruptions() as interrupted:
-        for done in range(saved + 1, steps + 1):
+
+def _take_steps(trainer: Trainer, out: Path, quiet: bool) -> None:
+    last_step = trainer.settings.steps
+    saved_step = trainer.steps_done
+    with closing(Progress(trainer, quiet)) as progress, _interruptions() as interrupted:
+        while trainer.steps_done < last_step:
             try:
                 trainer.step()
                 trainer.check_if_due()
-                if (stopping := interrupted.is_set()) or done % SAVE_EVERY == 0 or done == steps:
-                    trainer.check_last_update()
-                    checkpoint.save(trainer, out)
-                    saved = done
+                ending = interrupted.is_set() or trainer.steps_done == last_step
+                if ending or trainer.steps_done % SAVE_EVERY == 0:
+                    trainer.stop_if_last_update_diverged()
             except Diverged as error:
-                left = f"{out} holds the run at step {saved:,}: add --resume." if saved else "Nothing was saved."
-                raise Diverged(f"{error} {left}") from None
-            bar.set_postfix_str(_status(trainer), refresh=False)
-            bar.update()
-            if stopping:
+                left = f"{out} holds the run at step {saved_step:,}: add --resume."
+                raise Diverged(f"{error} {left if saved_step else 'Nothing was saved.'}") from None
+
+            if ending:
+                _save_here_or_beside(trainer, out)
+            elif trainer.steps_done % SAVE_EVERY == 0:
+                try:
+                    checkpoint.save(trainer, out)
+                    saved_step = trainer.steps_done
+                except OSError as error:  # another program may have the file open, and let go before the next save
+                    progress.say(f"{error} Training goes on, and will try again.")
+            progress.advance()
+            if ending and interrupted.is_set():
                 break
-            if not quiet and done * SAMPLES // steps > (done - 1) * SAMPLES // steps:
-                bar.write(f"\n--- step {done:,} ---\n{_sample(trainer)}\n", sys.stderr)
+            progress.sample_if_due()
     if interrupted.is_set():
         if not quiet:
-            print(f"Stopped at step {trainer.steps_done:,} and saved {out}. Add --resume to go on.", file=sys.stderr)
+            stopped = f"Stopped at step {trainer.steps_done:,} and saved {out}. Add --resume to go on."
+            print(stopped, file=Console(sys.stderr))
         raise KeyboardInterrupt
 
 
-def _summary(trainer: Trainer) -> str:
-    parameters = sum(p.numel() for p in trainer.model.parameters())
-    return (
-        f"{parameters:,} parameters, {len(trainer.vocabulary):,} distinct characters, "
-        f"{trainer.streams.windows:,} steps to an epoch, {len(trainer.held_out):,} characters held out"
-    )
-
-
-def _status(trainer: Trainer) -> str:
-    return f"loss {trainer.losses[-1]:.3f}, held out {trainer.checks[-1][1]:.3f}, grad {trainer.grad_norms[-1]:.2f}"
-
-
-def _sample(trainer: Trainer) -> str:
-    """Puts the random numbers back afterwards, so that watching a run does not change its dropout."""
-    before = rng.get_state()
-    text = generate(trainer.model_with(trainer.average), length=SAMPLE_LENGTH, temperature=0.8)
-    rng.set_state(before)
-    return text
+def _save_here_or_beside(trainer: Trainer, out: Path) -> None:
+    """The last save has no second chance. If `out` cannot be replaced, the run is kept under another name."""
+    try:
+        checkpoint.save(trainer, out)
+    except OSError as error:
+        spare = out.with_stem(f"{out.stem}-step-{trainer.steps_done}")
+        while spare.exists():
+            spare = spare.with_stem(spare.stem + "-again")
+        try:
+            checkpoint.save(trainer, spare)
+        except OSError:
+            raise error from None
+        raise OSError(f"{error} The run was saved as {spare} instead.") from None
 
 
 @contextmanager

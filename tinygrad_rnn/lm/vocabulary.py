@@ -1,5 +1,6 @@
 """Characters to ids and back."""
 
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from ..autograd.arrays import Array
 
 PIECE = 1 << 16  # characters encoded at a time, so that a long text needs no long temporaries
+LOOKALIKES = ["'’‘ʼ′`´", '"“”„«»″', "-‐‑–—−", " \t\u00a0\u202f\u3000"]  # keyboards type the first of each
 
 
 class Vocabulary:
@@ -27,26 +29,47 @@ class Vocabulary:
 
     def encode(self, text: str) -> Array:
         """One id for each character, in the smallest integer type that holds them all."""
-        if unknown := set(text).difference(self.characters):
-            raise ValueError(_unknown_characters(text, unknown))
+        self.check(text)
         ids = np.empty(len(text), np.min_scalar_type(len(self) - 1))
         for start in range(0, len(text), PIECE):
             ids[start : start + PIECE] = self._code_points.searchsorted(_code_points(text[start : start + PIECE]))
         return ids
 
     def decode(self, ids: Iterable[Any]) -> str:
+        """The characters that these ids stand for."""
         numbers = [int(i) for i in ids]
         if bad := [i for i in numbers if not 0 <= i < len(self)]:
             raise IndexError(f"Got id {bad[0]}, but the {len(self)} ids run from 0 to {len(self) - 1}.")
         return "".join(self.characters[i] for i in numbers)
+
+    def check(self, text: str, remedy: str = "Leave such characters out, or train on a text that has them.") -> None:
+        """Raise a ValueError if the text has characters that this vocabulary lacks. It names them, then the remedy."""
+        unknown = sorted(set(text).difference(self.characters))
+        if unknown:
+            named = [_described(character, text, self.characters) for character in unknown[:5]]
+            more = f" and {len(unknown) - len(named):,} more" if len(unknown) > len(named) else ""
+            raise ValueError(f"The model has never seen {', '.join(named)}{more}. {remedy}")
 
 
 def _code_points(text: str) -> Array:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
 
 
-def _unknown_characters(text: str, unknown: set[str]) -> str:
-    named = sorted(unknown)[:5]
-    listed = ", ".join(f"{c!r} (U+{ord(c):04X}, line {text.count(chr(10), 0, text.index(c)) + 1})" for c in named)
-    more = f" and {len(unknown) - len(named):,} more" if len(unknown) > len(named) else ""
-    return f"The model has never seen {listed}{more}. Leave such characters out, or train on a text that has them."
+def _described(character: str, text: str, known: str) -> str:
+    line = text.count("\n", 0, text.index(character)) + 1
+    near = _nearest(character, known)
+    hint = f"; did you mean {near!r}, U+{ord(near):04X}?" if near else ""
+    return f"{character!r} (U+{ord(character):04X}, line {line}{hint})"
+
+
+def _nearest(character: str, known: str) -> str | None:
+    """A known character that looks like this one, or else is the same letter in another case or with another accent."""
+    candidates = [other for group in LOOKALIKES if character in group for other in group]
+    candidates.append(character.swapcase())
+    candidates += [other for other in known if _bare(other) == _bare(character)]
+    return next((other for other in candidates if len(other) == 1 and other in known), None)
+
+
+def _bare(character: str) -> str:
+    """In lower case, and without accents."""
+    return "".join(part for part in unicodedata.normalize("NFKD", character.lower()) if not unicodedata.combining(part))

@@ -1,0 +1,112 @@
+"""What is trained on and what is held out: of one text, of several files, and of a list of lines."""
+
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.lm.tiny import FLAGS, NAMES, TEXT, TINY, written
+from tinygrad_rnn import lm
+from tinygrad_rnn.lm import splitting
+from tinygrad_rnn.lm.settings import Settings
+from tinygrad_rnn.nn import functional as F
+
+
+def parts(*files, batch=1, window=1, **settings):
+    """The text to train on, and the text held out."""
+    text = "".join(files)
+    vocabulary = lm.Vocabulary(text)
+    ids = splitting.split(text, list(map(len, files)), vocabulary, Settings(batch=batch, window=window, **settings))
+    return tuple(map(vocabulary.decode, ids))
+
+
+def numbered(prefix, count):
+    return "".join(f"{prefix}{number:02}\n" for number in range(count))
+
+
+@given(st.integers(1, 5), st.integers(1, 9))
+def test_the_size_that_the_error_asks_for_is_the_least_that_works(batch, window):
+    with pytest.raises(ValueError, match="has 5 characters") as error:
+        parts(TEXT[:5], batch=batch, window=window)
+    needed = int(re.search(r"at least (\d+)", str(error.value))[1])
+    training, held_out = parts(TEXT[:needed], batch=batch, window=window)
+    assert training + held_out == TEXT[:needed] and len(training) > batch * window and len(held_out) > 1
+    with pytest.raises(ValueError, match=f"at least {needed},"):
+        parts(TEXT[: needed - 1], batch=batch, window=window)
+
+
+def test_the_end_of_each_file_is_held_out_in_whole_lines():
+    training, held_out = parts(numbered("a", 20), numbered("b", 15))
+    assert training == numbered("a", 18) + numbered("b", 13)
+    assert held_out == "a18\na19\nb13\nb14\n"
+
+
+def test_a_long_line_is_cut_and_a_tiny_file_is_trained_on():
+    assert parts("a\n" + "b" * 17 + "\n", "c") == ("a\n" + "b" * 16 + "\nc\n", "b\n")
+
+
+@pytest.mark.parametrize("lines", [False, True])
+def test_each_of_eighteen_files_is_trained_on_and_held_out_from(lines):
+    languages = "abcdefghijklmnopqr"
+    training, held_out = parts(*(numbered(letter, 10 + i) for i, letter in enumerate(languages)), lines=lines)
+    assert set(languages) <= set(training) & set(held_out)
+
+
+def test_lines_are_held_out_whole_and_the_seed_shuffles_them():
+    text = "\n".join(NAMES)
+    training, held_out = parts(text, lines=True)
+    assert sorted((training + held_out).split()) == sorted(NAMES) and len(held_out.split()) == 6
+    assert all(part == "\n" + "\n".join(part.split()) + "\n" for part in (training, held_out))
+    assert parts(text, lines=True, seed=0) == (training, held_out)
+    assert set(parts(text, lines=True, seed=2**64 - 1)[1].split()) != set(held_out.split())
+
+
+def test_the_lines_of_different_files_are_mixed():
+    for part in parts(numbered("a", 100), numbered("b", 100), lines=True):
+        files = [line[0] for line in part.split()]
+        assert files.count("a") == files.count("b") and files != sorted(files)
+
+
+def test_blank_lines_and_the_last_line_end_change_nothing():
+    assert parts("\n\n \n".join(NAMES) + "\n\n", lines=True) == parts("\n".join(NAMES), lines=True)
+
+
+def test_there_are_limits_on_the_number_of_lines(monkeypatch):
+    monkeypatch.setattr(splitting, "MAX_LINES", 10)
+    assert len(parts(numbered("a", 10), lines=True)[1].split()) == 1
+    with pytest.raises(ValueError, match="only 9"):
+        parts(numbered("a", 9), lines=True)
+    with pytest.raises(ValueError, match="up to 10 lines"):
+        parts(numbered("a", 11), lines=True)
+
+
+def test_a_model_of_lines_learns_the_end_of_the_alphabet(tmp_path):
+    def share_of_z(lines):
+        settings = TINY | {"steps": 60, "lr": 0.05, "batch": 8}
+        model = lm.train("\n".join(names), tmp_path / "m", lines=lines, overwrite=True, quiet=True, **settings)
+        logits, _ = model(model.vocabulary.encode("\nban\n"))
+        return F.softmax(logits[-1], 0)[model.vocabulary.characters.index("z")].item()
+
+    names = sorted([name for name in NAMES if name[0] != "z"] * 2 + [name for name in NAMES if name[0] == "z"])
+    assert share_of_z(lines=True) == pytest.approx(10 / 110, abs=0.04)
+    assert share_of_z(lines=False) < 0.02
+
+
+SENTENCES = [f"{name} went to the market on foot today" for name in sorted(NAMES)]
+LISTS = {"sorted": NAMES, "unsorted": NAMES[::2] + NAMES[::-2], "long": SENTENCES, "reversed": SENTENCES[::-1]}
+
+
+@pytest.mark.parametrize("lines", LISTS.values(), ids=LISTS)
+def test_a_list_gets_a_note_that_suggests_lines(run, lines):
+    written(".", {"list.txt": "\n".join(lines)})
+    assert "Add --lines" in run("train list.txt --out a", *FLAGS)[2]
+    assert "--lines" not in run("train list.txt --out b --lines", *FLAGS)[2]
+
+
+def test_other_texts_do_not():
+    prose = np.random.default_rng(0).permutation(SENTENCES)
+    play = [line for name, sentence in zip(NAMES, prose) for line in (name + ":", sentence)]
+    for lines in (prose, play, NAMES[:5], TEXT.splitlines()):
+        assert not splitting.looks_like_a_list("\n".join(lines))

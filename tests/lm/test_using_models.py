@@ -1,0 +1,85 @@
+"""sample, eval and cells: on a model of lines, and on characters that the model has never seen."""
+
+from pathlib import Path
+
+import pytest
+
+import tinygrad_rnn as tr
+from tests.lm.tiny import FLAGS, NAMES, TEXT, TINY, VERSION_2_LINES, written
+from tinygrad_rnn import lm
+from tinygrad_rnn.lm import generation
+from tinygrad_rnn.lm.resuming import resumed
+from tinygrad_rnn.nn import functional as F
+
+
+@pytest.fixture(scope="module")
+def twins(tmp_path_factory):
+    """A model of lines that knows two names by heart."""
+    path = tmp_path_factory.mktemp("twins") / "m"
+    settings = TINY | {"hidden": 16, "window": 12, "steps": 100, "lr": 0.05}
+    lm.train("abcde\nvwxyz\n" * 40, path, lines=True, quiet=True, **settings)
+    return path
+
+
+@pytest.mark.parametrize("flags", ["--seed 1 --temperature 0.3", "--greedy", "--beam 3"])
+@pytest.mark.parametrize(("length", "lines"), [(1, 1), (5, 1), (6, 1), (7, 2), (20, 4)])
+def test_sample_prints_whole_lines(run, twins, flags, length, lines):
+    *printed, rest = run(f"sample --length {length} {flags}", str(twins))[1].split("\n")
+    assert len(printed) == lines and set(printed) <= {"abcde", "vwxyz"} and rest == ""
+
+
+def test_a_prompt_starts_the_first_line(run, twins):
+    assert run("sample --prompt vw --length 1 --greedy", str(twins))[1] == "vwxyz\n"
+
+
+def test_a_line_that_does_not_end_is_left_out_unless_it_is_the_only_one(twins, monkeypatch):
+    monkeypatch.setattr(generation, "MAX_OVERRUN", 2)
+    model = lm.load(twins)
+    assert lm.generate(model, "a", 6, beam=1) == "bcde\n"
+    assert lm.generate(model, "a", 1, beam=1) == "b"
+
+
+def test_a_model_of_lines_is_scored_from_the_first_character_to_the_last_line_end():
+    model = lm.load(VERSION_2_LINES)
+    ids = model.vocabulary.encode("\nban\nzol\n").astype(int)
+    expected = F.cross_entropy(model(ids[:-1])[0], tr.tensor(ids[1:])).item()
+    assert lm.evaluate(model, "ban\n\nzol") == pytest.approx(expected)
+
+
+def test_eval_on_the_held_out_lines_agrees_with_train(run):
+    written(".", {"names.txt": "\n".join(NAMES)})
+    out = run("train names.txt --lines --out m", *FLAGS)[1]
+    trainer = resumed(Path("m"), "\n".join(NAMES), {})
+    written(".", {"held-out.txt": trainer.vocabulary.decode(trainer.held_out).strip()})
+    assert out.endswith("Held-out loss: " + run("eval m held-out.txt")[1])
+
+
+@pytest.mark.parametrize(
+    ("known", "typed", "near"),
+    [("Alice’s", "Alice's", "’"), ("Alice's", "Alice’s", "'"), ("“a", '"a', "“"), ("a—b", "a-b", "—"),
+     ("ann", "Ann", "a"), ("café", "cafe", "é"), ("Eé", "É", "é"), ("a b", "a\u00a0b", " ")],
+)  # fmt: skip
+def test_the_near_character_is_suggested(known, typed, near):
+    with pytest.raises(ValueError, match=f"did you mean {near!r}, U.{ord(near):04X}"):
+        lm.generate(lm.CharModel(lm.Vocabulary(known), hidden_size=2), typed)
+
+
+def test_five_unknown_characters_are_named_and_nothing_far_is_suggested():
+    with pytest.raises(ValueError, match=r"'e' \(U\+0065, line 1\) and 2 more\.") as error:
+        lm.Vocabulary("xy").encode("gfedcba")
+    assert "did you mean" not in str(error.value)
+
+
+@pytest.mark.parametrize("command", ["eval", "cells"])
+def test_the_message_names_the_flag_that_skips_and_counts(run, command):
+    def result(line):
+        status, out, _ = run(line)
+        assert status == 0
+        return out, Path("cells.html").read_text("utf-8").split('"about"')[0] if command == "cells" else None
+
+    written(".", {"odd.txt": TEXT[:50] + "§" + TEXT[50:70] + "§¶" + TEXT[70:100], "plain.txt": TEXT[:100]})
+    status, _, err = run(f"{command} old odd.txt")
+    assert status == 1 and "'§' (U+00A7, line 3)" in err and "--skip-unknown" in err
+    out, page = result(f"{command} old plain.txt")
+    count = "Skipped 3 of 103 characters, which the model has never seen.\n"
+    assert result(f"{command} old odd.txt --skip-unknown") == (out + count, page)

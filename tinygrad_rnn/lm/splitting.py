@@ -1,0 +1,99 @@
+"""Which part of a text is trained on, and which tenth is held out to test the model."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..autograd.arrays import Array
+from .settings import Settings
+from .text import as_lines, filled_lines
+from .vocabulary import Vocabulary
+
+MIN_LINES, MAX_LINES = 10, 5_000_000  # with --lines
+
+
+def split(text: str, file_lengths: Sequence[int], vocabulary: Vocabulary, settings: Settings) -> tuple[Array, Array]:
+    """The ids to train on, and the ids held out. `file_lengths` says how many characters came from each file."""
+    spans = list(itertools.pairwise(itertools.accumulate(file_lengths, initial=0)))
+    if settings.lines:
+        training, held_out = map(vocabulary.encode, _by_lines(text, spans, settings.seed))
+    elif len(spans) > 1:
+        training, held_out = map(vocabulary.encode, _by_files(text, spans))
+    else:
+        ids, cut = vocabulary.encode(text), training_size(len(text))
+        training, held_out = ids[:cut], ids[cut:]
+    _check_enough(len(text), len(training), len(held_out), settings)
+    return training, held_out
+
+
+def training_size(characters: int) -> int:
+    """The first nine tenths."""
+    return characters * 9 // 10
+
+
+def looks_like_a_list(text: str) -> bool:
+    """Whether the text starts with lines that are nearly all a word or two, or nearly all sorted, up or down."""
+    lines = filled_lines(text[:100_000].casefold())
+    if len(set(lines)) < 20:
+        return False
+    share_brief = np.mean([len(line) <= 30 and len(line.split()) <= 2 for line in lines])
+    share_rising = np.mean([before < after for before, after in itertools.pairwise(lines) if before != after])
+    return bool(share_brief > 0.9 or share_rising > 0.9 or share_rising < 0.1)
+
+
+def _by_files(text: str, spans: list[tuple[int, int]]) -> tuple[str, str]:
+    """The start of every file, and the end of every file."""
+    training, held_out = [], []
+    for start, end in spans:
+        file = text[start:end]
+        cut = max(training_size(len(file)), 1)
+        line_start = file.rfind("\n", 0, cut) + 1
+        if line_start >= 0.8 * len(file):  # keep the line whole, unless that holds out over a fifth
+            cut = line_start
+        training.append(file[:cut])
+        held_out.append(file[cut:])
+    return _on_their_own_lines(training), _on_their_own_lines(held_out)
+
+
+def _on_their_own_lines(parts: list[str]) -> str:
+    return "".join(part.removesuffix("\n") + "\n" for part in parts if part)
+
+
+def _by_lines(text: str, spans: list[tuple[int, int]], seed: int) -> tuple[str, str]:
+    """Nine lines in ten, and the rest, each in random order."""
+    if text.count("\n") > MAX_LINES:
+        raise ValueError(f"--lines shuffles up to {MAX_LINES:,} lines, and the text has more. Use a part of it.")
+    # A resumed run shuffles again. NumPy promises that RandomState, unlike Generator, repeats in every version.
+    shuffle = np.random.RandomState(np.random.PCG64(seed)).shuffle
+    lines: list[str] = []
+    for start, end in spans:
+        of_one_file = filled_lines(text[start:end])
+        shuffle(of_one_file)
+        lines += of_one_file
+    if len(lines) < MIN_LINES:
+        raise ValueError(
+            f"--lines holds out one line in ten, and the text has only {len(lines)}. Give more, or leave --lines out."
+        )
+    # The lines are still grouped by file, so taking every tenth gives each file its share.
+    held_out = lines[9::10]
+    del lines[9::10]
+    shuffle(lines)
+    shuffle(held_out)
+    return as_lines(lines), as_lines(held_out)
+
+
+def _check_enough(characters: int, training: int, held_out: int, settings: Settings) -> None:
+    one_step = settings.batch * settings.window + 1
+    if training >= one_step and held_out >= 2:
+        return
+    if training == training_size(characters):
+        fewest = max(math.ceil(one_step * 10 / 9), 11)  # a text of 11 is the shortest that holds out 2
+        needed = f"at least {fewest:,}, since 10% is held out"
+    else:
+        needed = f"at least {one_step:,} to train on and 2 to hold out, and it gives {training:,} and {held_out:,}"
+    raise ValueError(
+        f"The text has {characters:,} characters, but a batch of {settings.batch:,} and a window of "
+        f"{settings.window:,} need {needed}. Give more text, or lower --batch or --window."
+    )
