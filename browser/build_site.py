@@ -84,12 +84,13 @@ def fetch_from_pyodide(name: str, url: str, folder: Path) -> None:
 
 
 def copy_contents(examples: Path, folder: Path, has_matplotlib: bool) -> None:
-    """The files that a student sees: the notebooks in `examples`, and its homework folder."""
+    """The files that a student sees: the notebooks in `examples`, and its homework folder, less the solution."""
     folder.mkdir()
     for path in examples.glob("*.ipynb"):
         shutil.copy(path, folder)
     if (examples / "homework").is_dir():
-        shutil.copytree(examples / "homework", folder / "homework", ignore=shutil.ignore_patterns(".*", "__pycache__"))
+        left_out = shutil.ignore_patterns(".*", "__pycache__", "solution*")
+        shutil.copytree(examples / "homework", folder / "homework", ignore=left_out)
     for path in folder.rglob("*.ipynb"):
         notebook = nbformat.read(path, as_version=4)
         notebook["metadata"]["kernelspec"] = KERNEL  # or the student is asked to choose one

@@ -38,6 +38,12 @@ def test_without_matplotlib_the_tours_plots_are_stored_pictures(builder, has_mat
     assert sum("(data:image/png;base64,iVBOR" in cell.source for cell in tour.cells) == stored
 
 
+def test_students_get_the_assignment_without_its_solution(builder, tmp_path):
+    builder.copy_contents(ROOT / "examples", tmp_path / "files", has_matplotlib=False)
+    copied = {path.name for path in (tmp_path / "files/homework").iterdir()}
+    assert copied == {"checks.py", "homework.ipynb", "rnn.py", "test_rnn.py"}
+
+
 def test_a_package_comes_with_what_it_needs_and_is_checked(builder, tmp_path):
     server, folder, packages = tmp_path / "server", tmp_path / "runtime", {}
     server.mkdir()

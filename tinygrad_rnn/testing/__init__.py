@@ -6,10 +6,11 @@ In reading order: subject, differences, comparison, blame, hints, gradients; the
 from .blame import GradientError, UndecidedWarning
 from .cells import check_cell
 from .gradients import gradcheck
+from .grading.grader import grade
 from .properties import check_op
 from .strategies import broadcastable_shapes, sequences, states, tensors
 
 __all__ = [
-    "GradientError", "UndecidedWarning", "broadcastable_shapes", "check_cell", "check_op", "gradcheck", "sequences",
-    "states", "tensors",
+    "GradientError", "UndecidedWarning", "broadcastable_shapes", "check_cell", "check_op", "gradcheck", "grade",
+    "sequences", "states", "tensors",
 ]  # fmt: skip

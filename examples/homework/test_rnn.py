@@ -1,0 +1,12 @@
+"""`python -m pytest` prints feedback on each part of rnn.py that is not right yet. Add `-k step` for one part."""
+
+import pytest
+import rnn
+from checks import PARTS, check
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_backward(part):
+    report = check(part, getattr(rnn, f"{part}_backward"))
+    if not report.passed:
+        pytest.fail(str(report), pytrace=False)

@@ -1,0 +1,270 @@
+"""The classic mistakes, and the search for those that reproduce a student's numbers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from ...autograd.arrays import Array
+from .equations import Arrays, Slips
+from .recognition import Model, Replay
+from .trials import Trial
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """One way of making one mistake. `slips` are the lines of `equations` that it changes."""
+
+    sentence: str
+    slips: Slips
+    spreads: bool  # made inside the loop, it reaches many gradients; otherwise each gradient may have it or not
+
+
+def _in_loop(sentence: str, *ways: str) -> list[Mistake]:
+    return [Mistake(sentence, frozenset(way.split(" + ")), spreads=True) for way in ways]
+
+
+def _in_one_gradient(sentence: str, *ways: str) -> list[Mistake]:
+    """In the sentence, NAMES stands for the gradients that have the mistake."""
+    return [Mistake(sentence, frozenset(way.split(" + ")), spreads=False) for way in ways]
+
+
+def _in_tanh(sentence: str, slip: str) -> list[Mistake]:
+    """An LSTM has two tanhs, and the mistake may be in either or in both."""
+    return [
+        *_in_loop(f"{sentence}.", f"tanh(a): {slip}", f"tanh(a): {slip} + tanh(c): {slip}"),
+        *_in_loop(f"{sentence}. Look at the tanh of the cell state c.", f"tanh(c): {slip}"),
+    ]
+
+
+# These need a loop over several steps. In a single step some would merely give zeros, as unwritten code does.
+_THROUGH_TIME = [
+    *_in_loop(
+        "The gradient from the next step is forgotten. h_t also feeds step t + 1, so add dh_next to its own gradient.",
+        "dh_next forgotten",
+        "dh_next forgotten + dh0 stays 0",
+    ),
+    *_in_loop(
+        "Only the last step's upstream gradient is used. Every h_t has its own: add it to dh_next.",
+        "own gradient forgotten",
+    ),
+    *_in_loop(
+        "dh_next is accumulated over the steps. It belongs to one step, so assign it: = and not +=.",
+        "dh_next accumulates",
+    ),
+    *_in_loop(
+        "The loop runs forward in time. A step needs the gradient from the step after it, so start from the last.",
+        "loop runs forward",
+    ),
+    *_in_loop(
+        "The loop skips the first step, t = 0. range(T - 1, 0, -1) stops before 0: use reversed(range(T)).",
+        "first step skipped",
+        "first step skipped + output layer skips it too",
+    ),
+    *_in_loop(
+        "The loop skips the last step, t = T − 1. Use reversed(range(T)).",
+        "last step skipped",
+        "last step skipped + output layer skips it too",
+    ),
+    *_in_one_gradient(
+        "Each step overwrites NAMES, so only one step's share is left. Every step uses the same weights: use +=.",
+        "overwritten",
+    ),
+    *_in_one_gradient(
+        "At t = 0 the last state is used for h_{t−1} in NAMES. Index −1 wraps round to the end: use the initial state.",
+        "h[−1] for h0",
+    ),
+    *_in_one_gradient("The initial state is left out of NAMES. At t = 0, h_{t−1} is the initial state.", "0 for h0"),
+]
+
+_WITHIN_A_STEP = [
+    # Slopes
+    *_in_tanh("The slope of tanh is left out. Going back through y = tanh(a), multiply by 1 − y²", "left out"),
+    *_in_tanh("tanh is applied twice. If y is already tanh(a), the slope is 1 − y², not 1 − tanh(y)²", "applied twice"),
+    *_in_tanh("The slope of tanh is taken as 1 − a², from its input. It is 1 − tanh(a)²", "not applied"),
+    *_in_tanh("The slope of y = tanh(a) is taken as 1 − y. It is 1 − y², with the square", "not squared"),
+    *_in_tanh("The slope of y = tanh(a) is taken as y(1 − y), which is the sigmoid's. It is 1 − y²", "sigmoid's slope"),
+    *_in_loop("The slope of the ReLU is left out. Pass the gradient only where h_t > 0.", "ReLU's slope left out"),
+    *_in_loop("The ReLU's mask is taken from the gradient. Pass the gradient where h_t > 0.", "ReLU masks by dh"),
+    *_in_loop("The activation's slope is taken at h_{t−1}. Step t made h_t, so take it there.", "slope at h_{t−1}"),
+    *_in_loop(
+        "The activation's slope is left out of dh_next. Send back da, the gradient after the slope, and not dh.",
+        "dh_next skips the slope",
+    ),
+    *_in_loop("The slope of the gates' sigmoid is left out. For a gate s it is s(1 − s).", "sigmoid's slope left out"),
+    *_in_loop(
+        "The sigmoid is applied twice. A gate s is already a sigmoid, so its slope is s(1 − s).",
+        "sigmoid applied twice",
+    ),
+    # Transposes
+    *_in_loop(
+        "A transpose is missing. Going back to h_{t−1}, multiply by the transpose of the recurrent weight.",
+        "Wh not transposed",
+    ),
+    *_in_loop(
+        "A transpose is missing. Going back from the scores to h_t, multiply by the transpose of the output weight.",
+        "Wy not transposed",
+    ),
+    *_in_one_gradient(
+        "A transpose is missing in NAMES. Going back to x_t, multiply by the transpose of the input weight.",
+        "Wx not transposed",
+    ),
+    *_in_one_gradient("The result is transposed in NAMES. Swap the two factors of the product.", "transposed"),
+    # The LSTM
+    *_in_loop(
+        "dc is not carried back from the next step. c_t also feeds c_{t+1}, so add dc_next to dc.",
+        "dc_next forgotten",
+        "dc_next forgotten + dc0 stays 0",
+    ),
+    *_in_loop(
+        "The dc that backward is given is not carried into the step. Add it to the gradient that reaches c through h.",
+        "outside dc forgotten",
+    ),
+    *_in_loop(
+        "dc is carried back without the forget gate. c_t = f ⊙ c_{t−1} + …, so c_{t−1} gets f ⊙ dc.",
+        "dc without the forget gate",
+    ),
+    *_in_loop(
+        "c_t is used for c_{t−1}. The forget gate multiplied the old state: df = dc ⊙ c_{t−1}.", "c_t for c_{t−1}"
+    ),
+    *_in_loop(
+        "The output gate is left out of dc. h = o ⊙ tanh(c), so c gets dh ⊙ o ⊙ (1 − tanh(c)²).",
+        "dc without the output gate",
+    ),
+    *_in_loop("The output gate's gradient uses c in place of tanh(c): do = dh ⊙ tanh(c).", "do without tanh"),
+    # The GRU
+    *_in_loop(
+        "The direct path to h_{t−1} is forgotten. The update gate keeps part of h_{t−1}, so add that part of dh.",
+        "direct path forgotten",
+    ),
+    *_in_loop(
+        "The reset gate is left out on the way back from the candidate to h_{t−1}. Multiply that path by r.",
+        "dh without the reset gate",
+    ),
+    *_in_loop(
+        "The update gate's gradient has the wrong sign. Check whether z or 1 − z multiplies h_{t−1} in forward.",
+        "dz has the wrong sign",
+    ),
+    *_in_loop("h_t is used for h_{t−1} in the gates' gradients. The gates acted on the old state.", "h_t in the gates"),
+    # The loss
+    *_in_loop("The scores' gradient is y − p, which is that of the log-likelihood. The loss has p − y.", "y − p"),
+    *_in_loop("The scores' gradient is taken as p. It is p − y: subtract 1 at the target.", "y not subtracted"),
+    *_in_loop(
+        "The scores' gradient is not divided as the loss is. If the loss is a mean, divide by the same count.",
+        "scores not divided by T",
+        "scores not divided by B",
+        "scores not divided by T + scores not divided by B",
+    ),
+    *_in_loop(
+        "The scores' gradient is divided by a count that the loss is not divided by. Scale the two alike.",
+        "scores divided by T",
+        "scores divided by B",
+        "scores divided by T + scores divided by B",
+    ),
+    # From the steps to the weights
+    *_in_one_gradient(
+        "h_t is used for h_{t−1} in NAMES. The recurrent weight multiplied the state from before the step.",
+        "h_t for h_{t−1}",
+    ),
+    *_in_one_gradient("h_{t−1} is used for h_t in NAMES. The output layer read the new state.", "dWy from h_{t−1}"),
+    *_in_one_gradient(
+        "The bias gradient is not summed over the batch in NAMES. Every row adds the same bias, so sum the rows.",
+        "bias not summed",
+        "bias from one row",
+    ),
+    *_in_one_gradient(
+        "The shares are averaged in NAMES. Sum them, over the batch and over the steps.",
+        "averaged over the batch",
+        "averaged over steps",
+        "averaged over the batch + averaged over steps",
+    ),
+    *_in_one_gradient(
+        "The elements are clipped in NAMES. Return the true gradient, and clip it in the training loop.",
+        "clipped at 1",
+        "clipped at 5",
+    ),
+]
+
+
+def explain(model: Model, trials: list[Trial]) -> str | None:
+    """The one mistake, or else the two, that reproduce every gradient in every trial. None if there is none such."""
+    search = _Search(model, trials)
+    if search.sentences(()) is not None:
+        return None  # in these trials there is nothing to explain
+    if singles := search.explanations(1):
+        lead = "These give the same numbers, so check each. " if len(singles) > 1 else ""
+        return lead + " Or: ".join(singles)
+    pairs = search.explanations(2)
+    return pairs[0] if len(pairs) == 1 else None
+
+
+class _Search:
+    def __init__(self, model: Model, trials: list[Trial]) -> None:
+        self.model, self.trials = model, trials
+        self.replays = [Replay(model, trial.inputs, trial.attempt.upstream) for trial in trials]
+        self.predicted = cache(self._predicted)
+        # An LSTM's mistakes change nothing in a GRU, and ways of making a mistake can coincide.
+        self.possible: list[Mistake] = []
+        known = _THROUGH_TIME + _WITHIN_A_STEP if model.length > 1 else _WITHIN_A_STEP
+        for mistake in known:
+            twins = [(other,) for other in self.possible if other.sentence == mistake.sentence]
+            if not any(self._same(other, (mistake,)) for other in [(), *twins]):
+                self.possible.append(mistake)
+
+    def explanations(self, count: int) -> list[str]:
+        """Each different way in which `count` mistakes together give the student's gradients."""
+        found = [self.sentences(mistakes) for mistakes in combinations(self.possible, count)]
+        return list(dict.fromkeys(" Also: ".join(sentences) for sentences in found if sentences))
+
+    def sentences(self, mistakes: tuple[Mistake, ...]) -> list[str] | None:
+        """What to tell the student, if making these mistakes gives their gradients."""
+        spreading = tuple(mistake for mistake in mistakes if mistake.spreads)
+        local = [mistake for mistake in mistakes if not mistake.spreads]
+        made_in: dict[Mistake, list[str]] = {mistake: [] for mistake in mistakes}
+        for name in self.trials[0].attempt.gradients:
+            made = next((some for some in _subsets(local) if self._reproduces(spreading + some, name)), None)
+            if made is None:
+                return None
+            for mistake in made:
+                made_in[mistake].append(f"d{name}")
+        if not all(made_in[mistake] for mistake in local):
+            return None
+        sentences = [mistake.sentence.replace("NAMES", ", ".join(made_in[mistake])) for mistake in mistakes]
+        return list(dict.fromkeys(sentences))
+
+    def _reproduces(self, mistakes: tuple[Mistake, ...], name: str) -> bool:
+        for k, trial in enumerate(self.trials):
+            expected = self.predicted(mistakes, k)[name]
+            forms = [expected]
+            if expected.ndim > trial.inputs[name].ndim:  # an unsummed bias, whose batch axis may be the last
+                forms.append(expected.squeeze().T)
+            if not any(trial.equals(form, name) for form in forms):
+                return False
+        return True
+
+    def _same(self, some: tuple[Mistake, ...], others: tuple[Mistake, ...]) -> bool:
+        pairs = ((self.predicted(some, k), self.predicted(others, k)) for k in range(len(self.trials)))
+        return all(np.array_equal(a[name], b[name]) for a, b in pairs for name in a)
+
+    def _predicted(self, mistakes: tuple[Mistake, ...], k: int) -> Arrays:
+        in_loop = frozenset(slip for mistake in mistakes if mistake.spreads for slip in mistake.slips)
+        after_loop = frozenset(slip for mistake in mistakes if not mistake.spreads for slip in mistake.slips)
+        gradients = self.replays[k].gradients(in_loop, after_loop)
+        if "transposed" in after_loop:
+            gradients |= {name: gradients[name].T for name in self.model.weight_matrices}
+        return {name: _clipped(gradient, after_loop) for name, gradient in gradients.items()}
+
+
+def _clipped(gradient: Array, slips: Slips) -> Array:
+    for limit in 1, 5:
+        if f"clipped at {limit}" in slips:
+            return np.asarray(np.clip(gradient, -limit, limit))
+    return gradient
+
+
+def _subsets(mistakes: list[Mistake]) -> Iterator[tuple[Mistake, ...]]:
+    """The smallest first, so that no gradient is said to have a mistake that leaves it unchanged."""
+    for count in range(len(mistakes) + 1):
+        yield from combinations(mistakes, count)

@@ -1,0 +1,223 @@
+"""Find the textbook model that gives the same outputs as the student's forward pass."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import permutations
+
+import numpy as np
+
+from ...autograd.arrays import Array
+from . import equations
+from .equations import Arrays, CellType, Slips
+from .layouts import GATED, as_vector, layouts, positions_of
+from .submission import Attempt, Inputs, Problem, Submission, floating
+
+CLOSE = 1e-5  # outputs this close are the same: a forward pass may round to float32, or add 1e-8 inside a log
+MAX_LAYOUTS = 5_000  # past this many, the model counts as unknown
+MAX_SCORES = 600  # T · B · C. Finding a loss's targets takes a forward pass for each
+SPARE_POINTS = 10  # beyond those, so that a wrong model cannot be made to fit
+
+
+@dataclass
+class Reading:
+    """One output, as elements of one of the model's values; or with `weights`, as a weighted sum of them."""
+
+    value: str
+    positions: Array
+    weights: Array | None = None
+
+    def of(self, values: Arrays) -> Array:
+        """The output, given what the model computed."""
+        elements = values[self.value].ravel()[self.positions]
+        return np.asarray(elements if self.weights is None else elements @ self.weights)
+
+
+@dataclass
+class Model:
+    """A textbook model that takes the student's inputs, and gives outputs and gradients in the student's shapes."""
+
+    cell: CellType
+    layout: Arrays
+    positions: Arrays  # of each of the student's inputs, in the vector that the layout refers to
+    readings: list[Reading]
+    rounding: float = 0  # how far the student's outputs are from this model's, relative to their size
+
+    def __str__(self) -> str:
+        name = f"{'an' if self.cell.name == 'LSTM' else 'a'} {self.cell.name}"
+        if any(reading.weights is not None for reading in self.readings):
+            return f"{name} with an output layer and a cross-entropy loss"
+        return f"{name} with an output layer" if "Wy" in self.layout else name
+
+    @property
+    def length(self) -> int:
+        """The number of steps."""
+        return len(self.layout["x"])
+
+    def gate_blocks(self, name: str) -> dict[str, Array]:
+        """For each gate that has elements in this input, a mask of them."""
+        blocks = np.split(np.vstack([self.layout[part] for part in GATED]), len(self.cell.gates), axis=1)
+        masks = {gate: np.isin(self.positions[name], block) for gate, block in zip(self.cell.gates, blocks)}
+        return {gate: mask for gate, mask in masks.items() if mask.any()}
+
+    @cached_property
+    def weight_matrices(self) -> list[str]:
+        """The names of the inputs that are weights with two axes."""
+        weights = np.concatenate([self.layout[part].ravel() for part in ("Wx", "Wh", "Wy") if part in self.layout])
+        return [name for name, at in self.positions.items() if at.ndim == 2 and np.isin(at, weights).all()]
+
+
+class Replay:
+    """The model's forward pass on some inputs, from which backward can run with any slips."""
+
+    def __init__(self, model: Model, inputs: Inputs, upstream: list[Array]) -> None:
+        self.model, self.vector = model, as_vector(inputs)
+        self.arrays = {name: self.vector[positions] for name, positions in model.layout.items()}
+        self.values = _values(model.cell, model.layout, self.vector)
+        self.outputs = [reading.of(self.values) for reading in model.readings]
+        self.upstream = {name: np.zeros(value.shape) for name, value in self.values.items()}
+        self.upstream.setdefault("c", np.zeros(self.values["h"].shape))
+        for reading, g in zip(model.readings, upstream):
+            sent = g if reading.weights is None else g * reading.weights
+            self.upstream[reading.value].flat[reading.positions.ravel()] += sent.ravel()
+        self._flows: dict[Slips, equations.Flow] = {}
+
+    def gradients(self, in_loop: Slips = frozenset(), after_loop: Slips = frozenset()) -> Arrays:
+        """By the student's names. A bias that a slip left unsummed has the batch as one more axis, in front."""
+        cell, layout = self.model.cell, self.model.layout
+        if in_loop not in self._flows:
+            self._flows[in_loop] = equations.through_time(cell, self.arrays, self.values, self.upstream, in_loop)
+        by_array = equations.gradients(cell, self.arrays, self.values, self._flows[in_loop], after_loop)
+
+        by_row = np.zeros((len(layout["h0"]), len(self.vector)))
+        unsummed = np.zeros(len(self.vector), bool)
+        for name, gradient in by_array.items():
+            by_row[:, layout[name]] = gradient
+            unsummed[layout[name]] = gradient.ndim > layout[name].ndim
+        positions = self.model.positions
+        return {name: by_row[:, at] if unsummed[at].any() else by_row[0, at] for name, at in positions.items()}
+
+
+def mild_inputs(like: Inputs, seed: int) -> Inputs:
+    """Random inputs of the same shapes: nothing is 0 or symmetric, and a recurrence neither saturates nor explodes."""
+    random, inputs = np.random.default_rng([seed, 1]), dict(like)
+    for name in floating(like):
+        shape = like[name].shape
+        scale = 1 if name == next(iter(like)) else 0.8 / np.sqrt(max(shape, default=1))
+        inputs[name] = np.asarray(random.normal(0, scale, shape))
+    return inputs
+
+
+def recognise(submission: Submission, attempt: Attempt, time_axis: int | None) -> Model | None:
+    """The first model that matches on random inputs. The given ones may fit several: with h0 = 0, say."""
+    samples = _Samples(submission, attempt)
+    work = 0
+    try:
+        for cell, layout in layouts(attempt.inputs, time_axis, _felt_without_x(submission, attempt.inputs)):
+            points = _points_needed(layout, attempt.outputs)
+            if points is None:
+                continue
+            work += max(1, points // 10)  # many points run at once, each at about a tenth of the cost of one
+            if work > MAX_LAYOUTS:
+                return None
+            if model := _matched(cell, layout, samples, points):
+                return model
+    except Problem:  # the forward pass takes only some inputs, so it is no textbook model
+        return None
+    return None
+
+
+def _felt_without_x(submission: Submission, like: Inputs) -> set[str]:
+    """The inputs that change the outputs even when x is 0. That tells Wh from Wx where their shapes do not."""
+    first = next(iter(like))
+    if first not in floating(like):
+        return set()
+    inputs = mild_inputs(like, seed=0) | {first: np.zeros(like[first].shape)}
+    before, felt = submission.outputs(inputs), set()
+    for name in floating(inputs):
+        after = submission.outputs(inputs | {name: np.asarray(-inputs[name])})
+        if not all(map(np.array_equal, before, after)):
+            felt.add(name)
+    return felt
+
+
+class _Samples:
+    """The student's outputs on mild inputs, computed as they are asked for."""
+
+    def __init__(self, submission: Submission, attempt: Attempt) -> None:
+        self.submission, self.attempt = submission, attempt
+        self.vectors: list[Array] = []
+        self.outputs: list[list[Array]] = []
+
+    def first(self, count: int) -> tuple[Array, list[Array]]:
+        """The inputs as vectors, and each output, all with the samples along axis 0."""
+        for seed in range(len(self.vectors), count):
+            inputs = mild_inputs(self.attempt.inputs, seed)
+            outputs = self.submission.outputs(inputs)
+            if [y.shape for y in outputs] != [y.shape for y in self.attempt.outputs]:
+                raise Problem("The shapes of the outputs depend on the values of the inputs.")
+            self.vectors.append(as_vector(inputs))
+            self.outputs.append(outputs)
+        return np.array(self.vectors[:count]), [np.array(ys) for ys in zip(*self.outputs[:count])]
+
+
+def _points_needed(layout: Arrays, outputs: list[Array]) -> int | None:
+    """At how many inputs to compare the model with the student's. None if it cannot be compared."""
+    if all(y.size > 1 for y in outputs) or "Wy" not in layout:
+        return 4  # at just one, a small ReLU RNN may be all zeros
+    length, batch, _ = layout["x"].shape
+    scores = int(length * batch * layout["Wy"].shape[1])
+    return scores + SPARE_POINTS if scores <= MAX_SCORES else None
+
+
+def _matched(cell: CellType, layout: Arrays, samples: _Samples, points: int) -> Model | None:
+    vectors, outputs = samples.first(points)
+    values = _values(cell, layout, vectors)
+    model = Model(cell, layout, positions_of(samples.attempt.inputs), [])
+    for y in outputs:
+        for reading, predicted in _readings(values, y):
+            gap = abs(predicted.reshape(y.shape) - y).max() / abs(y).max()
+            if gap <= CLOSE:
+                model.readings.append(reading)
+                model.rounding = max(model.rounding, float(gap))
+                break
+        else:
+            return None
+    return model
+
+
+def _values(cell: CellType, layout: Arrays, vector: Array) -> Arrays:
+    values = equations.forward(cell, {name: vector[..., positions] for name, positions in layout.items()})
+    if "scores" in values:
+        values["log p"] = equations.log_softmax(values["scores"])
+    return values
+
+
+def _readings(values: Arrays, y: Array) -> Iterator[tuple[Reading, Array]]:
+    """What the output `y` could be, and what it would then hold. Axis 0 of everything is the samples."""
+    if y[0].size == 1 and "log p" in values:
+        yield from _as_cross_entropy(values["log p"].reshape(len(y), -1), y.ravel())
+    for name in "h", "c", "scores":
+        if name not in values:
+            continue
+        every_step = np.arange(values[name][0].size).reshape(values[name].shape[1:])
+        for part in every_step, *reversed(every_step):
+            if part.size != y[0].size:
+                continue
+            for axes in permutations(range(part.ndim)):
+                positions = part.transpose(axes).reshape(y.shape[1:])
+                yield Reading(name, positions), values[name].reshape(len(y), -1)[:, positions]
+
+
+def _as_cross_entropy(log_p: Array, losses: Array) -> Iterator[tuple[Reading, Array]]:
+    """Such a loss is a weighted sum of the log p, so least squares finds its targets, wherever the code keeps them.
+
+    The weights also tell a sum from a mean, and which steps count.
+    """
+    if not (np.isfinite(log_p).all() and np.isfinite(losses).all()):
+        return
+    weights = np.linalg.lstsq(log_p, losses)[0]
+    targets = np.flatnonzero(weights < 1e-3 * weights.min())
+    if len(targets):
+        weights = np.linalg.lstsq(log_p[:, targets], losses)[0]  # again, without the weights that were only rounding
+        yield Reading("log p", targets, weights), log_p[:, targets] @ weights
