@@ -5,6 +5,7 @@ To teach the trace a new built-in op, add its line to the table. An op with no l
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -38,6 +39,7 @@ class Facts:
     scores: bool = False  # it is what losses are made of
     classes_at: int | None = None  # for a loss over logits, the input that holds the right classes
     slope: str | None = None  # an activation's derivative, in terms of its result {y}; never above 1
+    flat: Literal["at both ends", "below 0", "somewhere"] | None = None  # where an activation passes no gradient
     symbol: str | None = None
 
 
@@ -88,9 +90,9 @@ _TABLE: dict[Op | None, Facts] = {
     ),
     ops.exp: _masked_by(_result_is_nonzero, _EACH),
     ops.log: _EACH,
-    ops.tanh: replace(_EACH, slope="1 − {y}²"),
-    ops.sigmoid: replace(_EACH, slope="{y} (1 − {y})", symbol="σ"),
-    ops.relu: replace(_EACH, slope="[{y} > 0]"),
+    ops.tanh: replace(_EACH, slope="1 − {y}²", flat="at both ends"),
+    ops.sigmoid: replace(_EACH, slope="{y} (1 − {y})", flat="at both ends", symbol="σ"),
+    ops.relu: replace(_EACH, slope="[{y} > 0]", flat="below 0"),
     ops.sum: _SUMS,
     ops.stack: _JOINS,
     ops.unbind: replace(_MOVES, picks=True),
@@ -101,8 +103,8 @@ _TABLE: dict[Op | None, Facts] = {
     more_ops.sin: _EACH,
     more_ops.cos: _EACH,
     more_ops.abs: _EACH,
-    more_ops.maximum: replace(_EACH, collects=True),
-    more_ops.clamp: _EACH,
+    more_ops.maximum: replace(_EACH, collects=True, flat="somewhere"),
+    more_ops.clamp: replace(_EACH, flat="somewhere"),
     more_ops.where: _masked_by(_is_chosen, replace(_ADDS, linear_in=((1, 2),))),
     more_ops.cast: replace(_ADDS, rearranges=True, symbol="copy"),
     more_ops.mean: _SUMS,

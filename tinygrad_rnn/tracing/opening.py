@@ -59,7 +59,7 @@ def opened(structure: Structure, cell: Block, flow: Flow | None, beside: Sequenc
             is_product=facts_of(call).is_product,
             carries_state=call in highway,
             slope=facts_of(call).slope,
-            line=_line(structure.tape.sites[call]),
+            line=line_of(structure.tape.sites[call]),
         )
         for call in calls
     ]
@@ -89,7 +89,7 @@ def _highways(cell: Block) -> set[Value | Call]:
     return highway
 
 
-def _line(site: Site) -> str | None:
+def line_of(site: Site) -> str | None:
     file = site.code.co_filename
     number = next((line for start, end, line in site.code.co_lines() if start <= site.instruction < end), None)
     text = linecache.getline(file, number or 0).strip()

@@ -18,6 +18,9 @@ from ..norms import joint_norm, norm
 from . import experiments
 from .analysis import Analysis, Loss, Which, called
 from .blocks import Block, State
+from .findings import diagnose
+from .findings.report import Findings
+from .findings.way_back import WaysBack
 from .named import named_values
 from .run import Run
 from .shares import share_of_a_cell
@@ -205,6 +208,24 @@ class Trace:
         if np.ndim(windows) != 1 or not all(isinstance(n, (int, np.integer)) and n >= 1 for n in windows):
             raise ValueError(f"Give a list of windows, each a whole number of at least 1 step; got {windows!r}.")
         return experiments.truncation_errors(self._analysis.grid_with_loss(), self._analysis.used(weight), windows)
+
+    def gradient_reach(self, layer: int = 0, *, of: Which = None) -> Array:
+        """[k] is the share of the last step's gradient that is left k steps back, at the whole state: (T,).
+
+        It ends at a cut. It is small enough to keep all through a training, for `viz.plot_gradient_reach`.
+        """
+        strip, *others = self._analysis.strips(layer, of)
+        if others:
+            raise ValueError("This layer has two directions or several modules. Choose one with of=, giving a weight.")
+        way = WaysBack(self._analysis.grid_with_loss()).of(strip)
+        return np.zeros(len(strip.cells)) if way is None else way.shares
+
+    def diagnose(self) -> Findings:
+        """What in this run may keep the model from learning: a list, the likeliest cause first, that prints as advice.
+
+        Each finding has a `kind`, its `numbers`, its place (`layer`, `steps`, `names`), a `message` and `advice`.
+        """
+        return diagnose(self._analysis.grid())
 
     def snapshot(self, *, loss: Loss = None, weight: Tensor | None = None) -> Run:
         """The grid and its gradients as plain data, which pickles and outlives the trace.

@@ -1,0 +1,35 @@
+"""Why a run may not learn. Each check is one file, with its thresholds at the top, and yields `Finding`s."""
+
+import numpy as np
+
+from ..structure import Grid
+from .activations import activations
+from .dead import dead_units
+from .growth import exploding_or_vanishing
+from .no_gradient import weights_without_gradient
+from .not_finite import first_not_finite
+from .report import Finding, Findings
+from .saturation import saturated_units
+from .truncation import costly_truncation
+from .way_back import WaysBack
+
+# Causes come before their symptoms: saturated units make a gradient vanish, and not the other way round.
+LIKELIEST_FIRST = ["not finite", "exploding", "saturated", "dead", "no gradient", "truncated", "vanishing"]
+
+
+@np.errstate(all="ignore")  # overflow and NaN are what we came to see
+def diagnose(grid: Grid) -> Findings:
+    ways_back = WaysBack(grid, seed_must_be_finite=True)
+    hidden = activations(grid.structure)
+    found = [*first_not_finite(grid, ways_back.whole), *saturated_units(grid.structure, hidden), *dead_units(hidden)]
+    if grid.losses.had_backward:
+        found += exploding_or_vanishing(grid, ways_back)
+        found += weights_without_gradient(grid, ways_back.whole)
+        found += costly_truncation(grid, ways_back.whole)
+    return Findings(sorted(found, key=_rank), saw_gradients=grid.losses.had_backward)
+
+
+def _rank(finding: Finding) -> float:
+    if finding.cause == "overflow":  # if anything explodes, this is its result
+        return LIKELIEST_FIRST.index("exploding") + 0.5
+    return LIKELIEST_FIRST.index(finding.kind)

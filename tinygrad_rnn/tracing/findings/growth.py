@@ -1,0 +1,71 @@
+"""Exploding and vanishing: a gradient that grows or fades on its way back through the steps."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..blocks import Strip
+from ..snapshot import Snapshot
+from ..structure import Grid
+from .report import Finding, counted, layer_in_words, steps_of
+from .way_back import WayBack, WaysBack
+
+EXPLODED = 1e3  # times the size that it entered with
+REACHED = 1e-3  # a step is reached if this much is left
+VANISHED = 1e-6  # float32 keeps seven digits, so beside a fresh gradient this is all but rounding
+
+
+def exploding_or_vanishing(grid: Grid, ways_back: WaysBack) -> Iterator[Finding]:
+    attended = _read_by_attention(grid)
+    for strip in grid.structure.strips:
+        if (way := ways_back.of(strip)) is None:
+            continue
+        place = f"In {layer_in_words(grid.structure, strip)}, the gradient that enters at step {way.cells[0].column}"
+        if (way.shares >= EXPLODED).any():
+            yield _exploding(strip, way, place)
+        elif strip not in attended:  # attention reaches every step directly
+            yield from _vanishing(strip, way, place)
+
+
+def _exploding(strip: Strip, way: WayBack, place: str) -> Finding:
+    distance = int(np.argmax(np.where(np.isfinite(way.shares), way.shares, 0))) or 1
+    growth = float(way.shares[distance])
+    factor = growth ** (1 / distance)
+    return Finding(
+        "exploding",
+        f"{place} is {growth:.2g} times as large {counted(distance, 'step')} back. Each step multiplies it by about "
+        f"{factor:.3g}.",
+        "Start with smaller recurrent weights, as nn.init.orthogonal_ gives. If they grew in training, lower the "
+        "learning rate, and call nn.utils.clip_grad_norm_ before each update: the growth stays, but does less harm.",
+        {"growth": growth, "distance": distance, "factor per step": factor},
+        strip.layer,
+        steps_of(way.cells[: distance + 1]),
+    )
+
+
+def _vanishing(strip: Strip, way: WayBack, place: str) -> Iterator[Finding]:
+    # An exact 0 out of nowhere is a wall, such as a state that was reset. So look at what is left just before it.
+    distance = int(np.flatnonzero(way.shares > 0).max(initial=0))
+    left = float(way.shares[distance])
+    if not 0 < left < VANISHED:
+        return
+    reach, factor = int(np.flatnonzero(way.shares >= REACHED).max()), left ** (1 / distance)
+    bias = round(math.log(len(way.cells)))  # a gate of σ(log n) keeps a third of the state after n steps
+    yield Finding(
+        "vanishing",
+        f"{place} reaches {counted(reach, 'step')} back; farther, less than {REACHED:.1%} of it is left, and "
+        f"{left:.1e} after {distance}. Each step multiplies it by about {factor:.2f}.",
+        "Nothing, if the task needs no longer memory. If it does, use a GRU or an LSTM that starts by keeping its "
+        f"state: with H units, add {bias} to bias_hh[H : 2 * H], the update or forget gate's. In an LSTM, also take "
+        f"{bias} from bias_hh[:H], the input gate's.",
+        {"reach": reach, "left": left, "distance": distance, "factor per step": factor},
+        strip.layer,
+        steps_of(way.cells[reach + 1 :]),
+    )
+
+
+def _read_by_attention(grid: Grid) -> set[Strip]:
+    run = Snapshot(grid).run(None, [])
+    links = [link for link in run.links if link.kind == "attention" and link.passage == "open"]
+    return {grid.structure.strips[run.cells[link.source].band] for link in links}

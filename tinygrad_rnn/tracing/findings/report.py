@@ -1,0 +1,88 @@
+"""What `diagnose()` returns, and how it prints."""
+
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ...autograd.graph import Value
+from ..blocks import Block, Strip
+from ..structure import Structure
+
+WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that was measured in a run, and may keep the model from learning. It holds no part of the run."""
+
+    kind: str
+    message: str  # what was measured, and where
+    advice: str  # what to try
+    numbers: dict[str, float]
+    layer: int | None = None  # None outside the recurrent layers
+    steps: range | None = None
+    names: tuple[str, ...] = ()  # of the gates, the weights or the op
+    cause: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}\nTry: {self.advice}"
+
+
+class Findings(list[Finding]):
+    """A list of findings, the likeliest cause first. It prints as advice."""
+
+    def __init__(self, findings: Iterable[Finding] = (), saw_gradients: bool = True) -> None:
+        super().__init__(findings)
+        self._saw_gradients = saw_gradients
+
+    def __repr__(self) -> str:
+        lines = [] if self else ["Nothing was found in this run."]
+        first_to_advise: dict[str, int] = {}
+        for number, finding in enumerate(self, 1):
+            first = first_to_advise.setdefault(finding.advice, number)
+            advice = finding.advice if first == number else f"As for {first}."
+            lines += [_wrapped(f"{number}. ", f"{finding.kind}: {finding.message}"), _wrapped("   ", f"Try: {advice}")]
+        if not self._saw_gradients:
+            lines.append("No gradient was looked at. For that, compute the loss in the trace and call backward().")
+        return "\n".join(lines)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))  # a notebook would otherwise print it as a plain list
+
+
+def _wrapped(start: str, text: str) -> str:
+    return textwrap.fill(text, WIDTH, initial_indent=start, subsequent_indent="   ", break_on_hyphens=False)
+
+
+def layer_in_words(structure: Structure, strip: Strip) -> str:
+    """The layer, and what tells this band from others of the same layer."""
+    words = f"layer {strip.layer}"
+    others = [other for other in structure.strips if other.layer == strip.layer and other is not strip]
+    if any(other.reverse == strip.reverse for other in others) and strip.weights and strip.weights[0].name:
+        return f"{words} (the cells with {strip.weights[0].name})"
+    if strip.reverse:
+        return f"{words} (reverse)"
+    return f"{words} (forward)" if any(other.reverse for other in others) else words
+
+
+def steps_of(cells: Iterable[Block]) -> range:
+    columns = [cell.column for cell in cells]
+    return range(min(columns), max(columns) + 1)
+
+
+def steps_in_words(steps: range) -> str:
+    return f"step {steps[0]}" if len(steps) == 1 else f"steps {steps[0]} to {steps[-1]}"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
+
+
+def name_of(value: Value) -> str:
+    return value.name or f"a tensor of shape {value.shape}"
+
+
+def listed(words: Iterable[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last
