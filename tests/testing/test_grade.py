@@ -104,6 +104,9 @@ MISTAKES = [
     ("averaged in db", RNN, "da.sum(0)", "da.mean(0)"),
     ("averaged in dWx, dWh", RNN, "dWx, dWh, db\n", "dWx / T, dWh / T, db\n"),
     ("clipped in dWh", RNN, "dWx, dWh, db\n", "dWx, dWh.clip(-1, 1), db\n"),
+    ("Nothing reaches dWh.", RNN, "dWh +=", "dWh *="),
+    ("Nothing reaches dx, dh0, dWx, dWh, db.", RNN, "da = dh", "da = 0 * dh"),
+    ("Nothing reaches dW.", RNN_STEP, "da.T @ h", "0 * W"),
     ("dc is not carried", LSTM, "dc_next + dh", "dh"),
     ("dc that backward is given", LSTM_STEP, "dc_out + ", ""),
     ("without the forget gate", LSTM, "dc * f\n", "dc\n"),
@@ -142,12 +145,10 @@ def test_two_known_mistakes_are_both_named():
         RNN.changed(*FORGOTTEN, *OVERWRITTEN, "h**2", "h"),
         RNN.changed(*FORGOTTEN, "da.sum(0)", "da.max(0)"),
         RNN.changed("+ dh_next", "+ 0.999 * dh_next"),
-        RNN_STEP.changed("da = dh", "da = 0 * dh"),
-        RNN_STEP.changed("da.T @ h", "0 * W"),
         LSTM.changed("dc * g * i", "dc * f * i"),
         SINE.changed(*FORGOTTEN),
     ],
-    ids=["three", "known and unknown", "nearly right", "all zeros", "one of zeros", "unknown", "unknown cell"],
+    ids=["three", "known and unknown", "nearly right", "unknown", "unknown cell"],
 )
 def test_no_mistake_is_named_unless_it_gives_the_numbers(student):
     report = student.graded()
@@ -192,8 +193,7 @@ def test_the_gate_in_which_it_goes_wrong():
         (("da.sum(0)", "da.sum(0, keepdims=True)"), "b", f"Its shape is (1, {H}). It must be ({H},)"),
         (("dWh, db\n", "dWh, None\n"), "b", "no array of numbers"),
         (("dWh, db\n", "dWh, 7 * db\n"), "b", "7 times the right"),
-        (("dWh, db\n", "dWh, 0 * db\n"), "b", "all zeros"),
-        (("da.sum(0)", "da.sum(0) * np.log(-1.0)"), "b", "NaN or infinity. It starts at line 19 of student.py"),
+        (("da.sum(0)", "da.sum(0) * np.log(-1.0)"), "b", "NaN or infinity"),
         (("db += da.sum(0)", "db = S[0] = S[0] + da.sum(0)", "def back", "S = [0]\ndef back"), "b", "ran again"),
     ],
 )  # fmt: skip
@@ -257,7 +257,7 @@ def test_a_forward_pass_with_no_slope_to_measure_is_undecided():
         (("(dout, cache)", "(cache)"), "TypeError in the function that ends at line 21"),
         ((", (x, hs, Wx, Wh)", ""), "return out, cache"),
         (("np.stack(hs[1:], 1)", "None"), "must be an array of numbers"),
-        (("np.tanh(", "np.log("), "forward returned NaN or infinity. It starts at line 5"),
+        (("np.tanh(", "np.log("), "forward returned NaN or infinity"),
         (("+ b)", "+ b + np.random.default_rng().random())"), "different outputs for the same inputs"),
     ],
 )
@@ -265,6 +265,12 @@ def test_a_failure_is_a_line_in_the_report(changes, words):
     report = RNN.changed(*changes).graded()
     assert words in report.problem and words in " ".join(str(report).split())
     assert not report and report.wrong == list(RNN.shapes) and report.mistake is None
+
+
+@pytest.mark.native  # in WebAssembly, NumPy is not told of an invalid operation
+def test_the_line_at_which_a_nan_starts():
+    assert "It starts at line 5 of student.py" in RNN.changed("np.tanh(", "np.log(").graded().problem
+    assert "It starts at line 19 of student.py" in facts(RNN.changed("da.sum(0)", "np.log(da).sum(0)"), "b")
 
 
 def test_the_code_works_on_its_own_copies_and_prints_once(capsys):

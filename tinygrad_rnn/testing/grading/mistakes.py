@@ -39,7 +39,7 @@ def _in_tanh(sentence: str, slip: str) -> list[Mistake]:
     ]
 
 
-# These need a loop over several steps. In a single step some would merely give zeros, as unwritten code does.
+# These need a loop over several steps.
 _THROUGH_TIME = [
     *_in_loop(
         "The gradient from the next step is forgotten. h_t also feeds step t + 1, so add dh_next to its own gradient.",
@@ -185,6 +185,8 @@ _WITHIN_A_STEP = [
         "clipped at 1",
         "clipped at 5",
     ),
+    # Other mistakes can give zeros too, alone or in pairs. This one keeps them from being blamed for unfinished code.
+    *_in_one_gradient("Nothing reaches NAMES. Check that every gradient is computed, and then returned.", "left at 0"),
 ]
 
 
@@ -254,10 +256,12 @@ class _Search:
         gradients = self.replays[k].gradients(in_loop, after_loop)
         if "transposed" in after_loop:
             gradients |= {name: gradients[name].T for name in self.model.weight_matrices}
-        return {name: _clipped(gradient, after_loop) for name, gradient in gradients.items()}
+        return {name: _spoiled_at_the_end(gradient, after_loop) for name, gradient in gradients.items()}
 
 
-def _clipped(gradient: Array, slips: Slips) -> Array:
+def _spoiled_at_the_end(gradient: Array, slips: Slips) -> Array:
+    if "left at 0" in slips:
+        return np.zeros_like(gradient)
     for limit in 1, 5:
         if f"clipped at {limit}" in slips:
             return np.asarray(np.clip(gradient, -limit, limit))
