@@ -1,5 +1,6 @@
 """The hidden-units page, used in Chromium as a student would use it."""
 
+import json
 import re
 
 import numpy as np
@@ -57,7 +58,8 @@ def number(text):
 
 
 def of_each_character(page, expression):
-    return page.eval_on_selector_all("#text span", f"spans => spans.map(span => {expression})")
+    script = f"spans => JSON.stringify(spans.map(span => {expression}))"  # one string crosses faster than a list
+    return json.loads(page.eval_on_selector_all("#text span", script))
 
 
 def underlined(page):

@@ -17,8 +17,7 @@ from tinygrad_rnn.nn import functional as F
 def parts(*files, batch=1, window=1, **settings):
     """The text to train on, and the text held out."""
     text = "".join(files)
-    vocabulary = lm.Vocabulary(text)
-    ids = splitting.split(text, list(map(len, files)), vocabulary, Settings(batch=batch, window=window, **settings))
+    vocabulary, *ids = splitting.split(text, list(map(len, files)), Settings(batch=batch, window=window, **settings))
     return tuple(map(vocabulary.decode, ids))
 
 
@@ -69,8 +68,12 @@ def test_the_lines_of_different_files_are_mixed():
         assert files.count("a") == files.count("b") and files != sorted(files)
 
 
-def test_blank_lines_and_the_last_line_end_change_nothing():
-    assert parts("\n\n \n".join(NAMES) + "\n\n", lines=True) == parts("\n".join(NAMES), lines=True)
+def test_blank_lines_and_spaces_at_the_ends_of_lines_change_nothing(run):
+    written(".", {"clean.txt": "\n".join(NAMES), "messy.txt": " \t\r\n\n \n".join(NAMES) + "\u00a0\n\n"})
+    assert run("train clean.txt --lines", *FLAGS)[1] == run("train messy.txt --lines --overwrite", *FLAGS)[1] != ""
+    assert run("eval model.safetensors clean.txt") == run("eval model.safetensors messy.txt")
+    assert "Skipped 0 of" in run("eval model.safetensors messy.txt --skip-unknown")[1]
+    assert run("cells model.safetensors messy.txt")[0] == 0
 
 
 def test_there_are_limits_on_the_number_of_lines(monkeypatch):

@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import lm
 from ..files import check_distinct, check_writable, write_atomically
-from ..lm.evaluation import described, readable
+from ..lm.evaluation import cleaned_for, described, readable
 from ..lm.model import CELLS
 from ..lm.page import characters_read, held_out_source
 from ..lm.paths import others_in, text_files
@@ -92,7 +92,7 @@ def _eval(args: Namespace) -> None:
     text = _text(args)
     print(described(lm.evaluate(model, text, skip_unknown=args.skip_unknown)))
     if args.skip_unknown:
-        _count_skipped(model, text)
+        _count_skipped(model, cleaned_for(model, text))
 
 
 def _add_cells(commands: Any) -> None:
@@ -115,7 +115,7 @@ def _cells(args: Namespace) -> None:
     write_atomically(args.out, lm.cells_page(model, text, skip_unknown=args.skip_unknown).encode())
     print(f"Saved {args.out}. Open it in a browser.")
     if args.skip_unknown and text:
-        _count_skipped(model, text[: characters_read(model)])
+        _count_skipped(model, cleaned_for(model, text)[: characters_read(model)])
 
 
 def _text(args: Namespace, quiet: bool = False) -> str:

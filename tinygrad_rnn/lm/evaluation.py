@@ -21,13 +21,21 @@ def evaluate(model: CharModel, text: str, *, skip_unknown: bool = False) -> floa
     A model of lines is scored on every line that is not blank, from its first character to its line end.
     With `skip_unknown`, characters that the model has never seen are left out of the text.
     """
-    text = readable(model, cleaned(text), skip_unknown)
+    text = readable(model, cleaned_for(model, text), skip_unknown)
     if model.lines:
         text = as_lines(filled_lines(text))
     ids = model.vocabulary.encode(text)
     if len(ids) < 2:
         raise ValueError(f"Scoring needs at least 2 characters, one to read and one to predict; got {len(ids)}.")
     return mean_loss(model, ids[:, None])
+
+
+def cleaned_for(model: CharModel, text: str) -> str:
+    """The text, cleaned as this model's own was: a model of lines never saw white space at the end of one."""
+    text = cleaned(text)
+    if model.lines:
+        return "\n".join(line.rstrip() for line in text.split("\n"))
+    return text
 
 
 def readable(model: CharModel, text: str, skip_unknown: bool) -> str:

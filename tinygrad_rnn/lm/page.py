@@ -9,13 +9,13 @@ import numpy as np
 from ..autograd.arrays import Array
 from ..viz.page import offline_page
 from .checkpoint import holds_out_the_end_of
-from .evaluation import readable
+from .evaluation import cleaned_for, readable
 from .features import features
 from .generation import generate
 from .model import CharModel
 from .probing import MIN_R, activations, best_units, can_be_scored, most_varied, state_names, unit_count
 from .splitting import training_size
-from .text import cleaned, library_source
+from .text import library_source
 
 READ, WRITTEN, SHOWN = 60_000, 20_000, 5000  # characters: of a given text, of the model's own, and on the page
 # A large model reads and shows fewer characters.
@@ -29,7 +29,7 @@ def cells_page(model: CharModel, text: str | None = None, *, skip_unknown: bool 
     With `skip_unknown`, characters that the model has never seen are left out of the text.
     """
     source = "its own writing" if text is None else "the text"
-    given = generate(model, length=WRITTEN) if text is None else cleaned(text)
+    given = generate(model, length=WRITTEN) if text is None else cleaned_for(model, text)
     given = given[: characters_read(model)]
     text = readable(model, given, skip_unknown)
     if len(text) < 2:

@@ -14,18 +14,19 @@ from .vocabulary import Vocabulary
 MIN_LINES, MAX_LINES = 10, 5_000_000  # with --lines
 
 
-def split(text: str, file_lengths: Sequence[int], vocabulary: Vocabulary, settings: Settings) -> tuple[Array, Array]:
-    """The ids to train on, and the ids held out. `file_lengths` says how many characters came from each file."""
+def split(text: str, file_lengths: Sequence[int], settings: Settings) -> tuple[Vocabulary, Array, Array]:
+    """The vocabulary, the ids to train on and the ids held out. `file_lengths` counts each file's characters."""
     spans = list(itertools.pairwise(itertools.accumulate(file_lengths, initial=0)))
-    if settings.lines:
-        training, held_out = map(vocabulary.encode, _by_lines(text, spans, settings.seed))
-    elif len(spans) > 1:
-        training, held_out = map(vocabulary.encode, _by_files(text, spans))
+    if settings.lines or len(spans) > 1:
+        parts = _by_lines(text, spans, settings.seed) if settings.lines else _by_files(text, spans)
+        vocabulary = Vocabulary("".join(parts))
+        training, held_out = map(vocabulary.encode, parts)
     else:
+        vocabulary = Vocabulary(text)
         ids, cut = vocabulary.encode(text), training_size(len(text))
         training, held_out = ids[:cut], ids[cut:]
     _check_enough(len(text), len(training), len(held_out), settings)
-    return training, held_out
+    return vocabulary, training, held_out
 
 
 def training_size(characters: int) -> int:

@@ -65,8 +65,8 @@ def cleaned(text: str) -> str:
 
 
 def filled_lines(text: str) -> list[str]:
-    """The lines that are not blank, without their line ends."""
-    return [line for line in text.split("\n") if line.strip()]
+    """The lines that are not blank, without the white space at their ends."""
+    return [line.rstrip() for line in text.split("\n") if line.strip()]
 
 
 def as_lines(lines: Iterable[str]) -> str:

@@ -18,7 +18,6 @@ from .settings import Settings
 from .splitting import split
 from .streams import Streams, side_by_side
 from .text import fingerprint
-from .vocabulary import Vocabulary
 
 AVERAGING = 16  # the average remembers about the last sixteenth of the steps so far
 CHECK_EVERY = 100  # steps, or once an epoch if that is sooner
@@ -47,10 +46,9 @@ class Trainer:
 
     def __init__(self, text: str, settings: Settings, file_lengths: list[int] | None = None) -> None:
         self.settings = settings
-        self.vocabulary = Vocabulary(text)
         self.fingerprint = fingerprint(text)
         self.file_lengths = file_lengths or [len(text)]
-        training, held_out = split(text, self.file_lengths, self.vocabulary, settings)
+        self.vocabulary, training, held_out = split(text, self.file_lengths, settings)
         self.streams = Streams(training, settings.batch, settings.window)
         self.held_out = held_out.copy()  # a view would keep all the ids in memory
         rows = min(math.ceil(len(held_out) / CHECK_LENGTH), CHECK_ROWS)
