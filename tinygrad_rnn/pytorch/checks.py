@@ -47,7 +47,7 @@ def gradients_arriving(leaves: Sequence[Twin]) -> Iterator[dict[Twin, Array]]:
 
     def note(leaf: Twin, grad: torch.Tensor | None) -> None:
         if grad is not None:
-            arrived[leaf] = numbers_in(grad.to_dense()).copy()
+            arrived[leaf] = numbers_in(grad.to_dense().clone())
 
     with ExitStack() as hooks:
         for leaf in leaves:

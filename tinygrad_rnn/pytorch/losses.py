@@ -32,8 +32,8 @@ def run_loss(call: TorchCall, inputs: list[Tensor], args: tuple[Any, ...], optio
         return losses.sum()
     if reduction == "batchmean":
         return losses.sum() / (len(args[0]) if args[0].ndim else 1)
-    if call.name in _OVER_CLASSES and args[1].dtype.kind != "f":
-        return losses.sum() / float(_weight_of_each(args[1], options).sum())
+    if "ignore_index" in options and args[-1].dtype.kind != "f":  # the targets are classes
+        return losses.sum() / float(_weight_of_each(args[-1], options).sum())
     if call.name in ("mse_loss", "l1_loss") and options.get("weight") is not None:
         return losses.sum().div(options["weight"].sum())
     return losses.mean()
@@ -59,7 +59,7 @@ def _our_losses(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> Te
 def _weight_of_each(target: Tensor, options: dict[str, Any]) -> Any:
     """Its class's weight, or 1; and 0 for a target that is ignored."""
     ids = array_of(target)
-    counted = ids != options["ignore_index"]
+    counted = ids != (-100 if options["ignore_index"] is None else options["ignore_index"])
     return counted if options["weight"] is None else counted * array_of(options["weight"])[np.where(counted, ids, 0)]
 
 

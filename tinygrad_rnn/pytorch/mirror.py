@@ -19,7 +19,7 @@ from ..autograd.tensor import Tensor, wrap
 from ..tracing.tape import Tape
 from . import checks, losses, recurrent
 from .calls import CannotFollow, TorchCall, map_tensors, tensors_in, working_aside
-from .memory import Layout, check_readable, numbers_in
+from .memory import Layout, numbers_in
 from .translations import OF_ANY_DTYPE, OF_FLOATS
 from .twins import Twin, Twins
 from .wrapped import run_wrapped
@@ -67,6 +67,8 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                 for source, tensor in zip(call.results, self._results(call, inputs), strict=True):
                     if not _among(call.inputs)(source):
                         self.twins.add(source, tensor, inputs, cuts=call.name in ("detach", "data"))
+                if call.kwargs.get("requires_grad"):
+                    self.twins.set_requires_grad(call.results[0])
         return returned
 
     @contextmanager
@@ -105,10 +107,8 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         results = self._computed(call, tensors)
         if self.tape.why_stopped:  # it has grown too long
             return results
-        for result, source, numbers in zip(results, call.results, expected, strict=True):
+        for result, numbers in zip(results, expected, strict=True):
             checks.match_values(self.tape, result, numbers, tensors)
-            if source.requires_grad and not result.requires_grad and call.name == "tensor":
-                result.requires_grad = True
         return results
 
     def _computed(self, call: TorchCall, inputs: list[Tensor]) -> list[Tensor]:
@@ -196,8 +196,6 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         gradients = given if isinstance(given, (tuple, list)) else [given] * len(starts)
         with self.refusing(call):
             roots = [self.twins.of(start).tensor for start in starts]
-            for gradient in tensors_in(given):
-                check_readable(gradient)
         leaves = [twin for twin in self.twins.known.values() if twin.tensor.is_leaf and twin.tensor.requires_grad]
         leaves = [leaf for leaf in leaves if leaf.source.requires_grad and (not only or _among(only)(leaf.source))]
         with checks.gradients_arriving(leaves) as theirs, setting(working_aside, True):

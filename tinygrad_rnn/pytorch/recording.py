@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
-from ..autograd.scope import Step, setting
+from ..autograd.scope import Step
 from ..autograd.tensor import Tensor
 from ..autograd.watchers import watchers
 from ..marks import Mark, marking
-from ..nn.module import Module, Parameter
+from ..nn.module import Module
 from ..tracing import Trace
 from ..tracing.tape import Tape
 from .calls import CannotFollow, working_aside
@@ -81,17 +81,18 @@ class TorchTape(Tape):
         super().declare(step, ours)
 
     def ours(self, argument: Any) -> Any:
-        with setting(working_aside, True):
-            if isinstance(argument, torch.nn.Module):
-                return _Weights([self._twin_of(weight) for weight in argument.parameters()])
-            return self._twin_of(argument) if isinstance(argument, torch.Tensor) else argument
-
-    def _twin_of(self, source: torch.Tensor) -> Tensor:
-        """One that the run never met gets a stand-in, of which each question has its own words to say."""
-        if twin := self.twins.known.get(id(source)):
-            return twin.tensor
-        _, name = self.twins.names.get(id(source), (source, None))
-        return Parameter(0.0).expand(tuple(source.shape)).named(name)
+        if isinstance(argument, torch.nn.Module):
+            weights = map(self.twins.latest, argument.parameters())
+            return _Weights([weight for weight in weights if weight is not None])
+        if not isinstance(argument, torch.Tensor):
+            return argument
+        if (tensor := self.twins.latest(argument)) is None:
+            raise ValueError(
+                self.why_stopped
+                or f"This run neither made nor used that tensor of shape {tuple(argument.shape)}. Is it a parameter "
+                "of another model, or was it computed after the trace?"
+            )
+        return tensor
 
 
 class _Weights(Module):

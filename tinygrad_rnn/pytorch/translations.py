@@ -339,7 +339,7 @@ def _plain_index(part: Any) -> Any:
     return NotImplemented if isinstance(part, bool) else part
 
 
-@translates(OF_ANY_DTYPE, "flip repeat tile repeat_interleave roll movedim moveaxis diagonal unfold masked_select")
+@translates(OF_ANY_DTYPE, "flip repeat tile repeat_interleave roll movedim moveaxis diagonal masked_select")
 def moved(call: TorchCall, input: Tensor, *others: Any, **options: Any) -> Tensor | None:
     """Number the input's elements, and let PyTorch show where they go."""
     if call.name == "repeat_interleave" and not (others or "repeats" in options):

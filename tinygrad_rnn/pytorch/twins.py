@@ -4,6 +4,8 @@ Ours share no memory, so a write to a view is also made to the twin of its base,
 elements from the base again when they are next read. Every read first checks that the twin is still true.
 """
 
+import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,6 +61,7 @@ class Twins:
     def __init__(self) -> None:
         self.names: dict[int, tuple[torch.Tensor, str]] = {}
         self.known: dict[int, Twin] = {}
+        self._finished: dict[int, tuple[Callable[[], Any], Tensor]] = {}
         self._by_layout: dict[Layout, Twin] = {}
         self._followed: set[Any] = set()  # the nodes of PyTorch's graph that calls of the run made
         self._earlier: set[Any] = set()  # and those from before it
@@ -128,14 +131,17 @@ class Twins:
             elif source.requires_grad:
                 del self.known[id(source)]
 
+    def latest(self, source: torch.Tensor) -> Tensor | None:
+        """Ours, as it was when the run last made or read it. For questions, during the run or after it."""
+        if id(source) in self.known:
+            return self.known[id(source)].tensor
+        reference, tensor = self._finished.get(id(source), (lambda: None, None))
+        return tensor if reference() is source else None
+
     def finish(self) -> None:
-        """Let go of PyTorch's tensors, but for those that a question may name: weights, inputs and losses."""
-        self.known = {
-            key: Twin(twin.source, twin.tensor, twin.from_weights, twin.is_weight)
-            for key, twin in self.known.items()
-            if twin.is_weight or twin.source.numel() == 1 or (twin.source.requires_grad and twin.history is None)
-        }
-        self._by_layout, self._followed, self._earlier = {}, set(), set()
+        """Let go of PyTorch's tensors and its graph."""
+        self._finished = {key: (weakref.ref(twin.source), twin.tensor) for key, twin in self.known.items()}
+        self.names, self.known, self._by_layout, self._followed, self._earlier = {}, {}, {}, set(), set()
 
     def _keep(self, twin: Twin) -> Twin:
         self.known[id(twin.source)] = self._by_layout[twin.layout] = twin
@@ -199,7 +205,7 @@ class Twins:
                 self._take_from_base(twin, base)
             if holds(source, array_of(twin.tensor)):
                 return twin
-        if twin.tensor.requires_grad and not twin.is_weight:
+        if twin.history is not None:
             raise CannotFollow(
                 f"it reads a tensor of shape {twin.tensor.shape} that was changed in place behind autograd's back: "
                 "through .data or detach(), or under no_grad. Make a new tensor, as in h = h.detach().clamp(-5, 5)."
@@ -215,7 +221,14 @@ def _history_of(tensor: torch.Tensor) -> Any:
 
 
 def _unseen(history: Any) -> CannotFollow:
+    name = history.name()
+    if isinstance(history, torch.autograd.function.BackwardCFunction) and name != "BackwardHookFunctionBackward":
+        name = name.removesuffix("Backward")
+        return CannotFollow(
+            f"it reads the result of {name}, a torch.autograd.Function, and PyTorch does not announce those. In place "
+            f"of {name}.apply, call torch.overrides.wrap_torch_function(lambda *args: args)({name}.apply)."
+        )
     return CannotFollow(
-        f"it reads the result of {history.name()}, which ran where a trace cannot see: in TorchScript, compiled code, "
-        "a torch.autograd.Function, a backward hook or another thread. Trace the plain Python model."
+        f"it reads the result of {name}, which ran where a trace cannot see: in TorchScript, in another thread, for a "
+        "module's backward hook, or in a backward pass with create_graph=True. Trace the model without that."
     )

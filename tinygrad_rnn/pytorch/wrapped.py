@@ -71,6 +71,6 @@ def _vjp(leaves: list[torch.Tensor], results: list[torch.Tensor]) -> Vjp:
                 torch.autograd.grad([y for y, _ in pairs], wanted, seeds, retain_graph=True, allow_unused=True)
             )
             grads = [next(found) if leaf.requires_grad else None for leaf in leaves]
-            return [None if grad is None else numbers_in(grad.to_dense()).copy() for grad in grads]
+            return [None if grad is None else numbers_in(grad.to_dense().clone()) for grad in grads]
 
     return vjp
