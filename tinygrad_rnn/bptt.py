@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .autograd.arrays import Array
+from .autograd.callers import warn
+from .autograd.foreign import TRACE_IT_THERE, is_from_torch, refuse_torch
 from .autograd.scope import step
 from .autograd.tensor import Tensor, as_tensor
 from .functions import stack, where
@@ -25,6 +27,7 @@ def unroll(
     of the batch (axis 1) stops after lengths[b] steps: its state is held and its outputs are 0.
     `reverse` runs from the last step to the first. `layer` only labels the steps.
     """
+    refuse_torch(cell)
     if not isinstance(xs, (list, tuple)):
         xs = as_tensor(xs).unbind()
     outputs, state = run_steps(cell, [as_tensor(x) for x in xs], state, lengths, reverse, layer)
@@ -55,6 +58,8 @@ def run_steps(
 
 def detach(state: State) -> State:
     """Keep the value of every tensor in `state`, and cut it from the graph that made it."""
+    if any(map(is_from_torch, state if isinstance(state, (tuple, list)) else [state])):
+        warn(f"tr.detach() leaves PyTorch's tensors in their graph. Call each one's own .detach(). {TRACE_IT_THERE}")
     detached: State = map_tensors(Tensor.detach, state)
     return detached
 

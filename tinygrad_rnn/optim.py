@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .autograd.arrays import Array
+from .autograd.foreign import refuse_torch
 from .autograd.interface import array_of, replace_array, value_of
 from .autograd.missing import advise
 from .autograd.mistakes import note_step
@@ -192,6 +193,7 @@ def _checked_group(group: Options, defaults: Options) -> Options:
             raise ValueError(f"{name} must be at least 0 and below {limit}, got {value}.")
     params = [params] if isinstance(params, Tensor) else list(params)
     if not all(isinstance(p, Tensor) and p.is_leaf for p in params):
+        refuse_torch(params)
         raise TypeError("An optimizer updates leaf tensors, such as model.parameters(), not results of ops.")
     return {"params": params, **options}
 

@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .foreign import refuse_torch
+
 Array: TypeAlias = np.ndarray[Any, Any]
 Shape: TypeAlias = tuple[int, ...]
 Dims: TypeAlias = tuple[int, ...] | None  # the axes to reduce; None is all
@@ -19,7 +21,11 @@ _DEFAULT_INT_IS_32_BITS = np.dtype(int) == np.int32  # as in a browser
 
 def to_array(data: Any, dtype: Any = None) -> Array:
     """A private copy of `data`. Python floats give float32 and ints int64; NumPy's keep their dtype."""
-    array = np.array(data, dtype)
+    try:
+        array = np.array(data, dtype)
+    except (RuntimeError, TypeError):  # as a torch tensor with a gradient, or on a GPU, gives
+        refuse_torch(data)
+        raise
     first = data  # the first number in it, which shows whether Python or NumPy chose the dtype
     while isinstance(first, (list, tuple)) and first:
         first = first[0]

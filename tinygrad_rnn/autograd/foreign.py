@@ -3,15 +3,15 @@
 from typing import Any
 
 TRACE_IT_THERE = (
-    "To trace a PyTorch model where it is, write `with tinygrad_rnn.pytorch.trace_steps(model) as run:` around its "
-    "code, and give that run to the pictures."
+    "To trace PyTorch's own run, use `from tinygrad_rnn import pytorch`, and put "
+    "`with pytorch.trace_steps(model) as run:` around its code."
 )
 
 
 def is_from_torch(thing: Any) -> bool:
-    """Whether this is a tensor or a module of PyTorch's, or a method of one."""
-    kinds = type(getattr(thing, "__self__", thing)).__mro__
-    return any(kind.__name__ in ("Tensor", "Module") and kind.__module__.split(".")[0] == "torch" for kind in kinds)
+    """Whether this is a tensor, a module or a function of PyTorch's, or a method of a module."""
+    kinds = [*type(thing).__mro__, *type(getattr(thing, "__self__", None)).__mro__]
+    return any(str(getattr(named, "__module__", "")).split(".")[0] == "torch" for named in [thing, *kinds])
 
 
 def refuse_torch(*things: Any) -> None:
@@ -20,7 +20,8 @@ def refuse_torch(*things: Any) -> None:
         if isinstance(thing, (list, tuple)):
             refuse_torch(*thing)
         elif is_from_torch(thing):
+            name = getattr(thing, "__name__", type(thing).__name__)
             raise TypeError(
-                f"This {type(thing).__name__} is PyTorch's, and this function takes tinygrad_rnn's. {TRACE_IT_THERE} "
+                f"This {name} is PyTorch's, and tinygrad_rnn's is needed here. {TRACE_IT_THERE} "
                 "To copy a tensor's numbers, use tr.tensor(x.detach().cpu())."
             )

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 from .arrays import Array, Op, Result
+from .foreign import refuse_torch
 from .graph import Node, Value
 from .scope import Step, current_watcher, grad_enabled, setting
 from .tensor import Tensor, record
@@ -49,6 +50,7 @@ class Watcher:
     def declare(self, step: Step, parts: dict[str, Tensor]) -> None:
         """`Step.state` comes here."""
         if not parts or not all(isinstance(part, Tensor) for part in parts.values()):
+            refuse_torch(*parts.values())
             raise TypeError("state() takes each tensor of the new state by name, as in s.state(h=h, c=c).")
         for watcher in watchers():
             watcher.saw_state(step, parts)
