@@ -26,16 +26,18 @@ def history_drawer(path: Path) -> Callable[[Trainer], Path]:
 
 
 def _draw(trainer: Trainer, above: Any, below: Any) -> None:
+    from ..viz.plot import ink
+
     steps = np.arange(1, trainer.steps_done + 1)
     kept = trainer.result()
     checked_steps, held_out_losses = zip(*trainer.checks)
     above.plot(steps, trainer.losses, linewidth=0.7, label="training window")
     above.plot(checked_steps, held_out_losses, linewidth=2, label="held out, averaged weights")
-    above.plot(kept.step, kept.loss, "ko", label=f"kept: step {kept.step:,}")
+    above.plot(kept.step, kept.loss, "o", color=ink(above), label=f"kept: step {kept.step:,}")
     above.set(ylabel="loss, nats per character")
     below.plot(steps, trainer.grad_norms, linewidth=0.7, label="before clipping")
     if 0 < trainer.settings.clip < 3 * max(trainer.grad_norms, default=0):  # a line far above would squash the curve
-        below.axhline(trainer.settings.clip, color="black", linestyle=":", label="clipped above this")
+        below.axhline(trainer.settings.clip, color=ink(below), linestyle=":", label="clipped above this")
     below.set(xlabel="step", ylabel="gradient norm", yscale="log" if any(trainer.grad_norms) else "linear")
     below.sharex(above)
     for axes in (above, below):

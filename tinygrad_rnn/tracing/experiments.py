@@ -51,7 +51,8 @@ def singular_value_bound(structure: Structure, strip: Strip, weight: Value) -> A
         arrays = [array for call in calls for value, array in zip(call.inputs, call.arrays) if value is weight]
         array = arrays[0] if arrays else structure.tape.data.get(weight, weight.shown)
         if id(array) not in known:
-            known[id(array)] = float(np.linalg.norm(np.asarray(array, np.float64), 2))
+            matrix = np.asarray(array, np.float64)
+            known[id(array)] = float(np.linalg.norm(matrix, 2)) if np.isfinite(matrix).all() else np.nan
         return known[id(array)]
 
     last_run_first = strip.cells if strip.reverse else strip.cells[::-1]
@@ -91,6 +92,7 @@ def cuts_between_steps(grid: Grid) -> frozenset[Call]:
     return frozenset(call for call in calls if call.tracked and facts_of(call).cuts)
 
 
+@np.errstate(all="ignore")
 def truncation_errors(grid: Grid, weight: Value, windows: Sequence[int]) -> Array:
     """‖truncated − full‖ / ‖full‖. The run's own cuts between steps are ignored, so that full is full."""
     structure, mended = grid.structure, cuts_between_steps(grid)

@@ -14,11 +14,16 @@ def named_values(structure: Structure, cells: list[Block], name: str) -> dict[Bl
     between = [value for call in structure.lineage.glue for value in call.results if value.name == name]
     if len(between) == len(cells):
         return dict(zip(sorted(cells, key=lambda cell: cell.span.start), between))
-    everywhere = [own for own in in_steps[0] if all(own in values for values in in_steps)]
+    everywhere = names_in_every_step(cells)
     raise ValueError(
         f"Not every step of this layer has a value named {name!r}. Choose from {everywhere}, pick one module with "
         "of=, or name the value in each step with .named()."
     )
+
+
+def names_in_every_step(cells: list[Block]) -> list[str]:
+    in_steps = [_values_by_name(cell) for cell in cells]
+    return [name for name in in_steps[0] if all(name in values for values in in_steps)]
 
 
 def _values_by_name(cell: Block) -> dict[str, Value]:

@@ -217,7 +217,8 @@ class Trace:
         strip, *others = self._analysis.strips(layer, of)
         if others:
             raise ValueError("This layer has two directions or several modules. Choose one with of=, giving a weight.")
-        way = WaysBack(self._analysis.grid_with_loss()).of(strip)
+        grid = self._analysis.grid()
+        way = WaysBack(grid if grid.losses.had_backward else self._analysis.grid_with_loss()).of(strip)
         return np.zeros(len(strip.cells)) if way is None else way.shares
 
     def diagnose(self) -> Findings:

@@ -1,14 +1,20 @@
 """All that pictures ask of a trace. Each answer is plain data, from `run`."""
 
+from collections.abc import Sequence
+
+from ..autograd.arrays import Array
 from ..autograd.foreign import refuse_torch
 from ..autograd.tensor import Tensor
 from .analysis import Loss, Which
+from .findings.growth import REACHED
+from .named import names_in_every_step
 from .opening import graph_behind, leading_to_names, opened
 from .run import Ops, Run
 from .snapshot import Snapshot
 from .trace import Trace, analysis_of
+from .units import over_time
 
-__all__ = ["Loss", "Which", "as_run", "graph_of", "one_step", "state_names"]
+__all__ = ["REACHED", "Loss", "Which", "as_run", "graph_of", "one_step", "state_names", "units_over_time"]
 
 
 def as_run(run: Trace | Run, loss: Loss = None, weight: Tensor | None = None, gradients: bool = True) -> Run:
@@ -47,3 +53,18 @@ def graph_of(tensor: Tensor, run: Trace | None) -> Ops:
 def state_names(run: Trace, layer: int, of: Which) -> list[str]:
     analysis = analysis_of(run)
     return list(analysis.cells(layer, analysis.tape.ours(of))[0].computed)
+
+
+def units_over_time(
+    run: Trace, names: Sequence[str], layer: int, of: Which, row: int
+) -> tuple[range, dict[str, Array]]:
+    """The layer's steps, and a masked array (units, steps) for each name: by default, all that every step has."""
+    analysis = analysis_of(run)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError('Give the names one by one, as in "forget gate f", "c", and the labels as inputs=.')
+    structure, cells = analysis.grid().structure, analysis.cells(layer, analysis.tape.ours(of))
+    columns = [cell.column for cell in cells]
+    tables: dict[str, Array] = {
+        name: over_time(structure, cells, name, row) for name in names or names_in_every_step(cells)
+    }
+    return range(min(columns), max(columns) + 1), tables

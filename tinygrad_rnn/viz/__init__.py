@@ -4,11 +4,12 @@ from .curves import plot_gradient_norms, plot_loss_to_step, plot_singular_values
 from .figure import Figure
 from .folding import folded
 from .grid import unrolled
+from .heat_maps import plot_gradient_reach, plot_values
 from .op_graph import graph
 from .open_step import step
 from .plot import Plot
 
 __all__ = [
-    "Figure", "Plot", "folded", "graph", "plot_gradient_norms", "plot_loss_to_step", "plot_singular_values",
-    "plot_truncation_errors", "step", "unrolled",
+    "Figure", "Plot", "folded", "graph", "plot_gradient_norms", "plot_gradient_reach", "plot_loss_to_step",
+    "plot_singular_values", "plot_truncation_errors", "plot_values", "step", "unrolled",
 ]  # fmt: skip

@@ -11,8 +11,8 @@ from ...autograd.watchers import Call
 from ..blocks import Block, Strip
 from ..facts import UNSTATED, facts_of
 from ..structure import Structure
+from ..units import as_table, has_columns, unpadded_rows
 from .report import layer_in_words
-from .units import as_table, has_columns, unpadded_rows
 
 FLAT = 0.01  # a slope below this: beyond ±3 for tanh, and ±4.6 for a sigmoid
 
