@@ -249,6 +249,11 @@ CHARACTERS = MODEL.changed(
     "W_xh @ x[t]", "W_xh[:, x[t]]", "np.outer(da, x[t])", "np.outer(da, np.eye(2)[x[t]])",
     "dx[t], dh_next = W_xh.T @ da,", "dh_next =", "return dx,", "return", x=np.array([0, 1, 1, 0, 1]),
 )  # fmt: skip
+REGRESSION = MODEL.changed(
+    "np.exp(W_hy @ h[t]) / np.exp(W_hy @ h[t]).sum()", "W_hy @ h[t]",
+    "loss -= np.log(p[t][targets[t]])", "loss += ((p[t] - targets[t]) ** 2).sum() / 2",
+    "np.eye(len(W_hy))[targets[t]]", "targets[t]",
+)  # fmt: skip
 
 # No textbook cell.
 SINE = RNN.changed(

@@ -10,6 +10,7 @@ from tests.testing.students import (
     LSTM,
     LSTM_STEP,
     MODEL,
+    REGRESSION,
     RELU,
     RNN,
     RNN_STEP,
@@ -39,6 +40,8 @@ RIGHT = {
     "GRU step": (GRU_STEP, "a GRU"),
     "square gates": (GRU_STEP.changed(x=(B, H), Wz=(H, H), Wr=(H, H), Wn=(H, H)), "a GRU"),
     "full model": (MODEL, WITH_LOSS),
+    "squared error": (REGRESSION, "a tanh RNN with an output layer and a squared-error loss"),
+    "forget bias": (LSTM.changed("sigmoid(af)", "sigmoid(af + 1)"), "an LSTM"),
     "ids": (CHARACTERS, WITH_LOSS),
     "mean loss": (MODEL.changed("return loss,", "return loss / len(x),", "p[t] - y", "(p[t] - y) / len(x)"), WITH_LOSS),
     "loss in an array": (MODEL.changed("return loss,", "return np.array([loss]),"), WITH_LOSS),
@@ -113,11 +116,14 @@ MISTAKES = [
     ("c_t is used for c_{t−1}", LSTM, "dc * c_prev", "dc * c"),
     ("output gate is left out", LSTM, "dh * o * (1 - np", "dh * (1 - np"),
     ("c in place of tanh(c)", LSTM, "dh * np.tanh(c)", "dh * c"),
+    ("candidate and the output gate have changed places", LSTM, "daf, dao, dag", "daf, dag, dao"),
     ("direct path", GRU, " + dh * z", ""),
     ("reset gate is left out", GRU_STEP, "(dn @ Un.T) * r\n", "dn @ Un.T\n"),
     ("wrong sign", GRU_STEP, "n - h", "h - n"),
     ("in the gates' gradients", GRU, "h_prev - n", "h - n"),
     ("is y − p", MODEL, "p[t] - y", "y - p[t]"),
+    ("squared error's gradient has the wrong sign", REGRESSION, "dy = p[t] - y", "dy = y - p[t]"),
+    ("next step is forgotten", REGRESSION, " + dh_next", ""),
     ("subtract 1 at the target", MODEL, "p[t] - y", "p[t]"),
     ("not divided as the loss is", MODEL, "return loss,", "return loss / len(x),"),
     ("that the loss is not divided by", MODEL, "p[t] - y", "(p[t] - y) / len(x)"),
@@ -183,7 +189,7 @@ def test_the_length_and_the_step_at_which_it_goes_wrong(student):
 def test_the_gate_in_which_it_goes_wrong():
     student = LSTM.changed("o * (1 - o)", "o")
     assert "With one step, it is wrong only in the block of the output gate." in facts(student, "Wh")
-    unknown = student.changed("sigmoid(af)", "sigmoid(af + 1)")
+    unknown = student.changed("sigmoid(af)", "sigmoid(af + 0.3)")
     assert f"wrong only in columns {2 * H} to {3 * H - 1}" in facts(unknown, "Wh")
 
 
@@ -234,6 +240,11 @@ def test_code_that_rounds_to_float32(student):
     student = student.changed("Wh + b))", "Wh + b).astype(np.float32))")
     assert student.graded().passed
     assert student.changed("da.sum(0)", "1.02 * da.sum(0)").graded().wrong == ["b"]
+
+
+@pytest.mark.parametrize("student", [MODEL, REGRESSION])
+def test_a_loss_that_is_rounded_to_float32(student):
+    assert student.changed("return loss,", "return np.float32(loss),").graded().passed
 
 
 def test_a_forward_pass_with_no_slope_to_measure_is_undecided():

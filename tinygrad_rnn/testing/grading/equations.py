@@ -7,6 +7,7 @@ Wh (H, gates · H), the biases bx and bh (1, gates · H), and for an output laye
 """
 
 from dataclasses import dataclass
+from itertools import combinations
 from typing import TypeAlias
 
 import numpy as np
@@ -25,13 +26,16 @@ class CellType:
     gates: tuple[str, ...]
     resets_before_product: bool = False  # a GRU's (r ⊙ h) W, in place of r ⊙ (h W)
     update_takes_new: bool = False  # a GRU's z weighs the candidate, in place of the old state
+    forget_bias: float = 0  # a constant inside an LSTM's forget gate
 
 
+LSTM_GATES = "input gate", "forget gate", "candidate", "output gate"
 _GRU_GATES = "reset gate", "update gate", "candidate"
 CELL_TYPES = [
     CellType("tanh RNN", ("state",)),
     CellType("ReLU RNN", ("state",)),
-    CellType("LSTM", ("input gate", "forget gate", "candidate", "output gate")),
+    CellType("LSTM", LSTM_GATES),
+    CellType("LSTM", LSTM_GATES, forget_bias=1),
     *(CellType("GRU", _GRU_GATES, before, new) for before in (False, True) for new in (False, True)),
 ]
 
@@ -40,7 +44,11 @@ CELL_TYPES = [
 
 
 def forward(cell: CellType, arrays: Arrays) -> Arrays:
-    """Everything that the steps compute, each (T, B, size); and with an output layer, its "scores"."""
+    """Everything that the steps compute, each (T, B, size).
+
+    An output layer adds its "scores", and the terms of which a loss is a weighted sum: "log p" for a cross-entropy,
+    and for a squared error the "powers" s², s and 1 of each score, since (s − y)² = s² − 2y · s + y² · 1.
+    """
     h, c, steps = arrays["h0"], arrays["c0"], []
     for x in np.moveaxis(arrays["x"], -3, 0):
         step = _step(cell, arrays, x @ arrays["Wx"] + arrays["bx"], h, c)
@@ -48,7 +56,9 @@ def forward(cell: CellType, arrays: Arrays) -> Arrays:
         h, c = step["h"], step.get("c", c)
     values = {name: np.stack([step[name] for step in steps], -3) for name in steps[0]}
     if "Wy" in arrays:
-        values["scores"] = values["h"] @ arrays["Wy"][..., None, :, :] + arrays["by"][..., None, :, :]
+        scores = values["h"] @ arrays["Wy"][..., None, :, :] + arrays["by"][..., None, :, :]
+        powers = np.concatenate([scores**2, scores, np.ones_like(scores)], -1)
+        values |= {"scores": scores, "log p": _log_softmax(scores), "powers": powers}
     return values
 
 
@@ -57,7 +67,7 @@ def _step(cell: CellType, arrays: Arrays, from_x: Array, h: Array, c: Array) -> 
     a = from_x + from_h
     if cell.name == "LSTM":
         a_i, a_f, a_g, a_o = _blocks(a, 4)
-        i, f, g, o = _sigmoid(a_i), _sigmoid(a_f), np.tanh(a_g), _sigmoid(a_o)
+        i, f, g, o = _sigmoid(a_i), _sigmoid(a_f + cell.forget_bias), np.tanh(a_g), _sigmoid(a_o)
         c = f * c + i * g
         return {"i": i, "f": f, "a": a_g, "o": o, "c": c, "h": o * np.tanh(c)}
     if cell.name == "GRU":
@@ -73,8 +83,7 @@ def _step(cell: CellType, arrays: Arrays, from_x: Array, h: Array, c: Array) -> 
     return {"a": a, "h": np.tanh(a) if cell.name == "tanh RNN" else np.maximum(a, 0)}
 
 
-def log_softmax(scores: Array) -> Array:
-    """log p, over the last axis."""
+def _log_softmax(scores: Array) -> Array:
     shifted = scores - scores.max(-1, keepdims=True)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
 
@@ -95,7 +104,7 @@ class Flow:
 
 
 def through_time(cell: CellType, arrays: Arrays, values: Arrays, upstream: Arrays, slips: Slips) -> Flow:
-    """BPTT. `upstream` holds the gradients from outside to "h" and "c", and to "scores" and "log p" if it has any."""
+    """BPTT. `upstream` holds the gradient from outside to each of the `values`, and always one to "c"."""
     length = len(values["h"])
     order = list(range(length)) if "loop runs forward" in slips else list(reversed(range(length)))
     if "first step skipped" in slips:
@@ -105,7 +114,7 @@ def through_time(cell: CellType, arrays: Arrays, values: Arrays, upstream: Array
 
     dh_outside, d_scores = upstream["h"], None
     if "Wy" in arrays:
-        d_scores = upstream["scores"] + _through_softmax(values["scores"], upstream["log p"], slips)
+        d_scores = upstream["scores"] + _through_loss(values, upstream, slips)
         if "output layer skips it too" in slips:
             d_scores[np.setdiff1d(range(length), order)] = 0
         dh_outside = dh_outside + d_scores @ transposed(arrays["Wy"], "Wy not transposed" in slips)
@@ -138,14 +147,21 @@ def through_time(cell: CellType, arrays: Arrays, values: Arrays, upstream: Array
     return Flow(d_from_x, d_from_h, d_scores, dh0, dc0, order[-1] if order else 0)
 
 
-def _through_softmax(scores: Array, d_log_p: Array, slips: Slips) -> Array:
-    """For the loss −Σ y log p, this is p − y. If the loss is a mean, y and p are both scaled down."""
-    y = -d_log_p
-    p = np.exp(log_softmax(scores)) * y.sum(-1, keepdims=True)
-    d_scores = p if "y not subtracted" in slips else p - y
+def _through_loss(values: Arrays, upstream: Arrays, slips: Slips) -> Array:
+    """The scores' gradient: p − y for a cross-entropy, and 2(s − y) for a squared error. A mean scales both terms."""
+    y = -upstream["log p"]
+    p = np.exp(values["log p"]) * y.sum(-1, keepdims=True)
+    by_entropy = p if "y not subtracted" in slips else p - y
     if "y − p" in slips:
-        d_scores = -d_scores
-    length, batch, _ = scores.shape
+        by_entropy = -by_entropy
+
+    d_square, d_linear, _ = _blocks(upstream["powers"], 3)
+    by_squares = 2 * values["scores"] * d_square + d_linear
+    if "y − s" in slips:
+        by_squares = -by_squares
+
+    d_scores = by_entropy + by_squares
+    length, batch, _ = d_scores.shape
     if "scores not divided by T" in slips:
         d_scores = d_scores * length
     if "scores not divided by B" in slips:
@@ -184,7 +200,11 @@ def _lstm_back(arrays: Arrays, step: Arrays, dh: Array, dc: Array, slips: Slips)
     da_f = dc * c_before * _sigmoid_slope(f, slips)
     da_g = dc * i * _tanh_slope(step["a"], "tanh(a)", slips)
     da_o = dh * (c if "do without tanh" in slips else np.tanh(c)) * _sigmoid_slope(o, slips)
-    da = np.hstack([da_i, da_f, da_g, da_o])
+    blocks = dict(zip(LSTM_GATES, [da_i, da_f, da_g, da_o]))
+    for one, other in combinations(LSTM_GATES, 2):
+        if f"{one} and {other} swapped" in slips:
+            blocks[one], blocks[other] = blocks[other], blocks[one]
+    da = np.hstack(list(blocks.values()))
     dc_before = dc if "dc without the forget gate" in slips else dc * f
     return da, da @ transposed(arrays["Wh"], "Wh not transposed" in slips, 4), dc_before
 

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from ...autograd.arrays import Array
-from .equations import Arrays, Slips
+from .equations import LSTM_GATES, Arrays, Slips
 from .recognition import Model, Replay
 from .trials import Trial
 
@@ -37,6 +37,12 @@ def _in_tanh(sentence: str, slip: str) -> list[Mistake]:
         *_in_loop(f"{sentence}.", f"tanh(a): {slip}", f"tanh(a): {slip} + tanh(c): {slip}"),
         *_in_loop(f"{sentence}. Look at the tanh of the cell state c.", f"tanh(c): {slip}"),
     ]
+
+
+def _swapped_gates() -> Iterator[Mistake]:
+    for one, other in combinations(LSTM_GATES, 2):
+        sentence = f"The gradients of the {one} and the {other} have changed places. Keep forward's order of gates."
+        yield from _in_loop(sentence, f"{one} and {other} swapped")
 
 
 # These need a loop over several steps.
@@ -134,6 +140,7 @@ _WITHIN_A_STEP = [
         "dc without the output gate",
     ),
     *_in_loop("The output gate's gradient uses c in place of tanh(c): do = dh ⊙ tanh(c).", "do without tanh"),
+    *_swapped_gates(),
     # The GRU
     *_in_loop(
         "The direct path to h_{t−1} is forgotten. The update gate keeps part of h_{t−1}, so add that part of dh.",
@@ -150,6 +157,7 @@ _WITHIN_A_STEP = [
     *_in_loop("h_t is used for h_{t−1} in the gates' gradients. The gates acted on the old state.", "h_t in the gates"),
     # The loss
     *_in_loop("The scores' gradient is y − p, which is that of the log-likelihood. The loss has p − y.", "y − p"),
+    *_in_loop("The squared error's gradient has the wrong sign. Subtract the target from the prediction.", "y − s"),
     *_in_loop("The scores' gradient is taken as p. It is p − y: subtract 1 at the target.", "y not subtracted"),
     *_in_loop(
         "The scores' gradient is not divided as the loss is. If the loss is a mean, divide by the same count.",

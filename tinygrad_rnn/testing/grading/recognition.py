@@ -14,9 +14,11 @@ from .layouts import GATED, as_vector, layouts, positions_of
 from .submission import Attempt, Inputs, Problem, Submission, floating
 
 CLOSE = 1e-5  # outputs this close are the same: a forward pass may round to float32, or add 1e-8 inside a log
+EXACT = 1e-11  # but a squared error's fit has so many unknowns that such rounding would spoil its gradient
 MAX_LAYOUTS = 5_000  # past this many, the model counts as unknown
-MAX_SCORES = 600  # T · B · C. Finding a loss's targets takes a forward pass for each
+MAX_SCORES = 600  # T · B · C. Finding a loss's targets takes two forward passes for each
 SPARE_POINTS = 10  # beyond those, so that a wrong model cannot be made to fit
+_LOSSES = {"log p": "cross-entropy", "powers": "squared-error"}  # by the value whose elements they add up
 
 
 @dataclass
@@ -45,8 +47,9 @@ class Model:
 
     def __str__(self) -> str:
         name = f"{'an' if self.cell.name == 'LSTM' else 'a'} {self.cell.name}"
-        if any(reading.weights is not None for reading in self.readings):
-            return f"{name} with an output layer and a cross-entropy loss"
+        for reading in self.readings:
+            if reading.value in _LOSSES:
+                return f"{name} with an output layer and a {_LOSSES[reading.value]} loss"
         return f"{name} with an output layer" if "Wy" in self.layout else name
 
     @property
@@ -167,7 +170,7 @@ def _points_needed(layout: Arrays, outputs: list[Array]) -> int | None:
         return 4  # at just one, a small ReLU RNN may be all zeros
     length, batch, _ = layout["x"].shape
     scores = int(length * batch * layout["Wy"].shape[1])
-    return scores + SPARE_POINTS if scores <= MAX_SCORES else None
+    return 2 * scores + SPARE_POINTS if scores <= MAX_SCORES else None
 
 
 def _matched(cell: CellType, layout: Arrays, samples: _Samples, points: int) -> Model | None:
@@ -177,9 +180,9 @@ def _matched(cell: CellType, layout: Arrays, samples: _Samples, points: int) -> 
     for y in outputs:
         for reading, predicted in _readings(values, y):
             gap = abs(predicted.reshape(y.shape) - y).max() / abs(y).max()
-            if gap <= CLOSE:
+            if gap <= (EXACT if reading.value == "powers" else CLOSE):
                 model.readings.append(reading)
-                model.rounding = max(model.rounding, float(gap))
+                model.rounding = max(model.rounding, EXACT if reading.value == "powers" else float(gap))
                 break
         else:
             return None
@@ -187,16 +190,14 @@ def _matched(cell: CellType, layout: Arrays, samples: _Samples, points: int) -> 
 
 
 def _values(cell: CellType, layout: Arrays, vector: Array) -> Arrays:
-    values = equations.forward(cell, {name: vector[..., positions] for name, positions in layout.items()})
-    if "scores" in values:
-        values["log p"] = equations.log_softmax(values["scores"])
-    return values
+    return equations.forward(cell, {name: vector[..., positions] for name, positions in layout.items()})
 
 
 def _readings(values: Arrays, y: Array) -> Iterator[tuple[Reading, Array]]:
     """What the output `y` could be, and what it would then hold. Axis 0 of everything is the samples."""
-    if y[0].size == 1 and "log p" in values:
-        yield from _as_cross_entropy(values["log p"].reshape(len(y), -1), y.ravel())
+    if y[0].size == 1 and "scores" in values:
+        for name in _LOSSES:
+            yield from _as_loss(name, values[name].reshape(len(y), -1), y.ravel())
     for name in "h", "c", "scores":
         if name not in values:
             continue
@@ -209,15 +210,16 @@ def _readings(values: Arrays, y: Array) -> Iterator[tuple[Reading, Array]]:
                 yield Reading(name, positions), values[name].reshape(len(y), -1)[:, positions]
 
 
-def _as_cross_entropy(log_p: Array, losses: Array) -> Iterator[tuple[Reading, Array]]:
-    """Such a loss is a weighted sum of the log p, so least squares finds its targets, wherever the code keeps them.
+def _as_loss(name: str, terms: Array, losses: Array) -> Iterator[tuple[Reading, Array]]:
+    """A loss is a weighted sum of its terms, so least squares finds its targets, wherever the code keeps them.
 
     The weights also tell a sum from a mean, and which steps count.
     """
-    if not (np.isfinite(log_p).all() and np.isfinite(losses).all()):
+    if not (np.isfinite(terms).all() and np.isfinite(losses).all()):
         return
-    weights = np.linalg.lstsq(log_p, losses)[0]
-    targets = np.flatnonzero(weights < 1e-3 * weights.min())
-    if len(targets):
-        weights = np.linalg.lstsq(log_p[:, targets], losses)[0]  # again, without the weights that were only rounding
-        yield Reading("log p", targets, weights), log_p[:, targets] @ weights
+    weights = np.linalg.lstsq(terms, losses)[0]
+    kept = np.arange(len(weights))
+    if name == "log p":  # only the targets count, so fit again without the weights that were only rounding
+        kept = np.flatnonzero(weights <= 1e-3 * weights.min())
+        weights = np.linalg.lstsq(terms[:, kept], losses)[0]
+    yield Reading(name, kept, weights), terms[:, kept] @ weights
