@@ -10,6 +10,7 @@ import numpy as np
 
 from .autograd.arrays import Array
 from .autograd.devices import check_device
+from .autograd.foreign import refuse_torch
 from .autograd.interface import array_of
 from .autograd.tensor import Tensor
 from .files import write_atomically
@@ -78,6 +79,7 @@ def _plain(item: Any) -> Any:
     if isinstance(item, np.generic):
         item = item.item()
     if item is not None and not isinstance(item, (int, float, str)):
+        refuse_torch(item)
         raise TypeError(
             f"save() keeps tensors, numbers and strings, not a {type(item).__name__}. "
             "For a model or an optimizer, save its state_dict()."

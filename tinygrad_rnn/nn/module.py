@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..autograd.devices import dtype_among
+from ..autograd.foreign import refuse_torch
 from ..autograd.interface import array_of, replace_array
 from ..autograd.missing import with_advice
 from ..autograd.tensor import Tensor
@@ -246,6 +247,7 @@ class ModuleList(Module):
 
     def _add(self, name: str, module: Module) -> None:
         if not isinstance(module, Module):
+            refuse_torch(module)
             raise TypeError(f"A {type(self).__name__} holds modules, not {type(module).__name__}.")
         setattr(self, name, module)
 

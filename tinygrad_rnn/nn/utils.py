@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ..autograd.foreign import refuse_torch
 from ..autograd.missing import advise
 from ..autograd.tensor import Tensor
 from ..norms import joint_norm
@@ -46,6 +47,7 @@ def _gradients(parameters: Parameters, name: str, limit: float) -> dict[Tensor, 
     if not limit >= 0:
         raise ValueError(f"{name} must be at least 0, got {limit}.")
     listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)
+    refuse_torch(listed[:1])
     if not listed:
         raise ValueError("There are no parameters to clip. Was the generator used up? Call parameters() again.")
     return {p: grad.numpy() for p in listed if (grad := p.grad) is not None}

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import rng
+from ..autograd.foreign import refuse_torch
 from ..autograd.interface import array_of
 from ..autograd.tensor import Tensor, as_tensor
 from ..nests import tensors_in
@@ -52,6 +53,7 @@ def verify(
 
 def named_parameters(fn: Any, params: Params) -> dict[str, Tensor]:
     """The trainable parameters of `fn`, or of the module whose method it is, and then `params`."""
+    refuse_torch(fn, params)
     owner = getattr(fn, "__self__", fn)
     named: list[tuple[str, Any]] = []
     for module in owner, params:
@@ -64,6 +66,7 @@ def named_parameters(fn: Any, params: Params) -> dict[str, Tensor]:
         named += [(getattr(p, "name", None) or f"parameter {i}", p) for i, p in enumerate(listed)]
     for name, p in named:
         if not isinstance(p, Tensor) or p.dtype.kind != "f":
+            refuse_torch(p)
             raise TypeError(f"params holds the floating tensors that the function uses, and {name} is not one.")
     return _each_once(named)
 
@@ -143,6 +146,7 @@ def _to_check(arguments: list[Any], parameters: dict[str, Tensor]) -> dict[str, 
     marked = [(name, x) for name, x in floats if x.requires_grad]
     checked = _each_once([*(marked or floats), *parameters.items()])
     if not any(np.isfinite(array_of(x)).any() for x in checked.values()):
+        refuse_torch(arguments)
         raise ValueError(
             "There is nothing to check: no input or parameter holds a finite float. "
             "Pass floating tensors or arrays as inputs, or name what the function closes over with params=."

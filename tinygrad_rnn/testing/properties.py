@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, Phase, Verbosity, given, settings
 from hypothesis import strategies as st
 
 from ..autograd.arrays import Shape
+from ..autograd.foreign import refuse_torch
 from ..autograd.interface import array_of
 from ..autograd.tensor import Tensor
 from .blame import GradientError, UndecidedWarning
@@ -29,6 +30,7 @@ def check_op(
     as "m k, k n", or a strategy. By default they are any shapes that broadcast together.
     """
     __tracebackhide__ = True
+    refuse_torch(fn)
     drawn = _arguments(inputs or ("real",) * _arity(fn), shapes)
     doubts: list[str | None] = []
 

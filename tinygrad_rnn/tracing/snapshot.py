@@ -109,7 +109,7 @@ class Snapshot:
             states[ids[cell]] = {name: flow.at(v) for name, v in cell.computed.items() if v.dtype.kind == "f"}
             starts[ids[cell]] = {name: sent[v] for name, v in structure.starts(cell).items() if v not in own_inputs}
             wanted = [x for x in own_inputs if x.requires_grad and not structure.lineage.comes_from_cells(x)]
-            inputs[ids[cell]] = tuple(sent[x] for x in wanted)
+            inputs[ids[cell]] = tuple(sent[x] for x in wanted if x not in cell.before.values())
 
         share_norms, band_norms = {}, {}
         for number, strip in enumerate(structure.strips):

@@ -111,7 +111,8 @@ class Structure:
 
     def _could_be_input(self, port: Value, cell: Block) -> bool:
         if port in cell.before.values():
-            return port in self._joined_with_data
+            is_wider = all(port.shape != part.shape for part in cell.computed.values())  # a first step's [x; h]
+            return port in self._joined_with_data or (is_wider and self._is_a_join(self.tape.maker.get(port)))
         strip = self.strip_of[cell]
         if port in self.tape.parameters or port in strip.weights or port.dtype == bool or port.name == MASK_NAME:
             return False
@@ -125,11 +126,15 @@ class Structure:
         """Where data is set beside what came from cells, as in [h; x], or in a decoder that also reads a context."""
         joined: set[Value] = set()
         for call in self.lineage.glue:
-            facts, from_cells = facts_of(call), [self.lineage.comes_from_cells(value) for value in call.inputs]
-            joins = facts.rearranges and not facts.reads_every_input and any(from_cells) and not all(from_cells)
+            from_cells = [self.lineage.comes_from_cells(value) for value in call.inputs]
+            joins = self._is_a_join(call) and any(from_cells) and not all(from_cells)
             if joins or not joined.isdisjoint(call.inputs):
                 joined.update(call.results)
         return joined
+
+    @staticmethod
+    def _is_a_join(call: Call | None) -> bool:
+        return call is not None and facts_of(call).rearranges and not facts_of(call).reads_every_input
 
 
 class Grid:

@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Never, TypeVar
 
 import numpy as np
 
@@ -33,11 +33,14 @@ Class = TypeVar("Class", bound=type)
 
 
 @contextmanager
-def trace_steps() -> Iterator["Trace"]:
+def trace_steps(*model: Never) -> Iterator["Trace"]:
     """Record everything in this block, step by step. Compute the loss inside it too.
 
     The trace keeps every value, so record a short run and not a whole training.
     """
+    if model:
+        refuse_torch(model)
+        raise TypeError("tr.trace_steps() takes no model: it records all that runs inside the block.")
     tape = Tape()
     with tape.watching():
         yield Trace(tape)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..autograd.arrays import Array
+from ..autograd.foreign import refuse_torch
 from ..autograd.tensor import Tensor
 from ..tracing import Trace
 from ..tracing.views import Loss, Which, state_names
@@ -23,6 +24,7 @@ def plot_gradient_norms(
     Every part of the state gets a curve, unless `state` picks one. W is all of the layer's weights.
     Summed losses give flat curves; `loss=-1`, the last loss alone, shows vanishing.
     """
+    refuse_torch(runs)
     plot = Plot(1, 2, size=(10, 3.8))
     of_state, of_weights = plot.axes
     named = {"": runs} if isinstance(runs, Trace) else runs
@@ -48,6 +50,7 @@ def plot_loss_to_step(
     run: Trace, weight: Tensor | None = None, *, layer: int = 0, state: str | None = None, of: Which = None
 ) -> Plot:
     """How much loss t sends to step k. Causality makes it a triangle, and truncation cuts it into blocks."""
+    refuse_torch(run)
     table = run.loss_to_step(weight, layer=layer, state=state, of=of)
     plot = Plot(size=(5.8, 4.6))
     with np.errstate(divide="ignore"):
@@ -68,6 +71,7 @@ def plot_singular_values(
     row: int = 0,
 ) -> Plot:  # fmt: skip
     """The singular values of ∂h_T/∂h_t against t. Give a vanilla RNN's W_hh to draw the bound σ_max^(T−t)."""
+    refuse_torch(run)
     bound = None if weight_hh is None else run.singular_value_bound(weight_hh)
     values = run.singular_values(layer, state=state, of=of, row=row)
     plot, t = Plot(), np.arange(len(values))
@@ -86,6 +90,7 @@ def plot_singular_values(
 
 def plot_truncation_errors(run: Trace, weight: Tensor, windows: Sequence[int]) -> Plot:
     """How far each window's truncated gradient is from full BPTT's."""
+    refuse_torch(run)
     errors, plot = run.truncation_errors(weight, windows), Plot()
     (line,) = plot.axes.plot(windows, errors, marker="o", markersize=4, clip_on=False)
     _mark_not_finite(plot.axes, np.asarray(windows), errors, line.get_color())
