@@ -92,22 +92,27 @@ def cuts_between_steps(grid: Grid) -> frozenset[Call]:
     return frozenset(call for call in calls if call.tracked and facts_of(call).cuts)
 
 
+def ports_across_chunks(structure: Structure, window: int) -> set[tuple[Block, Value]]:
+    """Where a cell takes in something that comes only from other chunks of this many steps."""
+    crosses: dict[tuple[Block, Value], bool] = {}
+    for edge in structure.edges:
+        assert isinstance(edge.target, Block)
+        is_across = edge.source.column // window != edge.target.column // window
+        for port in edge.ports:
+            crosses[edge.target, port] = is_across and crosses.get((edge.target, port), True)
+    return {port for port, is_across in crosses.items() if is_across}
+
+
 @np.errstate(all="ignore")
 def truncation_errors(grid: Grid, weight: Value, windows: Sequence[int]) -> Array:
     """‖truncated − full‖ / ‖full‖. The run's own cuts between steps are ignored, so that full is full."""
     structure, mended = grid.structure, cuts_between_steps(grid)
-    columns_read: dict[tuple[Block, Value], list[int]] = {}
-    for edge in structure.edges:
-        assert isinstance(edge.target, Block)
-        for port in edge.ports:
-            columns_read.setdefault((edge.target, port), []).append(edge.source.column)
 
     def gradient(window: int) -> Array:
+        stopped = ports_across_chunks(structure, window)
+
         def stays_in_its_chunk(call: Call, i: int, grad: Array) -> bool:
-            cell = structure.owner.get(call)
-            if cell is None or (cell, call.inputs[i]) not in columns_read:
-                return True
-            return any(column // window == cell.column // window for column in columns_read[cell, call.inputs[i]])
+            return (structure.owner.get(call), call.inputs[i]) not in stopped
 
         def through(call: Call) -> bool:
             return passes_gradient(call) or call in mended

@@ -41,6 +41,7 @@ class Facts:
     slope: str | None = None  # an activation's derivative, in terms of its result {y}; never above 1
     flat: Literal["at both ends", "below 0", "somewhere"] | None = None  # where an activation passes no gradient
     symbol: str | None = None
+    written: Callable[[Call], str | None] | str | None = None  # in a formula, with {0} for its first input
 
 
 def _masked_by(live: Callable[[Call, int], Array], facts: Facts) -> Facts:
@@ -71,6 +72,18 @@ def _discrete(call: Call, asked: Sequence[int]) -> Iterator[Strand]:
     return strands.along_leading_axes(call, asked)
 
 
+def _written_linear(call: Call) -> str:
+    return "{1} {0} + {2}" if len(call.inputs) == 3 else "{1} {0}"
+
+
+def _written_power(call: Call) -> str:
+    return f"{{0}}^{call.options['exponent']:g}"
+
+
+def _written_permute(call: Call) -> str | None:
+    return "{0}ᵀ" if tuple(call.options["dims"]) == (1, 0) else None
+
+
 _EACH = Facts(strands.element_by_element, elementwise=True)
 _ADDS = replace(_EACH, linear_in=(ALL_INPUTS,), collects=True)
 _MOVES = Facts(strands.moved, linear_in=((0,),), rearranges=True, collects=True)
@@ -78,16 +91,18 @@ _JOINS = replace(_MOVES, strands=strands.joined, linear_in=(ALL_INPUTS,), reads_
 _REDUCES = Facts(strands.reduced)
 _SUMS = replace(_REDUCES, linear_in=(ALL_INPUTS,), collects=True)
 _EITHER_FACTOR = ((0,), (1,))
+_MATMUL = Facts(strands.rows_and_columns, strands.past_nonzero_factors, linear_in=_EITHER_FACTOR, is_product=True)
+_LINEAR = Facts(strands.row_by_row, linear_in=((0, 2), (1, 2)), is_product=True, shares_rows=True)
 
 _TABLE: dict[Op | None, Facts] = {
-    ops.add: replace(_ADDS, symbol="+"),
-    ops.sub: replace(_ADDS, symbol="−"),
-    ops.neg: _ADDS,
-    ops.mul: _masked_by(_other_factor_is_nonzero, replace(_EACH, linear_in=_EITHER_FACTOR, scales=True, symbol="×")),
-    ops.div: replace(_EACH, linear_in=((0,),), scales=True, symbol="÷"),
-    ops.matmul: Facts(
-        strands.rows_and_columns, strands.past_nonzero_factors, linear_in=_EITHER_FACTOR, is_product=True, symbol="@"
+    ops.add: replace(_ADDS, symbol="+", written="{0} + {1}"),
+    ops.sub: replace(_ADDS, symbol="−", written="{0} − {1}"),
+    ops.neg: replace(_ADDS, written="−{0}"),
+    ops.mul: _masked_by(
+        _other_factor_is_nonzero, replace(_EACH, linear_in=_EITHER_FACTOR, scales=True, symbol="×", written="{0} ⊙ {1}")
     ),
+    ops.div: replace(_EACH, linear_in=((0,),), scales=True, symbol="÷", written="{0} / {1}"),
+    ops.matmul: replace(_MATMUL, symbol="@", written="{0} {1}"),
     ops.exp: _masked_by(_result_is_nonzero, _EACH),
     ops.log: _EACH,
     ops.tanh: replace(_EACH, slope="1 − {y}²", flat="at both ends"),
@@ -97,7 +112,7 @@ _TABLE: dict[Op | None, Facts] = {
     ops.stack: _JOINS,
     ops.unbind: replace(_MOVES, picks=True),
     ops.detach: replace(_MOVES, linear_in=(), cuts=True),
-    more_ops.power: replace(_EACH, scores=True),
+    more_ops.power: replace(_EACH, scores=True, written=_written_power),
     more_ops.pow: _EACH,
     more_ops.sqrt: _EACH,
     more_ops.sin: _EACH,
@@ -111,7 +126,7 @@ _TABLE: dict[Op | None, Facts] = {
     more_ops.amax: _REDUCES,
     more_ops.logsumexp: _REDUCES,
     more_ops.reshape: _MOVES,
-    more_ops.permute: _MOVES,
+    more_ops.permute: replace(_MOVES, written=_written_permute),
     more_ops.flip: _MOVES,
     more_ops.expand: _MOVES,
     more_ops.index: replace(_MOVES, picks=True),
@@ -119,7 +134,7 @@ _TABLE: dict[Op | None, Facts] = {
     more_ops.cat: _JOINS,
     more_ops.chunk: replace(_MOVES, symbol="split"),
     more_ops.discrete: Facts(_discrete, symbol="choice"),
-    nn_ops.linear: Facts(strands.row_by_row, linear_in=((0, 2), (1, 2)), is_product=True, shares_rows=True),
+    nn_ops.linear: replace(_LINEAR, written=_written_linear),
     nn_ops.embedding: Facts(strands.row_by_row, linear_in=((1,),), shares_rows=True),
     nn_ops.log_softmax: Facts(strands.across_one_axis, strands.across_what_is_possible, is_softmax=True, scores=True),
     nn_ops.softplus: replace(_EACH, scores=True),
@@ -141,6 +156,15 @@ def add_op(op: Op, like: Op) -> None:
 def symbol_of(node: Node) -> str:
     """How a picture writes the op. A plain node knows its op only by name."""
     return _SYMBOLS.get(node.op, node.op)
+
+
+def written(call: Call) -> str:
+    """How a formula writes the call, with {0} for its first input. "…" stands for its options."""
+    facts = facts_of(call)
+    stated = facts.written(call) if callable(facts.written) else facts.written
+    arguments = [f"{{{i}}}" for i in range(len(call.inputs))] + (["…"] if call.options else [])
+    name = (facts.symbol or call.op).replace("{", "{{").replace("}", "}}")
+    return stated or f"{name}({', '.join(arguments)})"
 
 
 def summands(call: Call, varying: Sequence[int]) -> Sequence[int] | None:

@@ -1,7 +1,7 @@
 """The gradient of one loss over the grid: at each value, out of each cell, and along each edge."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -22,12 +22,14 @@ Target = Block | Part
 class Flow:
     """One replay of backward, from `seeds`. `parts` are the parts of the loss that they make up.
 
-    It also goes through the calls in `mended`, as if they were no cuts.
+    To try other cuts than the run's own, it also goes through the calls in `mended`, and stops at each cell's
+    port in `stopped`.
     """
 
     def __init__(
-        self, grid: Grid, seeds: Mapping[Value, Array], parts: Sequence[Part], mended: frozenset[Call] = frozenset()
-    ) -> None:
+        self, grid: Grid, seeds: Mapping[Value, Array], parts: Sequence[Part],
+        mended: frozenset[Call] = frozenset(), stopped: Container[tuple[Block, Value]] = (),
+    ) -> None:  # fmt: skip
         self.grid, self.structure, self.seeds, self.parts = grid, grid.structure, seeds, set(parts)
         self.mended = mended
         self.sent: dict[Block, Totals] = defaultdict(Totals)  # by each cell, to what it read from outside
@@ -37,7 +39,7 @@ class Flow:
             cell, value = owner.get(call), call.inputs[i]
             if cell is not None and home.get(value) is not cell:
                 self.sent[cell].add(value, grad)
-            return True
+            return (cell, value) not in stopped
 
         self.totals = replay(self.structure.tape, seeds, self.passes, note)
 

@@ -14,7 +14,7 @@ from ..autograd.interface import array_of, value_of
 from ..autograd.tensor import Tensor
 from ..autograd.watchers import Call
 from .blocks import Block, ports_of
-from .facts import facts_of, symbol_of
+from .facts import facts_of, symbol_of, written
 from .flow import Flow
 from .replay import Totals, replay
 from .run import Operation, Ops, Quantity
@@ -29,7 +29,7 @@ def opened(structure: Structure, cell: Block, flow: Flow | None, beside: Sequenc
     calls = sorted([*cell.calls, *beside], key=lambda call: call.order)
     arrays = {value: array for call in calls[::-1] for value, array in zip(call.inputs, call.arrays)}
     made = {value: array for call in calls for value, array in zip(call.results, call.result_arrays)}
-    values = [*ports_of(calls), *made]
+    values = values_in(calls)
     _check_size(len(calls), len(values))
     weights, highway = set(structure.strip_of[cell].weights), _highways(cell)
     incoming = dict.fromkeys([*structure.inputs(cell), cell.x], "xₜ")
@@ -59,11 +59,17 @@ def opened(structure: Structure, cell: Block, flow: Flow | None, beside: Sequenc
             is_product=facts_of(call).is_product,
             carries_state=call in highway,
             slope=facts_of(call).slope,
+            written=written(call),
             line=line_of(structure.tape.sites[call]),
         )
         for call in calls
     ]
     return Ops(tuple(map(quantity, values)), tuple(operations), cell.column)
+
+
+def values_in(calls: list[Call]) -> list[Value]:
+    """What these calls read and then what they make: the order of an opened step's quantities."""
+    return [*ports_of(calls), *(value for call in calls for value in call.results)]
 
 
 def leading_to_names(structure: Structure, cell: Block) -> list[Call]:
@@ -139,8 +145,12 @@ def _replayed(tape: Tape, wanted: set[Value]) -> tuple[Totals, dict[tuple[Value,
     return replay(tape, tape.seeds(), along=note), sent
 
 
+def can_be_opened(ops: int, values: int) -> bool:
+    return ops <= MOST_OPS and values <= 4 * MOST_OPS
+
+
 def _check_size(ops: int, values: int) -> None:
-    if ops > MOST_OPS or values > 4 * MOST_OPS:
+    if not can_be_opened(ops, values):
         raise ValueError(
             f"This graph has more than {MOST_OPS} ops or {4 * MOST_OPS} tensors, too many to read one by one. "
             "Record it with tr.trace_steps(), and draw the grid with viz.unrolled(run)."

@@ -27,6 +27,7 @@ class Band(NamedTuple):
     cells: tuple[str, ...]  # from left to right
     weights: tuple[int, ...]
     shared: bool  # whether every step uses the same weights
+    batch_axis: int | None  # of its states: 0, or −1 where they are columns, or None where there is no batch
 
 
 class Cell(NamedTuple):
@@ -105,6 +106,7 @@ class Operation(NamedTuple):
     carries_state: bool = False
     step: tuple[int, int] | None = None  # (t, layer)
     slope: str | None = None  # an activation's derivative, in terms of its result {y}
+    written: str = ""  # in a formula, with {0} for its first input
     line: str | None = None  # where the user wrote it, as "lesson.py:14  h = …"
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from ..autograd.arrays import read_only
 from ..autograd.graph import Value
 from ..norms import joint_norm
+from .batches import batch_axis
 from .blocks import Block, Strip
 from .edges import Edge
 from .facts import facts_of
@@ -64,7 +65,16 @@ class Snapshot:
         shared = shared and any(users[weight] != 1 for weight in weights)
         cells = tuple(self.ids[cell] for cell in strip.cells)
         numbers = tuple(map(all_weights.index, weights))
-        return Band(strip.layer, strip.row, strip.reverse, strip.columns, cells, numbers, shared)
+        return Band(
+            strip.layer,
+            strip.row,
+            strip.reverse,
+            strip.columns,
+            cells,
+            numbers,
+            shared,
+            batch_axis(self.structure, strip),
+        )
 
     def _cell(self, cell: Block, band: int) -> Cell:
         data = self.structure.tape.data

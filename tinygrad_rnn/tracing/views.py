@@ -13,8 +13,12 @@ from .run import Ops, Run
 from .snapshot import Snapshot
 from .trace import Trace, analysis_of
 from .units import over_time
+from .worked.example import Example
 
-__all__ = ["REACHED", "Loss", "Which", "as_run", "graph_of", "one_step", "state_names", "units_over_time"]
+__all__ = [
+    "REACHED", "Example", "Loss", "Which", "as_run", "example_of", "graph_of", "one_step", "state_names",
+    "units_over_time",
+]  # fmt: skip
 
 
 def as_run(run: Trace | Run, loss: Loss = None, weight: Tensor | None = None, gradients: bool = True) -> Run:
@@ -39,6 +43,13 @@ def one_step(run: Trace, t: int, layer: int, of: Which, loss: Loss) -> Ops:
         raise ValueError(f"This layer has no step {t}. Choose from {min(columns)} to {max(columns)}.")
     structure, cell = analysis.grid().structure, cells[columns.index(wanted)]
     return opened(structure, cell, flow, leading_to_names(structure, cell))._replace(doubts=tuple(analysis.doubts))
+
+
+def example_of(
+    trace: Trace, run: Run, slots: Sequence[range], shown: set[int], row: int, weight: Tensor | None
+) -> Example:
+    analysis = analysis_of(trace)
+    return Example(analysis, run, slots, shown, row, None if weight is None else analysis.used(weight))
 
 
 def graph_of(tensor: Tensor, run: Trace | None) -> Ops:

@@ -10,7 +10,7 @@ from ..norms import norm
 
 _SIGNS = {" ": "␣", "\n": "↵", "\t": "⇥"}
 _BELOW = str.maketrans("0123456789t-", "₀₁₂₃₄₅₆₇₈₉ₜ₋")
-_ABOVE = str.maketrans("0123456789()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾")
+_ABOVE = str.maketrans("0123456789()-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾⁻")
 
 
 def visible(text: object, keep_spaces: bool = False) -> str:
@@ -60,11 +60,6 @@ def number(x: float) -> str:
 def _scientific(x: float) -> str:
     digits, exponent = f"{x:.1e}".split("e")
     return f"{digits}e{int(exponent)}"
-
-
-def first_row(x: Array) -> Array:
-    """Of a batch, flat. A vector, or a single column, is a batch of one."""
-    return np.ravel(x if x.ndim < 2 or x.shape[1:] == (1,) else x[0])
 
 
 def summary(x: Array) -> str:

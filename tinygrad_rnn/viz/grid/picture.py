@@ -12,7 +12,7 @@ from ..bands import band_heading
 from ..choices import column_of, cuts_the_state
 from ..scene import Arrow, Box, Line, Scene, Shape, Text
 from ..style import FAINT, FORWARD, GRADIENT, INK, INPUT_FILL, LOSS_FILL, LOSS_LINE, PAPER, layer_colour, tint
-from ..text import counted, first_row, number, subscript, summary, superscript, width_of
+from ..text import counted, number, subscript, summary, superscript, width_of
 from .arrows import Pen
 from .layout import COMPACT, Layout, Sizes
 from .wiring import Wiring
@@ -126,11 +126,12 @@ class Picture:
         output, state = next(iter(cell.states.items()))
         layer = superscript(f"({self.run.bands[cell.band].layer + self.count_from})") if self.has_layers else ""
         lines = [Line(f"{output[:8]}{subscript(cell.column + self.count_from)}{layer}", 14)]
+        batch_axis = self.run.bands[cell.band].batch_axis
         if self.values:
-            lines.append(Line(_signed(state), 10.5))
+            lines.append(Line(_first_row(state, batch_axis), 10.5))
         if self.gradients:
             for name, grad in self.gradients.states[cell.id].items():
-                size = _signed(grad) if self.values else number(norm(grad))
+                size = _first_row(grad, batch_axis) if self.values else number(norm(grad))
                 lines.append(Line(f"d{name[:5]} {size}", 10.5, GRADIENT))
             if cell.id in self.gradients.share_norms:
                 share = number(self.gradients.share_norms[cell.id])
@@ -266,6 +267,6 @@ def _loss_of(outputs: list[Output]) -> float:
     return sum(output.loss or 0 for output in outputs)
 
 
-def _signed(x: Array) -> str:
-    row = first_row(x)
+def _first_row(x: Array, batch_axis: int | None) -> str:
+    row = (x if batch_axis is None or x.ndim < 2 else x.take(0, batch_axis)).ravel()
     return summary(row) if row.size <= 4 else f"{summary(row[:3])[:-1]}, …]"

@@ -1,0 +1,115 @@
+"""The frames of a walkthrough, and the files that they make."""
+
+import html
+import importlib
+import io
+from base64 import b64encode
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, overload
+
+from ...files import write_atomically
+from ...tracing.worked.data import Truncation
+from ..dot import figure_of
+from ..figure import Figure
+from ..rendering import render
+from .deck import Storyboard
+from .numbers import Numbers
+from .player import player_page
+from .slide import Slide
+
+FORMATS = ("html", "pdf", "gif")
+GIF_SECONDS, GIF_SECONDS_AT_THE_END = 1.8, 4
+
+
+class Walkthrough(Sequence[Figure]):
+    """What `viz.walkthrough` returns: a sequence of figures, one for each frame."""
+
+    def __init__(self, storyboard: Storyboard, truncations: Callable[[], list[Truncation]], dark: bool) -> None:
+        self._storyboard, self._truncations, self._dark = storyboard, truncations, dark
+        self._deck = storyboard.deck()
+
+    def __len__(self) -> int:
+        return len(self._deck.frames)
+
+    @overload
+    def __getitem__(self, index: int) -> Figure: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Figure]: ...
+    def __getitem__(self, index: int | slice) -> Figure | list[Figure]:
+        if isinstance(index, slice):
+            return [self[i] for i in range(len(self))[index]]
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"There is no frame {index}. Choose from 0 to {len(self) - 1}.")
+        worked, footer = self._storyboard.worked, self._storyboard.wording.footer()
+        slide = Slide(self._deck, index % len(self), Numbers(worked.values, worked.grads), footer, worked.run.doubts)
+        return figure_of(slide.scene, self._dark)
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Write the player (.html), one 16:9 page for each frame (.pdf), or an animation that loops (.gif)."""
+        path = Path(path)
+        kind = path.suffix[1:].lower()
+        if kind not in FORMATS:
+            raise ValueError(
+                f"Cannot tell what to write to {path.name!r}. End its name in .{', .'.join(FORMATS)}; "
+                "for one frame as a picture, use frames[i].save()."
+            )
+        write_atomically(path, self._page.encode() if kind == "html" else self._pdf() if kind == "pdf" else self._gif())
+        return path
+
+    @cached_property
+    def _page(self) -> str:
+        return player_page(self._storyboard, self._truncations())
+
+    def _pdf(self) -> bytes:
+        writer, file = _needed("pypdf", ".pdf").PdfWriter(), io.BytesIO()
+        for frame in self:
+            writer.append(io.BytesIO(render(frame.source, "pdf")))
+        writer.write(file)
+        return file.getvalue()
+
+    def _gif(self) -> bytes:
+        image, file = _needed("PIL.Image", ".gif"), io.BytesIO()
+        pictures = [image.open(io.BytesIO(_png(frame))).convert("RGB").quantize() for frame in self]
+        milliseconds = [1000 * GIF_SECONDS] * (len(self) - 1) + [1000 * GIF_SECONDS_AT_THE_END]
+        pictures[0].save(file, "GIF", save_all=True, append_images=pictures[1:], duration=milliseconds, loop=0)
+        return file.getvalue()
+
+    def _repr_html_(self) -> str:
+        """The player in a frame of its own. Where no script may run, a picture stands in for it."""
+        script = Path(__file__).with_name("notebook.js").read_text("utf-8")
+        return (
+            f"<div><script>{script}</script>"
+            f'<iframe class="tinygrad-rnn-player" title="BPTT, step by step" sandbox="allow-scripts" '
+            f'style="display:block;width:100%;height:0;border:0" srcdoc="{html.escape(self._page)}"></iframe>'
+            f"{self._still()}</div>"
+        )
+
+    def _still(self) -> str:
+        """The second step of the way back, where gradients first meet."""
+        backward = [i for i, frame in enumerate(self._deck.frames) if frame.name.startswith("backward")]
+        index = backward[:2][-1] if backward else len(self) - 1
+        caption = html.escape(self._deck.frames[index].caption)
+        try:
+            png = b64encode(_png(self[index])).decode()
+        except (ImportError, ValueError):  # there is no Graphviz, or it is a browser's, which draws no PNG
+            return f"<p>{caption}. The player needs scripts: trust this notebook, or run the cell.</p>"
+        return f'<img src="data:image/png;base64,{png}" alt="{caption}" style="max-width:100%">'
+
+    def __repr__(self) -> str:
+        return f"<Walkthrough of {len(self)} frames: show it in a notebook, or .save('bptt.html')>"
+
+
+def _png(frame: Figure) -> bytes:
+    return render(frame.source.replace("{", "{ dpi=72;", 1), "png")
+
+
+def _needed(module: str, suffix: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise ImportError(
+            f"Writing {suffix} needs pypdf and Pillow. Install them with: pip install pypdf pillow"
+        ) from None

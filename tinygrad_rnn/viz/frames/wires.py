@@ -1,0 +1,145 @@
+"""The board's arrows. Each is faint until its value, or its gradient, has travelled along it."""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+
+from ...tracing.run import Link, Run
+from ...tracing.worked.data import Key, Stop
+from ..scene import Arrow, Box, Line, Shape, Text, toward
+from ..style import ATTENTION, FAINT, FORWARD, GRADIENT, INK, tint
+from .items import FONT_SIZE, Cue, Drawn, GradientArrow, Hint
+from .order import Order
+from .pieces import LINE_HEIGHT, text_width
+from .places import Places, Route
+from .wording import Wording
+
+NOT_YET = tint(FAINT, 0.55)
+
+
+class Wires:
+    def __init__(self, wording: Wording, places: Places, run: Run, order: Order) -> None:
+        self.wording, self.places, self.run, self.order = wording, places, run, order
+        self._beneath: list[Cue] = []
+        self._on_top: list[Cue] = []
+        bundles: dict[object, list[int]] = defaultdict(list)
+        for number in places.slots.links:
+            link = run.links[number]
+            lane = link.lane if places.slots.is_lane(link) else None
+            bundles[self._box(link.source), self._box(link.target), lane, link.passage].append(number)
+        for numbers in bundles.values():
+            self._links(numbers)
+        fed = {link.target for link in run.links if link.kind in ("input", "fed back")}
+        for stop in wording.worked.stops:
+            if not stop.is_folded:
+                self._starts(stop)
+                if run.cells[stop.id].inputs or (stop.columns.start in wording.inputs and stop.id not in fed):
+                    route = places.across(places.input_box(stop.columns.start), places.boxes[stop.id])
+                    self._forward(Arrow(route.forward, "forward"), order.forward[stop.id])
+        self.cues = [*self._beneath, *self._on_top]
+
+    def _box(self, name: str) -> Box:
+        if name in self.run.outputs:
+            return self.places.output_box(self.run.outputs[name].column)
+        return self.places.boxes[self.order.stop_of[name].id]
+
+    def _show(self, item: Drawn, start: int = 0, stop: int | None = None) -> None:
+        """What is shown for one frame only is its subject, and nothing may cover it."""
+        cues = self._on_top if stop == start + 1 else self._beneath
+        cues.append(Cue(item, range(start, self.order.end if stop is None else stop)))
+
+    def _forward(self, arrow: Arrow, frame: int) -> None:
+        self._beneath.insert(0, Cue(replace(arrow, colour=NOT_YET), range(frame)))
+        self._show(replace(arrow, width=2.6, colour=INK), frame, frame + 1)
+        self._show(replace(arrow, width=1.3), frame + 1)
+
+    def _links(self, numbers: list[int]) -> None:
+        link, places, order = self.run.links[numbers[0]], self.places, self.order
+        source, target = self._box(link.source), self._box(link.target)
+        if places.slots.is_lane(link):
+            route = places.along(source, target, places.slots.band_of(link.source).row, link.lane)
+            self._name_of_a_lane(link, route)
+        else:
+            route = places.across(source, target)
+        is_output = link.target in self.run.outputs
+        made = order.output[link.target] if is_output else order.forward[target.name]
+        arrow = Arrow(route.forward, "forward", dashes="dashed" if link.passage == "choice" else "solid")
+        if link.kind in ("attention", "context"):  # there are too many to show at once
+            self._show(replace(arrow, kind=f"forward {link.kind}", width=2, colour=ATTENTION), made, made + 1)
+        else:
+            self._forward(arrow, made)
+        if not self.run.gradients or link.passage == "choice":
+            return
+
+        arrives = order.backward[source.name]
+        leaves = arrives if is_output else order.backward[target.name]
+        keys = tuple(Key("link norm", number) for number in numbers)
+        if link.passage == "cut":
+            self._cut(route, keys, leaves)
+        else:
+            self._gradient(route, keys, leaves, arrives)
+            self._say_where_from(link, route, arrives)
+
+    def _gradient(self, route: Route, keys: tuple[Key, ...], leaves: int, arrives: int) -> None:
+        meaning = f"The norm of the gradient that comes back this way, for {self.wording.row()}"
+        item = GradientArrow(Arrow(route.back, "gradient", colour=GRADIENT), keys, meaning)
+        if route.is_detour:  # it covers the value's line, so it is there only when it is in use
+            for frame in {leaves, arrives}:
+                self._show(item, frame, frame + 1)
+            return
+        (x0, y0), (x1, y1) = route.back
+        if y0 == y1 and abs(x1 - x0) >= 64 and not self.places.has_numbers and self.places.cell_height >= 80:
+            item = replace(item, number_at=((x0 + x1) / 2, y0 - LINE_HEIGHT / 2 - 3))
+        self._show(Arrow(route.back, "not yet", colour=NOT_YET), 0, leaves)
+        self._show(item, leaves)
+
+    def _say_where_from(self, link: Link, route: Route, frame: int) -> None:
+        """In the same words as the panel beneath."""
+        if route.is_detour or not self.places.has_numbers or len(self.run.cells[link.source].states) > 1:
+            return
+        (x0, y0), (x1, y1) = route.back
+        text = "from above"
+        at = x0 + 10 + text_width(text) / 2, (y0 + y1) / 2
+        if y0 == y1:
+            text = f"from {self.wording.steps([self.run.cells[link.target].column])}"
+            at = (x0 + x1) / 2, y0 - LINE_HEIGHT + 2
+        if y0 != y1 or text_width(text) < abs(x1 - x0):
+            self._show(Text(at, (Line(text, FONT_SIZE, GRADIENT),)), frame, frame + 1)
+
+    def _cut(self, route: Route, keys: tuple[Key, ...], leaves: int) -> None:
+        start, bend = route.back[:2]
+        end = toward(start, bend, 0.65 * math.dist(start, bend))
+        bar = Box("stop", *end, *((4, 16) if start[1] == bend[1] else (16, 4)))
+        self._show(Shape(bar, "detach", fill=INK, form="square"))
+        self._show(Hint(replace(bar, width=16, height=16), "A cut: the value crosses it, and the gradient does not"))
+        meaning = f"The norm of the gradient that the cut stops, for {self.wording.row()}"
+        arrow = Arrow((start, toward(end, start, 2)), "gradient stopped", colour=GRADIENT)
+        self._show(GradientArrow(arrow, keys, meaning), leaves)
+        if start[1] == bend[1] and math.dist(start, bend) >= 70 and self.places.cell_height >= 80:
+            self._show(Text(((start[0] + bend[0]) / 2, end[1] - LINE_HEIGHT + 2), (Line("detach", FONT_SIZE),)))
+
+    def _name_of_a_lane(self, link: Link, route: Route) -> None:
+        lanes = self.places.slots.lanes[self.places.slots.band_of(link.source).row]
+        (x0, y), (x1, _) = route.forward
+        if len(lanes) > 1 and self.places.cell_height / len(lanes) >= 44 and self.places.has_numbers:
+            self._show(Text(((x0 + x1) / 2, y + 10), (Line(link.lane[:6], FONT_SIZE, FORWARD),)))
+
+    def _starts(self, stop: Stop) -> None:
+        band, wording = self.run.bands[stop.band], self.wording
+        for part in self.run.cells[stop.id].starts:
+            key = Key("start", stop.id, part)
+            box = (
+                self.places.start_box(key, band.row, band.reverse)
+                if part in self.places.slots.lanes[band.row]
+                else None
+            )
+            if box is None:
+                continue
+            name = wording.start(part, stop)
+            route = self.places.along(box, self.places.boxes[stop.id], band.row, part)
+            self._show(Shape(box, "start", (Line(name.removesuffix("_init")[:3], FONT_SIZE),), outline=FORWARD))
+            self._show(Hint(box, f"{name}, the state that the run starts from"))
+            self._forward(Arrow(route.forward, "forward"), self.order.forward[stop.id])
+            if self.run.gradients:
+                frame = self.order.backward[stop.id]
+                self._gradient(route, (key,), frame, frame)
