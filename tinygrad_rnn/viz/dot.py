@@ -75,7 +75,7 @@ def figure_of(scene: Scene, dark: bool = False) -> Figure:
 
 class _SceneWriter:
     def __init__(self, scene: Scene) -> None:
-        self.dot = Dot(scene.name, scene.margin / 72, layout="nop2", outputorder="nodesfirst")
+        self.dot = Dot(scene.name, scene.margin / 72, margin=0, layout="nop2", outputorder="nodesfirst")
         self.least_font, self.texts = scene.least_font, 0
 
     def legible(self, lines: Sequence[Line]) -> list[Line]:

@@ -143,11 +143,12 @@ class Example:
     def _grads(self, flow: Flow, links: tuple[Link, ...]) -> Tables:
         rows, grads = self._rows, self._shares(flow)
         for edge, grad in flow.along_edges.items():
-            if edge.source.column in self._shown or edge.target.column in self._shown:
+            if (edge.source.column in self._shown or edge.target.column in self._shown) and grad.any():
                 grads[Key("link", self._numbers[edge])] = rows.line(edge.source, grad)
                 grads[Key("link norm", self._numbers[edge])] = np.array([[norm(rows.own(edge.source, grad))]])
         for name, cell in self._cells.items():
-            grads |= {key: rows.line(cell, grad) for key, grad in self._grads_of_cell(flow, links, name).items()}
+            if any(value in flow.totals for value in cell.carried.values()) or cell in flow.sent:
+                grads |= {key: rows.line(cell, grad) for key, grad in self._grads_of_cell(flow, links, name).items()}
         return {key: table for key, table in grads.items() if table.any()}
 
     def _grads_of_cell(self, flow: Flow, links: tuple[Link, ...], name: str) -> Tables:

@@ -42,10 +42,10 @@ class Backward:
     def summary(self, stop: Stop) -> str:
         """For the caption."""
         if stop.is_folded:
-            return "the gradient goes on through the folded steps"
+            return "the folded steps add their shares"
         part = next(iter(self.run.cells[stop.id].states))
         count, symbol = len(self._arrivals(stop, part)), self.wording.at(part, stop.columns.start)
-        if self._is_cut_off(stop):
+        if self._is_cut_off(stop.id):
             return "the cut stops the gradient here"
         if count < 2:
             return f"{'one gradient reaches' if count else 'no gradient reaches'} {symbol}"
@@ -53,7 +53,9 @@ class Backward:
 
     def cell(self, stop: Stop, formulas: Formulas | None) -> Content:
         if stop.is_folded:
-            note = f"The gradient goes through {counted(len(stop.cells), 'step')}, and each adds its share."
+            note = f"Each of these {counted(len(stop.cells), 'step')} adds its share."
+            if cuts := sum(self._is_cut_off(cell) for cell in stop.cells):
+                note += f" The gradient is stopped by {counted(cuts, 'cut')} among them."
             return [Words("Folded steps", "heading"), Words(note)]
         parts = [part for part, x in self.run.cells[stop.id].states.items() if x.dtype.kind == "f"]
         symbols = " and ".join(self.wording.at(part, stop.columns.start) for part in parts)
@@ -63,7 +65,7 @@ class Backward:
             lines.append(Equation([*joined(arrivals, "+"), "=", total] if arrivals else [total], is_sum=True))
         if formulas:
             lines += self._through(stop, formulas)
-        if self._is_cut_off(stop):
+        if self._is_cut_off(stop.id):
             lines.append(Words("The old state was detached: what goes back to it stops at the cut."))
         return [*lines, *source_line(formulas)] if formulas else lines
 
@@ -79,13 +81,13 @@ class Backward:
         lines: list[Words | Equation] = [Words(f"One {symbol}, so its gradient is a sum", "heading")]
         lines.append(Equation(terms, is_sum=True))
         if formula := formulas and formulas.share_formula():
-            rows = ", summed over all rows of the batch" if self.worked.batch > 1 else ""
-            lines.append(Words(f"{share.label} = {formula}{rows}"))
+            lines.append(Words(f"{share.label} = {'Σ over rows of ' if self.worked.batch > 1 else ''}{formula}"))
         return [*lines, Equation([self._bars(stop.weight, now, width)], is_needed=False)]
 
     def whole_sum(self, weight: int, is_as_run: bool, width: float) -> Content:
         followed, symbol = self.worked.weights[weight], self.wording.weight(weight)
-        stops, shape = self._stops_of(weight), self.worked.values[Key("weight", weight)].shape
+        stops = sorted(self._stops_of(weight), key=lambda stop: stop.columns.start)
+        shape = self.worked.values[Key("weight", weight)].shape
         rest = Term(
             "other uses", (Key("rest", weight),), shape, "From uses outside the steps, such as weight decay", True
         )
@@ -111,8 +113,8 @@ class Backward:
             Equation([self._bars(weight, self.order.end, width)], is_needed=False),
         ]
 
-    def _is_cut_off(self, stop: Stop) -> bool:
-        passages = {link.passage for link in self._links_into[stop.id] if link.kind == "state"}
+    def _is_cut_off(self, cell: str) -> bool:
+        passages = {link.passage for link in self._links_into[cell] if link.kind == "state"}
         return passages == {"cut"}
 
     def _arrivals(self, stop: Stop, part: str) -> list[Term]:

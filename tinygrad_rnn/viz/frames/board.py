@@ -65,18 +65,21 @@ class Board:
         opens = stop.id if stop.id in self.worked.opened else None
         self._show(Hint(box, f"The cell at {self.wording.place(stop)}", cell=opens))
 
-        tables = (
-            [] if stop.is_folded else self._numbers(stop, box) if self.places.has_numbers else self._strips(stop, box)
-        )
-        if not (tables and self.places.has_numbers):
-            y = box.top - LINE_HEIGHT / 2 - 1 if tables else box.y
-            self._show(Text((box.x, y), (Line(self.wording.state(stop), FONT_SIZE),)))
-        else:
-            self._show(
-                Text((box.x, box.top - LINE_HEIGHT / 2 - 2), (Line(tables[0].label, FONT_SIZE, FORWARD),)), 0, forward
-            )
+        tables = self._tables(stop, box)
+        is_labelled = bool(tables and tables[0].label)  # then the state's own label takes the title's place
+        x = tables[0].box.x if is_labelled else box.x
+        y = box.top - LINE_HEIGHT / 2 - 2 if tables else box.y
+        self._show(Text((x, y), (Line(self.wording.state(stop), FONT_SIZE),)), 0, forward if is_labelled else None)
         for table in tables:
             self._show(table, backward if table.is_gradient and backward else forward)
+
+    def _tables(self, stop: Stop, cell: Box) -> list[Table]:
+        if stop.is_folded:
+            return []
+        if self.places.has_numbers:
+            terms = self._terms(stop, list(self.run.cells[stop.id].states)[:1])
+            return self._rows(stop, cell, terms) if self.places.has_rows else self._columns(stop, cell, terms)
+        return self._strips(stop, cell)
 
     def _terms(self, stop: Stop, parts: list[str]) -> list[Term]:
         """Each part of the state, and beneath it its gradient."""
@@ -90,9 +93,19 @@ class Board:
         peers = tuple((Key("state", other.id, part),) for other in band)
         return Table(box, term.keys, term.shape, term.is_gradient, bool(label), label, term.meaning, shade_with=peers)
 
-    def _numbers(self, stop: Stop, cell: Box) -> list[Table]:
+    def _columns(self, stop: Stop, cell: Box, terms: list[Term]) -> list[Table]:
         tables = []
-        for rank, term in enumerate(self._terms(stop, list(self.run.cells[stop.id].states)[:1]), 1):
+        for rank, term in enumerate(terms):
+            width, height = width_of_numbers(1), NUMBER_HEIGHT * term.shape[1]
+            x = cell.x + (width + 2) * (rank - (len(terms) - 1) / 2)
+            box = Box("table", x, cell.top - 2 - LINE_HEIGHT - height / 2, width, height)
+            table = self._table(stop, term, box, f"{'d' if term.is_gradient else ''}{self.wording.state(stop)}")
+            tables.append(replace(table, shape=term.shape[::-1], scale_at=(x, box.bottom - LINE_HEIGHT / 2)))
+        return tables
+
+    def _rows(self, stop: Stop, cell: Box, terms: list[Term]) -> list[Table]:
+        tables = []
+        for rank, term in enumerate(terms, 1):
             y = cell.top - 2 - rank * (LINE_HEIGHT + NUMBER_HEIGHT) + NUMBER_HEIGHT / 2
             box = Box("table", cell.x, y, width_of_numbers(term.shape[1]), NUMBER_HEIGHT)
             tables.append(self._table(stop, term, box, term.label if term.is_gradient else self.wording.state(stop)))
@@ -160,7 +173,7 @@ class Board:
             self._show(item, start)
 
     def _beneath(self, output: Output, box: Box) -> list[Drawn]:
-        """The probabilities if there is room for them, or else the target."""
+        """The probabilities if there is room for them, or else an output that is one number, or the target."""
         wording, readout = self.wording, self.worked.readouts.get(output.id)
         if readout and readout.probabilities and box.height > 3 * LINE_HEIGHT:
             widest = max(text_width(wording.class_name(k)) for k in likeliest(readout, 6)) + 26
@@ -173,6 +186,14 @@ class Board:
             if len(classes) > 1:
                 return bars
         target = wording.targets.get(output.column)
+        if (
+            readout
+            and not readout.probabilities
+            and (numbers := self.worked.values[Key("output", output.id)]).size == 1
+        ):
+            text = number(numbers.item()) if output.loss is None else f"y = {number(numbers.item())}"
+            line = _fitting([f"{text}, target {target}", text] if target else [text], box)
+            return [Text((box.x, box.bottom + LINE_HEIGHT / 2 + 1), (line,))]
         if target is None and readout and readout.target is not None:
             target = f"‘{wording.class_name(readout.target)}’"
         if target is None:

@@ -10,7 +10,8 @@
  * @typedef {{type: "Text", at: Point, lines: Line[], align: "left" | "centre" | "right"}} Label
  * @typedef {{type: "Arrow", path: Point[], kind: string, width: number, colour: string, dashes: Dashes}} Arrow
  * @typedef {{type: "Table", box: Box, keys: number[], shape: [number, number], is_gradient: boolean,
- *   as_numbers: boolean, label: string, meaning: string, digits_with: number[][], shade_with: number[][]}} Table
+ *   as_numbers: boolean, label: string, meaning: string, digits_with: number[][], shade_with: number[][],
+ *   scale_at: Point | null}} Table
  * @typedef {{type: "GradientArrow", arrow: Arrow, keys: number[], meaning: string, number_at: Point | null}} GradientArrow
  * @typedef {{type: "Bar", box: Box, key: number, peers: number[], colour: string, has_number: boolean,
  *   meaning: string}} Bar

@@ -218,11 +218,11 @@ class Painter {
     const meaning = this.ofTheLoss(table.meaning);
 
     const group = addSvg(svg, "g", { class: "table", tabindex: 0, role: "img", "aria-label": meaning });
-    if (table.label) {
-      const label = this.ofTheLoss(table.label) + (as_numbers ? timesTenTo(format[0]) : ` ±${brief(largest)}`);
-      const colour = this.example.heatColours[Number(table.is_gradient)][0];
-      this.text(group, [box.x, box.y + (box.height + LINE_HEIGHT) / 2], label, colour);
-    }
+    const scale = as_numbers ? timesTenTo(format[0]) : `±${brief(largest)}`;
+    const label = this.ofTheLoss(scale && !table.scale_at ? `${table.label} (${scale})` : table.label);
+    const colour = this.example.heatColours[Number(table.is_gradient)][0];
+    if (table.label) this.text(group, [box.x, box.y + (box.height + LINE_HEIGHT) / 2], label, colour);
+    if (scale && table.scale_at) this.text(group, table.scale_at, scale, colour);
     this.shades(group, table, total);
     if (as_numbers) {
       total.forEach((x, i) => {
@@ -238,7 +238,7 @@ class Painter {
     meanings.set(group, () => `${meaning}: ${[...total.slice(0, 16)].map(exactly).join(", ")}${total.length > 16 ? ", …" : ""}`);
     meanings.set(target, ([across, down] = [0, 0]) => {
       const [row, column] = [down, across].map((part, axis) => Math.max(0, Math.min(Math.floor(part * shape[axis]), shape[axis] - 1)));
-      const place = shape[0] > 1 ? `${row}, ${column}` : column;
+      const place = shape.includes(1) ? row + column : `${row}, ${column}`;
       return `${meaning}. Element [${place}] = ${exactly(total[row * shape[1] + column])}`;
     });
   }

@@ -65,12 +65,12 @@ class Formulas:
     def steps(self) -> list[int]:
         """The quantities that the forward pass is told in, in the order they were made."""
         told = [i for i in self.maker if i in self.symbols and i in self.opened.by_row]
-        if self.gates:  # whose formulas say how the sums before them were made
-            first = min(self.gates)
-            inside = self._made_from({self.opened.core.x, *self.opened.core.before.values()})  # type: ignore[union-attr]
-            named = self.opened.core.made.values()  # type: ignore[union-attr]
-            told = [i for i in told if i in named or i not in inside or i > max(first, *named)]
-        return told
+        core = self.opened.core
+        if core is None or not self.gates:
+            return told
+        # The gates' formulas already say how the sums before them were made.
+        inside, last = self._made_from({core.x, *core.before.values()}), max(core.made.values())
+        return [i for i in told if i in core.made.values() or i not in inside or i > last]
 
     def written(self, i: int) -> str:
         return self.symbols.get(i) or self.formula(i)
@@ -117,7 +117,13 @@ class Formulas:
         op = self.readers[weight][0]
         others = [i for i in op.inputs[:2] if i != weight]
         found = self._through(op, weight, others[0]) if others else None
-        return found[1] if found else None
+        if found is None:
+            return None
+        total = self.sum_after(op.results[0])
+        if total in self.steps() or not self.gates:
+            return found[1]
+        is_all_gates = len(self.readers[total][0].results) == 4
+        return f"{found[1]}; {self.symbols[total]} = {'(i, f, g, o) before σ, tanh' if is_all_gates else self.formula(total)}"
 
     def sum_after(self, i: int) -> int:
         """The sum that a quantity goes into, and whose gradient it therefore has."""

@@ -14,7 +14,7 @@ from .terms import joined, quantity, source_line, state
 from .wording import Wording
 
 MOST_CLASSES = 6
-BAR_HEIGHT = 90
+BAR_HEIGHT = 56
 
 
 def cell_forward(wording: Wording, stop: Stop, formulas: Formulas | None) -> Content:
@@ -38,15 +38,20 @@ def cell_forward(wording: Wording, stop: Stop, formulas: Formulas | None) -> Con
     for i in formulas.steps():
         summands, made = [quantity(formulas, j) for j in formulas.summands(i)], quantity(formulas, i)
         if 1 < len(summands) <= 4 and all(term.shape == made.shape for term in summands):
-            lines += [Equation(joined(singles))] if singles else []
+            lines += _one_to_a_line(singles)
             lines.append(Equation([*joined(summands, "+"), "=", made], is_sum=True))
             singles = []
         else:
             singles.append(made._replace(label=f"{made.label} = {formulas.formula(i)}"))
-    lines += [Equation(joined(singles))] if singles else []
+    lines += _one_to_a_line(singles)
     if opened.is_held:
         lines.append(Words("This row has ended, so its old state is carried on in place of the new one."))
     return [*lines, *source_line(formulas)]
+
+
+def _one_to_a_line(terms: list[Term]) -> list[Equation]:
+    indent = max((text_width(term.label) for term in terms), default=0) + 14
+    return [Equation([term._replace(indent=indent)]) for term in terms]
 
 
 def output_forward(wording: Wording, output: Output) -> Content:
@@ -73,7 +78,7 @@ def output_forward(wording: Wording, output: Output) -> Content:
     surprise = lone_number(formula, number(own), f"{formula} = {own:.4g}, for {wording.row()}")
     if math.isclose(own, output.loss, rel_tol=1e-4, abs_tol=1e-6):
         return [*lines, Equation([surprise, "=", loss_number(wording, [output])])]
-    note = Words(f"{label} is all that this step adds to L, from every row and after any averaging.")
+    note = Words(f"{label} is over all rows, and after any averaging.")
     return [*lines, Equation([surprise, " ", " ", loss_number(wording, [output])]), note]
 
 
@@ -120,10 +125,10 @@ def likeliest(readout: Readout, most: int) -> list[int]:
     return sorted(ranked[:most])
 
 
-def probability_bar(wording: Wording, readout: Readout, k: int, room: Box) -> list[Drawn]:
-    """A bar that fills `room` at probability 1, with its class written beneath."""
+def probability_bar(wording: Wording, readout: Readout, k: int, room: Box, full: float = 1) -> list[Drawn]:
+    """A bar that fills `room` at the probability `full`, with its class written beneath."""
     is_target, probability = k == readout.target, readout.probabilities[k]
-    height = max(room.height * probability, 1) if math.isfinite(probability) else 1
+    height = max(room.height * probability / full, 1) if math.isfinite(probability) else 1
     bar = Box("bar", room.x, room.bottom + height / 2, room.width, height)
     name = wording.class_name(k)
     label = Line(f"{name}✓" if is_target else name, FONT_SIZE, INK if is_target else FORWARD, bold=is_target)
@@ -138,6 +143,7 @@ def probability_bar(wording: Wording, readout: Readout, k: int, room: Box) -> li
 def _class_bar(wording: Wording, readout: Readout, k: int) -> Piece:
     width, probability = max(62, text_width(wording.class_name(k)) + 22), readout.probabilities[k]
     room = Box("room", width / 2, -LINE_HEIGHT - BAR_HEIGHT / 2, 44, BAR_HEIGHT)
-    top = room.bottom + (BAR_HEIGHT * probability if math.isfinite(probability) else 0)
+    full = max(readout.probabilities)
+    top = room.bottom + (BAR_HEIGHT * probability / full if math.isfinite(probability) else 0)
     above = Text((room.x, top + LINE_HEIGHT / 2), (Line(f"{probability:.2f}", FONT_SIZE),))
-    return Piece(width, BAR_HEIGHT + 2 * LINE_HEIGHT, (above, *probability_bar(wording, readout, k, room)))
+    return Piece(width, BAR_HEIGHT + 2 * LINE_HEIGHT, (above, *probability_bar(wording, readout, k, room, full)))

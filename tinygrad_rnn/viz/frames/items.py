@@ -21,7 +21,7 @@ Sum = tuple[Key, ...]
 
 @dataclass(frozen=True)
 class Table:
-    """The sum of some tables, as numbers or as a heat map. Its label stands above it."""
+    """The sum of some tables, as numbers or as a heat map. Its label and its scale stand above it."""
 
     box: Box
     keys: Sum
@@ -32,6 +32,7 @@ class Table:
     meaning: str
     digits_with: tuple[Sum, ...] = ()  # tables that share its power of ten, so that they can be added by eye
     shade_with: tuple[Sum, ...] = ()
+    scale_at: Point | None = None  # if not after its label
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ function fourDigits(x) {
 /** @param {number} power */
 function timesTenTo(power) {
   const raised = [...String(power)].map((sign) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[Number(sign)] ?? "⁻");
-  return power ? ` ×10${raised.join("")}` : "";
+  return power ? `×10${raised.join("")}` : "";
 }
 
 /**

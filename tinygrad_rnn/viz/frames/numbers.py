@@ -26,7 +26,7 @@ class Numbers:
     def total(self, keys: Sum, table: Table) -> Array:
         tables = self.grads if table.is_gradient else self.values
         found = [tables[key] for key in keys if key in tables]
-        return np.array(found).sum(0) if found else np.zeros(table.shape)
+        return np.array(found).sum(0).reshape(table.shape) if found else np.zeros(table.shape)
 
     def largest(self, table: Table, peers: Iterable[Sum] = ()) -> float:
         """Of the finite elements."""
@@ -54,7 +54,7 @@ def digits(x: float, power: int, decimals: int) -> str:
 
 
 def times_ten_to(power: int) -> str:
-    return f" ×10{superscript(power)}" if power else ""
+    return f"×10{superscript(power)}" if power else ""
 
 
 def shade(x: float, largest: float) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..scene import Box, Line, Shape, Text
-from ..style import FORWARD, INK, LOSS_FILL, PAPER
+from ..style import FORWARD, INK, LAYER_COLOURS, LOSS_FILL
 from ..text import width_of
 from .items import (
     FONT_SIZE,
@@ -26,7 +26,7 @@ LINE_HEIGHT = 21
 BETWEEN_PIECES, WIDEST_SPACING = 4, 12
 STRIP_WIDTH, STRIP_HEIGHT = 150, 14
 MAP_WIDTH, MAP_HEIGHT = 140, 128
-ROOM_FOR_A_SCALE = 60  # "×10⁻³" or "±0.42", after a label
+ROOM_FOR_A_SCALE = 68  # "(×10⁻³)" or "(±0.42)", after a label
 NARROW_LETTERS = 0.9  # `width_of` is generous, and these labels are mostly small letters and spaces
 
 
@@ -36,6 +36,7 @@ class Term(NamedTuple):
     shape: tuple[int, ...]
     meaning: str
     is_gradient: bool = False
+    indent: float = 0  # if it has one, its label stands before it, in this much room
 
 
 class Equation(NamedTuple):
@@ -97,12 +98,12 @@ def height_of(panel: Panel) -> float:
     return 2 * PADDING + sum(height for _, height in wrapped(panel))
 
 
-def lone_number(label: str, text: str, meaning: str, fill: str = LOSS_FILL) -> Piece:
+def lone_number(label: str, text: str, meaning: str) -> Piece:
     """A number that no choice of loss or window changes."""
     width = max(text_width(label), width_of(text, FONT_SIZE) + 10)
     box = Box("number", width / 2, -LINE_HEIGHT - NUMBER_HEIGHT / 2, width, NUMBER_HEIGHT)
     heading = Text((width / 2, -LINE_HEIGHT / 2), (Line(label, FONT_SIZE, FORWARD),))
-    number = Shape(box, "number", (Line(text, FONT_SIZE),), fill or PAPER, form="square")
+    number = Shape(box, "number", (Line(text, FONT_SIZE),), LOSS_FILL, form="square")
     return Piece(width, LINE_HEIGHT + NUMBER_HEIGHT, (heading, number, Hint(box, meaning)))
 
 
@@ -132,12 +133,19 @@ def _term(term: Term, as_numbers: bool, peers: tuple[Sum, ...], room: float) -> 
         width, height = STRIP_WIDTH, STRIP_HEIGHT
     else:
         width, height = min(MAP_WIDTH, 24 * columns), min(MAP_HEIGHT, 24 * rows)
+    if term.indent and rows == 1 and term.indent + width + ROOM_FOR_A_SCALE <= room:
+        box = Box("table", term.indent + width / 2, -NUMBER_HEIGHT / 2, width, height)
+        before = Text((0, box.y), (Line(term.label, FONT_SIZE, LAYER_COLOURS[0]),), "formula", "left")
+        after = box.right + ROOM_FOR_A_SCALE / 2 + 6, box.y
+        table = Table(box, term.keys, term.shape, term.is_gradient, as_numbers, "", term.meaning, scale_at=after)
+        return Piece(box.right + ROOM_FOR_A_SCALE, NUMBER_HEIGHT, (before, table))
     label = term.label
     while text_width(label) + ROOM_FOR_A_SCALE > room:
         label = label[:-2] + "…"
     whole_width = max(width, text_width(label) + ROOM_FOR_A_SCALE)
     box = Box("table", whole_width / 2, -LINE_HEIGHT - height / 2, width, height)
-    table = Table(box, term.keys, term.shape, term.is_gradient, as_numbers, label, term.meaning, peers, peers)
+    shade_with = peers if as_numbers or rows == 1 else ()  # beside a long sum, one step's matrix would be blank
+    table = Table(box, term.keys, term.shape, term.is_gradient, as_numbers, label, term.meaning, peers, shade_with)
     return Piece(whole_width, LINE_HEIGHT + height, (table,))
 
 

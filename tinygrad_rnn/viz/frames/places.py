@@ -5,11 +5,12 @@ from typing import NamedTuple
 from ...tracing.worked.data import Key, Stop, Worked
 from ..scene import Box, Point
 from ..slots import Slots
-from .items import BOARD_HEIGHT, NUMBER_HEIGHT, WIDTH
-from .pieces import LINE_HEIGHT, fits_as_numbers, width_of_numbers
+from .items import BOARD_HEIGHT, MOST_NUMBERS, NUMBER_HEIGHT, WIDTH
+from .pieces import LINE_HEIGHT, width_of_numbers
 
 EDGE, ROOM_FOR_A_START, START_SIZE = 16, 76, 40
 WIDEST_PITCH, WIDEST_CELL, TALLEST_CELL = 340, 170, 104
+TWO_COLUMNS = 2 * width_of_numbers(1) + 12
 INPUT_HEIGHT = 26
 NUMBERS_IN_A_CELL = 2 * (LINE_HEIGHT + NUMBER_HEIGHT) + 6  # the height of a state and its gradient, with their labels
 
@@ -29,19 +30,27 @@ class Places:
         self.pitch = min((right - left) / len(slots.slots), WIDEST_PITCH)
         self._first_x = (left + right - self.pitch * (len(slots.slots) - 1)) / 2
 
-        self.rise = {1: 40, 2: 26, 3: 20, 4: 18}.get(rows, 12)  # between two levels
+        self.rise = {1: 40, 2: 22, 3: 20, 4: 18}.get(rows, 12)  # between two levels
         has_bars = rows == 1 and any(readout.probabilities for readout in worked.readouts.values())
         self.output_height = 84 if has_bars and self.pitch > 170 else 46 if rows <= 3 else 24
         self._top = -self.output_height - self.rise - 2 if run.outputs else -10
         room = BOARD_HEIGHT + self._top - INPUT_HEIGHT - 4 - self.rise * rows
         self.cell_height = min(room / rows, TALLEST_CELL)
 
-        shapes = [table.shape for key, table in worked.values.items() if key.what == "state"]
-        self.units = max(shape[1] for shape in shapes)
-        numbers_width = max(width_of_numbers(self.units) + 12, 140)
-        has_room = numbers_width <= self.pitch - 40 and self.cell_height >= NUMBERS_IN_A_CELL
-        self.has_numbers = has_room and all(map(fits_as_numbers, shapes))
-        self.cell_width = numbers_width if self.has_numbers else min(self.pitch * 0.66, WIDEST_CELL)
+        # A small state and its gradient are written in the cell: as rows if there is room, or else as columns.
+        self.units = max(table.shape[1] for key, table in worked.values.items() if key.what == "state")
+        row_width = max(width_of_numbers(self.units) + 12, 140)
+        column_height = 2 * LINE_HEIGHT + NUMBER_HEIGHT * self.units + 4
+        is_small = self.units <= MOST_NUMBERS
+        self.has_rows = is_small and row_width <= self.pitch - 40 and self.cell_height >= NUMBERS_IN_A_CELL
+        self.has_numbers = self.has_rows or (
+            is_small and self.pitch - 22 >= TWO_COLUMNS and column_height <= room / rows
+        )
+        self.cell_width = min(self.pitch * 0.66, WIDEST_CELL)
+        if self.has_rows:
+            self.cell_width = row_width
+        elif self.has_numbers:
+            self.cell_width, self.cell_height = TWO_COLUMNS, column_height
         self.gap = self.pitch - self.cell_width
         self.boxes = {stop.id: self._cell_box(stop, run.bands[stop.band].row) for stop in worked.stops}
 

@@ -118,9 +118,12 @@ class Slide:
         total, darkest = numbers.total(table.keys, table), numbers.largest(table, table.shade_with)
         power, decimals = power_and_decimals(numbers.largest(table, table.digits_with))
         positive, negative = HEAT_COLOURS[table.is_gradient]
+        scale = times_ten_to(power) if table.as_numbers else f"±{number(numbers.largest(table))}"
+        label = f"{table.label} ({scale})" if scale and not table.scale_at else table.label
         if table.label:
-            scale = times_ten_to(power) if table.as_numbers else f" ±{number(numbers.largest(table))}"
-            yield Text((box.x, box.top + LINE_HEIGHT / 2), [Line(table.label + scale, FONT_SIZE, positive)], "label")
+            yield Text((box.x, box.top + LINE_HEIGHT / 2), [Line(label, FONT_SIZE, positive)], "label")
+        if scale and table.scale_at:
+            yield Text(table.scale_at, [Line(scale, FONT_SIZE, positive)], "label")
         width, height = box.width / total.shape[1], box.height / total.shape[0]
         for (row, column), x in np.ndenumerate(total):
             cell = Box("", box.left + width * (column + 0.5), box.top - height * (row + 0.5), width, height)

@@ -9,7 +9,7 @@ from .items import Words
 from .pieces import Content, Equation, Term
 from .wording import Wording, clipped
 
-LONGEST_SOURCE_LINE = 68
+LONGEST_SOURCE_LINE = 64
 T = TypeVar("T")
 
 

@@ -8,7 +8,7 @@ from ...tracing.run import Link, Run
 from ...tracing.worked.data import Key, Stop
 from ..scene import Arrow, Box, Line, Shape, Text, toward
 from ..style import ATTENTION, FAINT, FORWARD, GRADIENT, INK, tint
-from .items import FONT_SIZE, Cue, Drawn, GradientArrow, Hint
+from .items import FONT_SIZE, WIDTH, Cue, Drawn, GradientArrow, Hint
 from .order import Order
 from .pieces import LINE_HEIGHT, text_width
 from .places import Places, Route
@@ -99,7 +99,8 @@ class Wires:
             return
         (x0, y0), (x1, y1) = route.back
         text = "from above"
-        at = x0 + 10 + text_width(text) / 2, (y0 + y1) / 2
+        half = text_width(text) / 2
+        at = x0 + 10 + half if x0 + 2 * half < WIDTH - 30 else x0 - 28 - half, (y0 + y1) / 2
         if y0 == y1:
             text = f"from {self.wording.steps([self.run.cells[link.target].column])}"
             at = (x0 + x1) / 2, y0 - LINE_HEIGHT + 2
@@ -115,8 +116,10 @@ class Wires:
         meaning = f"The norm of the gradient that the cut stops, for {self.wording.row()}"
         arrow = Arrow((start, toward(end, start, 2)), "gradient stopped", colour=GRADIENT)
         self._show(GradientArrow(arrow, keys, meaning), leaves)
-        if start[1] == bend[1] and math.dist(start, bend) >= 70 and self.places.cell_height >= 80:
-            self._show(Text(((start[0] + bend[0]) / 2, end[1] - LINE_HEIGHT + 2), (Line("detach", FONT_SIZE),)))
+        room, lanes = abs(start[0] - bend[0]), max(map(len, self.places.slots.lanes.values()))
+        if room >= 30 and self.places.cell_height / max(lanes, 1) >= 60:
+            word = Line("detach" if room >= 64 else "cut", FONT_SIZE)
+            self._show(Text(((start[0] + bend[0]) / 2, end[1] - LINE_HEIGHT + 2), (word,)))
 
     def _name_of_a_lane(self, link: Link, route: Route) -> None:
         lanes = self.places.slots.lanes[self.places.slots.band_of(link.source).row]
