@@ -123,7 +123,8 @@ class Formulas:
         if total in self.steps() or not self.gates:
             return found[1]
         is_all_gates = len(self.readers[total][0].results) == 4
-        return f"{found[1]}; {self.symbols[total]} = {'(i, f, g, o) before σ, tanh' if is_all_gates else self.formula(total)}"
+        meaning = "(i, f, g, o) before σ, tanh" if is_all_gates else self.formula(total)
+        return f"{found[1]}; {self.symbols[total]} = {meaning}"
 
     def sum_after(self, i: int) -> int:
         """The sum that a quantity goes into, and whose gradient it therefore has."""
