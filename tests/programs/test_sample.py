@@ -8,6 +8,7 @@ import pytest
 pytest.importorskip("torch")
 
 import tinygrad_rnn as tr
+from tests.programs.on_pytorch import PyTorch, without_unroll
 from tests.programs.oracle import Oracle, reached
 from tests.programs.recipes import Recipe, choose
 from tests.programs.verdicts import Trial
@@ -26,6 +27,12 @@ def outcome(seed):
 def test_a_trace_is_right_or_says_that_it_is_unsure(seed):
     _, is_acceptable, report = outcome(seed)
     assert is_acceptable, report
+
+
+@pytest.mark.parametrize("seed", range(80, 100))
+def test_the_same_holds_of_a_program_that_runs_on_pytorch(seed):
+    trial = Trial(without_unroll(choose(seed)), PyTorch)
+    assert trial.is_acceptable, trial.report()
 
 
 def test_few_programs_are_warned_about_or_refused():

@@ -54,12 +54,12 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         call = TorchCall(function, args, kwargs or {})
         if call.name == "backward":
             return self._backward(call)
-        if call.written:
+        if call.written and call.name != "requires_grad":
             return self._write(call)
         returned = call.run()
         if call.name == "register_hook":
             self._hooks.append(str(call))
-        elif call.name == "requires_grad=":
+        elif call.name in ("requires_grad", "requires_grad="):
             self.twins.set_requires_grad(call.inputs[0])
         elif call.inputs and call.name not in _UNRELATED and not all(map(_among(call.inputs), call.results)):
             with self._following(call):
@@ -144,10 +144,8 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         """A call that changes a tensor in place. Its inputs must be read first."""
         first = call.written[0]
         is_unrecorded = isinstance(first, torch.nn.Parameter) or (first.requires_grad and not torch.is_grad_enabled())
-        if call.name in ("requires_grad", "share_memory") or (is_unrecorded and call.name != "detach"):
-            returned = call.run()
-            self.twins.set_requires_grad(first)
-            return returned
+        if call.name == "share_memory" or (is_unrecorded and call.name != "detach"):
+            return call.run()
         inputs: list[Twin] = []
         targets: list[Twin] = []
         with self._following(call):

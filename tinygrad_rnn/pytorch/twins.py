@@ -89,8 +89,8 @@ class Twins:
     def add(self, source: torch.Tensor, tensor: Tensor, inputs: list[Twin], cuts: bool) -> None:
         """`source` is a new result of a call that read `inputs`. If it `cuts`, a view does not share the graph."""
         twin = Twin(source, tensor, any(given.from_weights for given in inputs))
-        shared = [given for given in inputs if given.layout.storage == twin.layout.storage and source.numel()]
-        if shared:
+        shared = [given for given in inputs if given.layout.storage == twin.layout.storage]
+        if shared and source.untyped_storage().nbytes():
             twin.is_cut = cuts or (shared[0].source.requires_grad and not torch.is_grad_enabled())
             twin.base = shared[0].root
             twin.writes_seen = len(twin.base.writes)

@@ -1,0 +1,207 @@
+"""Users' own loops, chunks and updates, and asking about them in PyTorch's terms."""
+
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import tinygrad_rnn as tr
+from tests.pytorch.runs import assert_close, assert_states, chain, kept, links, numbers, randn
+from tinygrad_rnn import pytorch, viz
+from tinygrad_rnn.tracing.views import one_step
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+class Cell(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mix = nn.Sequential(nn.Linear(5, 3), nn.Mish()).double()
+
+    def forward(self, x, h):
+        return self.mix(torch.cat([x, h], 1))  # the line of the cell
+
+
+def loop(cell, steps=4):
+    h, hs = torch.zeros(2, 3).double(), []
+    for x in randn(steps, 2, 2):
+        h = kept(cell(x, h), hs)
+    torch.stack(hs).square().sum().backward()
+    return hs
+
+
+def test_a_users_module_needs_no_mark():
+    cell = Cell()
+    with pytorch.trace_steps(cell) as run:
+        hs = loop(cell)
+    assert_states(run, hs)
+    assert chain(4) <= links(run)
+    assert_close(run.losses(), numbers(h.square().sum() for h in hs))
+
+
+def test_ops_show_the_users_line():
+    cell = Cell()
+    with pytorch.trace_steps(cell) as run:
+        loop(cell)
+    lines = {op.line for op in one_step(run, 1, 0, cell, None).operations}
+    assert len(lines) == 1 and lines.pop().endswith("# the line of the cell")
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_steps_of_bare_ops(declared):
+    u, w = randn(2, 6, requires_grad=True), randn(3, 6, requires_grad=True)
+    h, c, hs, cs, uses = randn(2, 3), randn(2, 3), [], [], []
+    with pytorch.trace_steps(U=u, W=w) as run:
+        for t, x in enumerate(randn(4, 2, 2)):
+            with tr.step(t) as s:
+                f, g = (x @ u + torch.einsum("bi,ij->bj", h, kept(w.clone(), uses))).split(3, 1)
+                c = kept(f.sigmoid() * c + g.tanh(), cs)
+                h = kept(f.cos() * nn.functional.softsign(c), hs)
+                if declared:
+                    s.state(h=h, memory=c)
+        h.sum().backward()
+    assert_states(run, hs)
+    assert_states(run, cs, state="memory" if declared else "c")
+    assert_close(run.weight_grads(w), numbers(use.grad for use in uses))
+    assert {weight.name for weight in run.snapshot().weights} == {"U", "W"}
+
+
+def test_bare_ops_with_no_mark_ask_for_one():
+    w, h = randn(3, 3, requires_grad=True), randn(1, 3)
+    with pytorch.trace_steps() as run:
+        for _ in range(3):
+            h = (h @ w).tanh()
+    with pytest.raises(ValueError, match=r"tr\.step"):
+        run.states()
+
+
+CUTS = {
+    "detach": lambda h: h.detach(),
+    "data": lambda h: h.data,
+    "in place": lambda h: h.clone().detach_(),
+    "with a gradient": lambda h: h.detach().requires_grad_(),
+    "Variable": lambda h: torch.autograd.Variable(h.data),
+    "NumPy": lambda h: torch.from_numpy(h.detach().numpy()),
+}
+
+
+def by_hand(cell):
+    for weight in cell.parameters():
+        weight.data.add_(weight.grad, alpha=-0.5)
+
+
+def under_no_grad(cell):
+    with torch.no_grad():
+        for weight in cell.parameters():
+            weight[:2] -= 0.5 * weight.grad[:2]
+
+
+def by_optimizer(cell):
+    nn.utils.clip_grad_norm_(cell.parameters(), 0.1)
+    torch.optim.Adam(cell.parameters(), lr=0.3).step()
+
+
+@pytest.mark.parametrize(
+    ("cut", "update"), [*((cut, by_optimizer) for cut in CUTS), ("detach", by_hand), ("detach", under_no_grad)]
+)
+def test_chunks_with_an_update_between(cut, update):
+    cell, h, hs, grads = nn.GRUCell(2, 3).double(), None, [], []
+    with pytorch.trace_steps(cell) as run:
+        for chunk in randn(3, 2, 2, 2):
+            for x in chunk:
+                h = kept(cell(x, h), hs)
+            cell.zero_grad()
+            h.square().sum().backward()
+            grads.append(cell.weight_hh.grad.clone())
+            update(cell)
+            h = CUTS[cut](h)
+    assert_states(run, hs)
+    assert_close(run.weight_grads(cell.weight_hh).reshape(3, 2, 9, 3).sum(1), numbers(grads))
+    assert chain(6, cut_before=(2, 4)) <= links(run)
+
+
+def test_a_transposed_weight_sees_an_update():
+    w, h, hs = nn.Parameter(randn(3, 3)), randn(1, 3), []
+    with pytorch.trace_steps(W=w) as run:
+        transposed = w.T
+        for t in range(4):
+            with tr.step(t):
+                h = kept((h.detach() @ transposed).tanh(), hs)
+            h.sum().backward()
+            w.data *= 0.5
+    assert_states(run, hs)
+    assert_close(run.weight_grads(w).sum(0), numbers(w.grad))
+
+
+def test_a_closure_that_an_optimizer_calls_is_traced():
+    cell = Cell()
+    optimizer, hs = torch.optim.SGD(cell.parameters(), lr=0.1), []
+    with pytorch.trace_steps(cell) as run:
+        optimizer.step(lambda: hs.extend(loop(cell)))
+    assert_states(run, hs)
+
+
+def test_checkpointing():
+    cell = Cell()
+    with pytorch.trace_steps(cell) as run:
+        hs = loop(lambda x, h: checkpoint(cell, x, h, use_reentrant=False))
+    assert_states(run, hs)
+
+
+def test_backward_with_given_gradients():
+    cell, h, hs = nn.RNNCell(2, 3).double(), None, []
+    with pytorch.trace_steps(cell) as run:
+        for x in randn(3, 1, 2):
+            h = kept(cell(x, h), hs)
+        torch.autograd.backward([hs[0], hs[1].sum()], [randn(1, 3), None], retain_graph=True)
+        h.backward(randn(1, 3))
+    assert_states(run, hs)
+
+
+def test_questions_take_pytorchs_objects():
+    encoder, decoder, head = nn.GRU(2, 3), nn.GRU(2, 3), nn.Linear(3, 1)
+    with pytorch.trace_steps(encoder=encoder, decoder=decoder) as run:
+        out, _ = decoder(torch.randn(2, 1, 2), encoder(torch.randn(3, 1, 2))[1])
+        first, second = head(out).flatten()
+        (first + second).backward(retain_graph=True)
+    assert_close(run.states(of=decoder), numbers(out))
+    (expected,) = torch.autograd.grad(first, encoder.weight_hh_l0)
+    np.testing.assert_allclose(run.weight_grads(encoder.weight_hh_l0, loss=first).sum(0), expected, atol=1e-6)
+    assert "decoder.weight_hh_l0" in [weight.name for weight in run.snapshot().weights]
+    assert "encoder.weight_hh_l0" in viz.unrolled(run, weight=encoder.weight_hh_l0, loss=first).source
+    assert "decoder.weight_ih_l0" in viz.step(run, 3, of=decoder).source
+    assert "Linear.weight" in viz.graph(first, run).source
+    assert isinstance(run.diagnose(), list)
+    with pytest.raises(ValueError, match="another model"):
+        run.weight_grads(nn.GRU(2, 3).weight_hh_l0)
+
+
+def test_a_question_inside_the_block_adds_nothing_to_the_run():
+    cell = Cell()
+    with pytorch.trace_steps(cell) as run:
+        hs = loop(cell)
+        inside = run.jacobians(of=cell)
+    assert_close(run.jacobians(), inside)
+    assert_states(run, hs)
+
+
+def test_a_finished_trace_holds_none_of_the_users_tensors():
+    cell = Cell()
+    with pytorch.trace_steps(cell) as run:
+        states = [weakref.ref(h) for h in loop(cell)]
+    gc.collect()
+    assert [state() for state in states] == [None] * 4
+    assert len(run.state_grads()) == 4
+
+
+def test_another_thread_is_left_out():
+    cell = Cell()
+    with pytorch.trace_steps(cell) as run, ThreadPoolExecutor(1) as pool:
+        pool.submit(loop, Cell(), 2).result()
+        hs = loop(cell)
+    assert_states(run, hs)
