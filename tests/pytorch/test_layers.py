@@ -139,6 +139,12 @@ def test_a_sequence_with_no_batch_axis():
     assert_close(run.losses(), numbers(out.sum(1)))
 
 
+def test_the_last_state_that_a_layer_returns_is_no_output():
+    with pytorch.trace_steps() as run:
+        nn.LSTM(2, 3)(torch.randn(2, 2))
+    assert {link.lane for link in run.snapshot().links if link.kind == "output"} == {"h"}
+
+
 def test_a_loss_on_packed_data_splits_by_step():
     rnn, rows = nn.GRU(2, 3).double(), [randn(length, 2) for length in (2, 3, 1)]
     with pytorch.trace_steps(rnn) as run:

@@ -1,5 +1,6 @@
 """Users' own loops, chunks and updates, and asking about them in PyTorch's terms."""
 
+import copy
 import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,7 @@ from tests.pytorch.runs import assert_close, assert_states, chain, kept, links, 
 from tinygrad_rnn import pytorch, viz
 from tinygrad_rnn.tracing.views import one_step
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:Using `torch.compile")
 
 
 class Cell(nn.Module):
@@ -143,6 +144,50 @@ def test_a_closure_that_an_optimizer_calls_is_traced():
     optimizer, hs = torch.optim.SGD(cell.parameters(), lr=0.1), []
     with pytorch.trace_steps(cell) as run:
         optimizer.step(lambda: hs.extend(loop(cell)))
+    assert_states(run, hs)
+
+
+class ConvLSTMCell(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gates = nn.LazyConv2d(6, 3, padding=1, dtype=torch.float64)
+
+    def forward(self, x, h, c):
+        f, g, o = self.gates(torch.cat([x, h], 1)).split(2, 1)
+        c = f.sigmoid() * c + g.tanh()
+        return o.sigmoid() * c.tanh(), c
+
+
+def test_a_lazy_convolutional_cell():
+    cell, (h, c), hs = ConvLSTMCell(), randn(2, 1, 2, 4, 4), []
+    with pytorch.trace_steps(cell) as run:
+        for x in randn(3, 1, 1, 4, 4):
+            h, c = cell(x, h, c)
+            kept(h, hs)
+        h.sum().backward()
+    assert_states(run, hs)
+
+
+def test_a_weight_that_is_made_anew_at_each_step_is_one_of_the_layers():
+    cell = nn.utils.parametrizations.weight_norm(nn.RNNCell(2, 3).double(), "weight_hh")
+    with pytorch.trace_steps(cell) as run:
+        loop(cell)
+    assert_close(run.snapshot().gradients.band_norms[0], nn.utils.clip_grad_norm_(cell.parameters(), 1e9).item())
+
+
+def test_a_compiled_cell_runs_as_python():
+    cell = torch.compile(Cell(), backend="eager")
+    with pytorch.trace_steps(cell) as run:
+        hs = loop(cell)
+    assert_states(run, hs)
+
+
+def test_chores_inside_the_block():
+    with pytorch.trace_steps() as run:
+        cell = copy.deepcopy(Cell().float()).double()
+        cell.load_state_dict(Cell().state_dict())
+        hs = loop(cell)
+        assert "tensor" in str(copy.deepcopy([h.detach() for h in hs]))
     assert_states(run, hs)
 
 

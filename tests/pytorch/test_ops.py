@@ -32,6 +32,10 @@ STEP_BY_STEP = {
     "indexing": lambda x: x[torch.arange(4), IDS[:, 0] % 2] + x[:, 0, [2, 0, 1]] + x.select(1, 1),
     "moves": lambda x: x.roll(1, 0).roll(-1, 0).repeat(1, 2, 1).movedim(2, 1).mT.contiguous().unflatten(1, (2, 2)),
     "joins": lambda x: torch.cat([torch.empty(0), *x.chunk(2, 2)[::-1], F.pad(x, (1, 0))], 2),
+    "padding": lambda x: (
+        torch.hstack([x.triu(), x]) + F.pad(x, (0, 0, 0, 2), value=-1) + F.pad(x, (0, 0, 1, 1), value=2)
+    ),
+    "pad_sequence": lambda x: nn.utils.rnn.pad_sequence([x[:, 0], x[:2, 1]]),
     "casts": lambda x: x.to("cpu", copy=True).type_as(W) + x.new_ones(3) + torch.zeros_like(x) + (x > 0).double(),
     "activations": lambda x: F.gelu(x) + F.leaky_relu(x) + F.glu(x[..., :2]) + x.clamp(-0.2, 0.2),
     "norms": lambda x: F.layer_norm(x, [3], W[0], W[1]) + F.normalize(x, dim=-1),
@@ -104,6 +108,16 @@ def test_a_loss_splits_by_step(name, reduction):
     each = function(torch.cat(hs), targets, reduction="none").reshape(4, -1).sum(1)
     assert_close(run.losses(), numbers(each * loss / each.sum()))
     assert_states(run, hs)
+
+
+@pytest.mark.parametrize(
+    "total",
+    [torch.nansum, lambda e: torch.einsum("tb->", e), lambda e: e.cumsum(0)[-1].sum(),
+     lambda e: torch.tensordot(e, torch.ones(4, 2).double()), lambda e: e.masked_select(e > 0).sum()],
+)  # fmt: skip
+def test_other_ways_to_add_up_the_steps(total):
+    run, hs, _ = traced_cell_loop(lambda hs: total(torch.stack(hs).square().sum(2)))
+    assert_close(run.losses(), numbers(h.square().sum() for h in hs))
 
 
 def test_cross_entropy_with_the_classes_in_the_middle():

@@ -63,6 +63,11 @@ def test_the_error_names_the_call(loss, words):
         traced_cell_loop(lambda hs: loss(hs[-1]))
 
 
+def test_autocast():
+    with pytest.raises(ValueError, match="under autocast"), pytorch.trace_steps(), torch.autocast("cpu"):
+        nn.GRU(2, 3)(torch.randn(3, 1, 2))
+
+
 def test_a_function_is_followed_once_it_is_wrapped_as_the_error_says():
     spike = torch.overrides.wrap_torch_function(lambda *args: args)(Spike.apply)
     run, hs, _ = traced_cell_loop(lambda hs: spike(torch.stack(hs)).sum())

@@ -28,7 +28,7 @@ class TorchCall:
     """`name` is the same for all the ways to write an op: "add" for `torch.add`, `+`, `add_` and `+=`."""
 
     def __init__(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        self.function, self.args, self._given_kwargs = function, args, kwargs
+        self.function, self._given_args, self._given_kwargs = function, args, kwargs
         self.kwargs = {key: option for key, option in kwargs.items() if key != "out"}
         self.spelling = getattr(function, "__name__", type(function).__name__)
         if self.spelling in ("__get__", "__set__"):  # an attribute, such as x.T
@@ -37,7 +37,8 @@ class TorchCall:
         self.in_place = has_underscore or self.spelling in _OPERATORS_IN_PLACE or bool(kwargs.get("inplace"))
         self.name: str = _OPERATORS_IN_PLACE.get(self.spelling, self.spelling.strip("_"))
         self.is_torchs_own = (getattr(function, "__module__", None) or "torch").partition(".")[0] == "torch"
-        self.inputs = tensors_in((args, self.kwargs))
+        self.args = args[:1] if self.name == "deepcopy" else args  # its memo holds all that was copied before
+        self.inputs = tensors_in((self.args, self.kwargs))
         self.written = self._first_argument(args, kwargs) if self.in_place else tensors_in(kwargs.get("out"))
         self.results: list[torch.Tensor] = []
         self._random_states: list[torch.Tensor] = []
@@ -50,7 +51,7 @@ class TorchCall:
     def run(self) -> Any:
         """The user's own call."""
         self._random_states = [get() for get, _ in self._generators()]
-        returned = self.function(*self.args, **self._given_kwargs)
+        returned = self.function(*self._given_args, **self._given_kwargs)
         self.results = self.written or tensors_in(returned)
         return returned
 

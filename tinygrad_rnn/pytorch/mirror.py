@@ -42,7 +42,7 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __init__(self, tape: Tape, twins: Twins) -> None:
         super().__init__()
         self.tape, self.twins = tape, twins
-        self.modules_running = 0
+        self.modules: list[torch.nn.Module] = []  # those that are running, the innermost last
         self.packed: Any = None  # the PackedSequence that a layer was last given
         self._hooks: list[str] = []
 
@@ -52,6 +52,8 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if working_aside.get() or self.tape.why_stopped or _is_an_update(sys._getframe(1)):
             return function(*args, **kwargs or {})
         call = TorchCall(function, args, kwargs or {})
+        if any(map(torch.nn.parameter.is_lazy, call.inputs)):  # a lazy module is making its weights
+            return call.run()
         if call.name == "backward":
             return self._backward(call)
         if call.written and call.name != "requires_grad":
@@ -67,7 +69,7 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                 for source, tensor in zip(call.results, self._results(call, inputs), strict=True):
                     if not _among(call.inputs)(source):
                         self.twins.add(source, tensor, inputs, cuts=call.name in ("detach", "data"))
-                if call.kwargs.get("requires_grad"):
+                if call.kwargs.get("requires_grad") or call.name == "deepcopy":
                     self.twins.set_requires_grad(call.results[0])
         return returned
 
@@ -97,12 +99,14 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def _matters(self, call: TorchCall) -> bool:
         known = [self.twins.known.get(id(source)) for source in call.inputs]
-        in_a_step = bool(self.modules_running or current_step.get())
+        in_a_step = bool(self.modules or current_step.get())
         has_weights = any(source.requires_grad or isinstance(source, torch.nn.Parameter) for source in call.inputs)
         return in_a_step or has_weights or any(twin and twin.from_weights for twin in known)
 
     def _results(self, call: TorchCall, inputs: list[Twin]) -> list[Tensor]:
         """Ours, with PyTorch's numbers."""
+        if torch.is_autocast_enabled(call.results[0].device.type):
+            raise CannotFollow("it runs under autocast, in fewer digits than a trace holds. Trace without autocast.")
         expected, tensors = list(map(numbers_in, call.results)), [twin.tensor for twin in inputs]
         results = self._computed(call, tensors)
         if self.tape.why_stopped:  # it has grown too long
@@ -127,6 +131,8 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if found is None:
             return run_wrapped(call, inputs)
         results = [found] if isinstance(found, Tensor) else list(found)
+        if self.modules and isinstance(self.modules[-1], torch.nn.RNNBase) and inputs[0].name in ("h_n", "c_n"):
+            results[0].named(inputs[0].name)  # the layer only tidies the last state that it returns
         return [result.to(numbers_in(source).dtype) for result, source in zip(results, call.results, strict=True)]
 
     def _order_of_rows(self, call: TorchCall) -> Array | None:

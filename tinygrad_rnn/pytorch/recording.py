@@ -1,9 +1,10 @@
 """`trace_steps(model)`: the hooks around the user's code, and a tape that knows PyTorch's tensors."""
 
+import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -40,11 +41,17 @@ def trace_steps(*models: Any, **named: Any) -> Iterator[Trace]:
             tape.watching(alone=True),
             register_module_forward_pre_hook(hooks.before),
             register_module_forward_hook(hooks.after, always_call=True),
+            _nothing_compiled(),
             tape.mirror,
         ):
             yield Trace(tape)
     finally:
         tape.twins.finish()
+
+
+def _nothing_compiled() -> Any:
+    """Compiled code shows no calls, so its Python runs instead. Loading the compiler only to say so takes seconds."""
+    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
 
 
 def _prefixes(models: tuple[Any, ...]) -> list[str]:
@@ -107,7 +114,7 @@ class ModuleHooks:
 
     def __init__(self, mirror: Mirror) -> None:
         self.mirror, self.thread = mirror, threading.get_ident()
-        self.running: list[tuple[torch.nn.Module, ExitStack]] = []
+        self.marks: list[ExitStack] = []  # one for each module that is running
         self.named: set[torch.nn.Module] = set()
 
     def before(self, module: torch.nn.Module, args: tuple[Any, ...]) -> None:
@@ -116,17 +123,17 @@ class ModuleHooks:
         with self.mirror.refusing(f"the module {type(module).__name__}"):
             if isinstance(module, torch.jit.ScriptModule):
                 raise CannotFollow("TorchScript runs where a trace cannot see. Trace the model before it is scripted.")
-            if not self.running and module not in self.named:  # one that trace_steps() was not given
+            if not self.marks and module not in self.named:  # one that trace_steps() was not given
                 self.named.add(module)
                 _name_weights(self.mirror.twins, module, type(module).__name__)
         if args and isinstance(args[0], torch.nn.utils.rnn.PackedSequence):
             self.mirror.packed = args[0]
-        self.running.append((module, mark := ExitStack()))
-        self.mirror.modules_running += 1
+        self.mirror.modules.append(module)
+        self.marks.append(ExitStack())
         if not type(module).__module__.startswith("torch."):
-            mark.enter_context(marking(Mark("module", module)))
+            self.marks[-1].enter_context(marking(Mark("module", module)))
 
     def after(self, module: torch.nn.Module, args: tuple[Any, ...], output: Any) -> None:
-        if threading.get_ident() == self.thread and self.running and self.running[-1][0] is module:
-            self.mirror.modules_running -= 1
-            self.running.pop()[1].close()
+        if threading.get_ident() == self.thread and self.mirror.modules[-1:] == [module]:
+            self.mirror.modules.pop()
+            self.marks.pop().close()

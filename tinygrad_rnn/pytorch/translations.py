@@ -17,6 +17,7 @@ from ..autograd.arrays import as_ints
 from ..autograd.interface import array_of
 from ..autograd.tensor import Tensor, apply, wrap
 from ..functions import cat, stack, where
+from ..nests import tensors_in
 from ..nn import functional as F
 from .calls import TorchCall
 from .memory import numbers_in
@@ -309,8 +310,7 @@ def _select(call: TorchCall, input: Tensor, dim: int, index: Any) -> Tensor:
 def _index_select(call: TorchCall, input: Tensor, dim: int, index: Tensor) -> Tensor | None:
     if not (input.ndim and index.ndim):
         return None
-    chosen = input[*[slice(None)] * (dim % input.ndim), index]
-    return chosen.named(input.name if input.name in ("h_n", "c_n") else None)  # a packed batch, back in its order
+    return input[*[slice(None)] * (dim % input.ndim), index]
 
 
 @translates(OF_ANY_DTYPE, "gather")
@@ -347,3 +347,22 @@ def moved(call: TorchCall, input: Tensor, *others: Any, **options: Any) -> Tenso
     numbers = torch.arange(input.numel(), device=call.inputs[0].device).reshape(input.shape)
     landed = call.run_again([numbers, *call.inputs[1:]])[0]
     return apply(take, input, positions=numbers_in(landed).copy())
+
+
+@translates(OF_FLOATS, "vstack hstack dstack column_stack pad pad_sequence tril triu diag diag_embed")
+def _joined_or_padded(call: TorchCall, *args: Any, **options: Any) -> Tensor | None:
+    """The same for several inputs. An element that stays as it was when the numbers change is padding."""
+    inputs = tensors_in(args[:1])
+    if len(inputs) != len(call.inputs):
+        return None
+    sizes = [x.numel() for x in inputs]
+    pieces = torch.arange(sum(sizes), dtype=torch.float64).split(sizes)
+    landed, shifted = (
+        numbers_in(call.run_again([piece.reshape(x.shape) + shift for piece, x in zip(pieces, inputs)])[0])
+        for shift in (0, 1)
+    )
+    is_padding = shifted != landed + 1
+    parts = [x.flatten() for x in inputs]
+    if is_padding.any():
+        parts.append(wrap(numbers_in(call.results[0])[is_padding][0]).flatten())
+    return apply(take, cat(parts), positions=np.where(is_padding, sum(sizes), landed).astype(int))

@@ -10,8 +10,20 @@ import torch
 from ..autograd.arrays import Array, Op, Result, Vjp
 from ..autograd.scope import setting
 from ..autograd.tensor import Tensor, apply_many
+from ..tracing.facts import add_op
 from .calls import TorchCall, working_aside
 from .memory import numbers_in
+
+# Which elements reach which is found by probing. What probing cannot show is stated here.
+_SUMS = {"linear_in": ((0,),), "collects": True}
+_PRODUCTS = {"linear_in": ((0,), (1,), (2,), (3,)), "is_product": True}
+_LAYERS = {"linear_in": ((0, 2), (1, 2)), "is_product": True}  # input, weight and bias
+_FACTS: dict[str, dict[str, Any]] = {
+    **dict.fromkeys(["nansum", "nanmean", "cumsum", "trace", "avg_pool1d", "adaptive_avg_pool1d"], _SUMS),
+    **dict.fromkeys(["einsum", "tensordot", "inner", "outer", "vdot", "linalg_vecdot", "linalg_matmul"], _PRODUCTS),
+    **dict.fromkeys(["linear", *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))], _LAYERS),
+    "bilinear": {"is_product": True},
+}
 
 
 def run_wrapped(call: TorchCall, inputs: Sequence[Tensor], **changes: Any) -> list[Tensor]:
@@ -27,6 +39,7 @@ def _op_called(name: str) -> Op:
         return compute(*arrays)
 
     op.__name__ = name
+    add_op(op, **_FACTS.get(name, {}))
     return op
 
 

@@ -5,7 +5,7 @@ To teach the trace a new built-in op, add its line to the table. An op with no l
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -41,6 +41,11 @@ class Facts:
     slope: str | None = None  # an activation's derivative, in terms of its result {y}; never above 1
     flat: Literal["at both ends", "below 0", "somewhere"] | None = None  # where an activation passes no gradient
     symbol: str | None = None
+
+    @property
+    def is_probed(self) -> bool:
+        """Whether its strands come from its VJP."""
+        return self.strands is evidence.by_axes
     written: Callable[[Call], str | None] | str | None = None  # in a formula, with {0} for its first input
 
 
@@ -148,9 +153,9 @@ def facts_of(call: Call) -> Facts:
     return _TABLE.get(call.function, UNSTATED)
 
 
-def add_op(op: Op, like: Op) -> None:
-    """For an op that is defined above the trace: all that holds of `like` holds of it."""
-    _TABLE[op] = _TABLE[like]
+def add_op(op: Op, like: Op | None = None, **facts: Any) -> None:
+    """For an op that is defined above the trace: these facts, and otherwise those of `like`, or none."""
+    _TABLE[op] = replace(_TABLE.get(like, UNSTATED), **facts)
 
 
 def symbol_of(node: Node) -> str:

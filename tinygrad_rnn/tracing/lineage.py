@@ -59,4 +59,4 @@ def _leaf_matrix(tape: Tape, value: Value) -> Value | None:
         if len(call.inputs) > 1:
             return None
         value = call.inputs[0]
-    return value if tape.is_weight(value) and len(value.shape) == 2 else None
+    return value if tape.is_weight(value) and len(value.shape) >= 2 else None

@@ -16,7 +16,7 @@ from ..autograd.graph import Value
 from ..autograd.watchers import Call
 from .blocks import Block
 from .evidence import MOST_PROBES, TooManyProbes
-from .facts import UNSTATED, facts_of
+from .facts import facts_of
 from .labels import NONE, Label, Labels, Via
 from .strands import Strand
 from .tape import Tape
@@ -73,7 +73,7 @@ class Reach:
             label = self.labels.union([self.labels.via(label, met[i]) for i, label in zip(inputs, whole)])
             return dict.fromkeys(range(len(call.results)), label)
         results, mixed = self._along(call, facts.strands(call, list(inputs)), inputs, met)
-        if facts.finer_strands and (mixed or (facts is UNSTATED and len(inputs) > 1)):
+        if facts.finer_strands and (mixed or (facts.is_probed and len(inputs) > 1)):
             try:
                 results, _ = self._along(call, facts.finer_strands(call, list(inputs)), inputs, met)
             except TooManyProbes:
@@ -87,7 +87,7 @@ class Reach:
         facts = facts_of(call)
         if facts.live:
             return all(facts.live(call, i).all() for i in inputs)
-        return facts.reads_every_input or len(call.inputs) == 1 or (facts is UNSTATED and len(inputs) == 1)
+        return facts.reads_every_input or len(call.inputs) == 1 or (facts.is_probed and len(inputs) == 1)
 
     def _met(self, call: Call, i: int, labelled_inputs: int) -> Via:
         facts = facts_of(call)

@@ -81,7 +81,7 @@ def _element_by_element(call: Call, i: int, g: Array, steps: Array) -> Iterator[
 def _has_whole_rows(call: Call, i: int, steps: Array) -> bool:
     facts, shape = facts_of(call), call.results[0].shape
     times_one_matrix = facts.is_product and len(call.inputs[1].shape) == 2 and len(call.inputs[0].shape) > 1
-    if i == 0 or not (facts.shares_rows or times_one_matrix):
+    if i == 0 or facts.is_probed or not (facts.shares_rows or times_one_matrix):
         return False
     rows = steps.reshape(-1, shape[-1])
     return bool((rows == rows[:, :1]).all())

@@ -106,6 +106,8 @@ class Structure:
         shared = {port: None for port in ports if port in self.tape.parameters or readers[port] > 1}
         if len(self.cells) == 1:
             shared = {port: None for port in ports if self.tape.is_weight(port)}
+        if loop.cells[0].kind == "cell":  # all else that it reads is a weight, even one made anew at each step
+            shared = dict.fromkeys(ports)
         self.forms_of_weights.update(port for port in shared if port in self.tape.maker and self.lineage.weights(port))
         return list({weight: None for port in shared for weight in self.lineage.weights(port)})
 

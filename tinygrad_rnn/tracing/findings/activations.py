@@ -9,7 +9,7 @@ import numpy as np
 from ...autograd.arrays import Array
 from ...autograd.watchers import Call
 from ..blocks import Block, Strip
-from ..facts import UNSTATED, facts_of
+from ..facts import facts_of
 from ..structure import Structure
 from ..units import as_table, has_columns, unpadded_rows
 from .report import layer_in_words
@@ -90,7 +90,7 @@ def _name(call: Call) -> str:
 
 def _may_be_an_activation(call: Call) -> bool:
     facts = facts_of(call)
-    if not (facts.flat or facts is UNSTATED) or call.vjp is None or len(call.results) != 1 or not call.inputs:
+    if not (facts.flat or facts.is_probed) or call.vjp is None or len(call.results) != 1 or not call.inputs:
         return False
     (x, *bounds), y = call.arrays, call.result_arrays[0]
     bounds_are_constant = all(bound.size and (bound == bound.flat[0]).all() for bound in bounds)
