@@ -14,6 +14,7 @@ from .nn import functional as F
 from .rng import manual_seed
 from .testing import gradcheck
 from .tracing import Trace, trace_steps
+from .viz.frames.walkthrough import Walkthrough
 
 TEXT = "hello, the state goes on and the gradient stops"
 WINDOW, PASSES = 4, 40
@@ -75,18 +76,25 @@ def demo(out: Path) -> None:
     gap = np.abs(run.weight_grads(weight).sum(0) - np.asarray(weight.grad)).max()
     print(f"The steps' shares add up: Σ dW_t differs from W.grad by at most {gap:.0e}.")
     print(f"Drew its first two chunks in {viz.unrolled(run, shown[:-1], targets=shown[1:]).save(out)}")
+    frames = viz.walkthrough(run, shown[:-1], targets=shown[1:], classes=model.letters)
+    print(f"To step through them, open {frames.save(out.with_suffix('.html'))} in a browser.")
 
 
 def draw(
     text: str, *, cell: str, layers: int, hidden: int, bidirectional: bool, window: int | None, seed: int,
-    labelled: bool, steps: Iterable[int] | None, loss: int | None,
-) -> viz.Figure:  # fmt: skip
-    """The grid of an untrained network that predicts each next character of `text`."""
+    labelled: bool, steps: Iterable[int] | None, loss: int | None, as_player: bool = False,
+) -> viz.Figure | Walkthrough:  # fmt: skip
+    """The grid, or the walkthrough, of an untrained network that predicts each next character of `text`."""
     if len(text) < 2:
         raise ValueError("The text needs at least 2 characters: one to read and one to predict.")
     if bidirectional and window and window < len(text) - 1:
         raise ValueError("A reverse direction has no state to carry to the next chunk. Leave out --window.")
+    if as_player and loss is not None:
+        raise ValueError("The player has a menu of the losses. Leave out --loss.")
     manual_seed(seed)
-    run = Speller(text, cell, layers, hidden, bidirectional).traced(text, window or len(text))
+    model = Speller(text, cell, layers, hidden, bidirectional)
+    run = model.traced(text, window or len(text))
     inputs, targets = (text[:-1], text[1:]) if labelled else (None, None)
+    if as_player:
+        return viz.walkthrough(run, inputs, targets=targets, classes=model.letters, steps=steps)
     return viz.unrolled(run, inputs, targets=targets, steps=steps, loss=loss)

@@ -10,11 +10,12 @@ from ..viz.figure import format_of
 from .flags import between
 
 STEPS, MOST_STEPS = 6, 5000
+PICTURE = "an .svg, .png, .pdf or .dot file (%(default)s)"
 
 
 def add_commands(commands: Any) -> None:
     demo = commands.add_parser("demo", help="train a small RNN, check its gradients and draw the run")
-    demo.add_argument("--out", type=_picture, default="demo.svg", help="an .svg, .png, .pdf or .dot file (%(default)s)")
+    demo.add_argument("--out", type=_picture, default="demo.svg", help=f"{PICTURE}; the player goes beside it")
     demo.set_defaults(run=_demo)
 
     draw = commands.add_parser("draw", help="draw the unrolled grid of a new network, with its real gradients")
@@ -31,7 +32,7 @@ def add_commands(commands: Any) -> None:
         "--loss", type=int, metavar="T", help="show the gradient of this step's loss alone; -1 is the last"
     )
     draw.add_argument("--seed", type=between(int, 0), default=0)
-    draw.add_argument("--out", type=_picture, default="grid.svg", help="an .svg, .png, .pdf or .dot file (%(default)s)")
+    draw.add_argument("--out", type=_picture_or_player, default="grid.svg", help=f"{PICTURE}, or .html for the player")
     draw.set_defaults(run=_draw)
 
 
@@ -41,6 +42,14 @@ def _picture(name: str) -> Path:
         format_of(path)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from error
+    return _in_a_folder(path)
+
+
+def _picture_or_player(name: str) -> Path:
+    return _in_a_folder(Path(name)) if name.lower().endswith(".html") else _picture(name)
+
+
+def _in_a_folder(path: Path) -> Path:
     if not path.parent.is_dir():
         raise argparse.ArgumentTypeError(f"there is no folder {path.parent}; make it first")
     return path
@@ -61,8 +70,9 @@ def _draw(flags: argparse.Namespace) -> None:
         text = "".join(generator().choice(list("abcde"), (flags.steps or STEPS) + 1))
     elif len(text) > MOST_STEPS:
         raise ValueError(f"--text has {len(text):,} characters, and draw takes up to {MOST_STEPS:,}. Shorten it.")
-    figure = draw(
+    picture = draw(
         text, cell=flags.cell, layers=flags.layers, hidden=flags.hidden, bidirectional=flags.bidirectional,
         window=flags.window, seed=flags.seed, labelled=flags.text is not None, steps=flags.show, loss=flags.loss,
+        as_player=flags.out.suffix.lower() == ".html",
     )  # fmt: skip
-    print(f"Drew {figure.save(flags.out)}")
+    print(f"Drew {picture.save(flags.out)}")

@@ -52,6 +52,16 @@ class Flow:
         is_reached = call is None or call.tracked or value.requires_grad
         return self.totals[value] if is_reached else np.zeros(value.shape, value.dtype)
 
+    def passing_by(self, cell: Block) -> list[Array]:
+        """For each part of the state, the gradient in the rows that have ended: the cell's work is not used there."""
+        passing = []
+        for name, carried in cell.carried.items():
+            computed = cell.computed[name]
+            if carried is not computed and carried.shape == computed.shape:
+                used = replay(self.structure.tape, {carried: np.ones(carried.shape)}, cell.calls.__contains__)[computed]
+                passing.append(np.where(used == 0, self.at(carried), 0))
+        return passing
+
     @cached_property
     def along_edges(self) -> dict[Edge, Array]:
         """The gradient that goes back along each edge. At a cut, the one that is stopped."""

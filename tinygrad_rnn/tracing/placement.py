@@ -5,6 +5,7 @@ takes over its state, comes after it. Loops with the same weights are chunks of 
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from ..autograd.graph import Value
 from .blocks import Block, Loop, Strip
@@ -35,11 +36,16 @@ def place(loops: list[Loop], weights: Mapping[Loop, list[Value]], edges: Mapping
             elif strip_of[source].layer >= loop.layer:
                 earliest.append(source.column + 1)
         start = max(earliest)
+        columns = [start + cell.t - cells[0].t for cell in cells]
         if not strip.cells:
             below[strip] = {other for other in below[strip] if other.columns.start == start}
+        paces = [] if loop.numbered_by_user else _steps_that_set_the_pace(cells, edges, strip_of)
+        if paces and not (strip.cells and paces[0].column < strip.columns.stop):
+            columns, below[strip] = [source.column for source in paces], {strip_of[paces[0]]}
+        if not strip.cells:
             strip.layer = max([layer, *(other.layer + 1 for other in below[strip])])
-        for cell in cells:
-            cell.column, strip_of[cell] = start + cell.t - cells[0].t, strip
+        for cell, column in zip(cells, columns):
+            cell.column, strip_of[cell] = column, strip
         strip.cells += cells
 
     origin = min(cell.column for cell in strip_of)
@@ -62,6 +68,20 @@ def _strips_just_below(
         if {source for source in inputs if strip_of[source] is strip} == {strip.cells[0]}
         if len(strip.cells) > 1 or strip.cells[0] not in read_later
     }
+
+
+def _steps_that_set_the_pace(
+    cells: list[Block], edges: Mapping[Block, Sequence[Edge]], strip_of: Mapping[Block, Strip]
+) -> list[Block]:
+    """For a slower layer, which reads every second step, say: the last cell that each of its own cells reads."""
+    last_read = []
+    for cell in cells:
+        read = [edge.source for edge in edges[cell] if not edge.as_state and edge.source in strip_of]
+        if not read:
+            return []
+        last_read.append(max(read, key=lambda source: source.column))
+    strides = [later.column - earlier.column for earlier, later in pairwise(last_read)]
+    return last_read if strides and min(strides) >= 1 and max(strides) > 1 else []
 
 
 def _layer_above_its_own_weights(

@@ -64,6 +64,7 @@ class Gradients(NamedTuple):
     outputs: frozenset[str]  # the parts of the loss that it is made of
     states: dict[str, dict[str, Array]]  # ∂L/∂h by cell and part
     links: dict[int, Array]  # what goes back along each; at a cut, what is stopped
+    held: dict[str, float]  # by cell, the norm of what passes it by in the rows that have ended
     starts: dict[str, dict[str, Array]]
     inputs: dict[str, tuple[Array, ...]]  # of the inputs that want one
     share_norms: dict[str, float]  # ‖dW_t‖ by cell

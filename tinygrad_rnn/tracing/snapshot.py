@@ -113,13 +113,17 @@ class Snapshot:
     @np.errstate(all="ignore")
     def gradients(self, flow: Flow) -> Gradients:
         structure, ids = self.structure, self.ids
-        states, starts, inputs = {}, {}, {}
+        states, starts, inputs, held = {}, {}, {}, {}
         for cell in structure.cells:
             sent, own_inputs = flow.sent[cell], self._inputs[cell]
             states[ids[cell]] = {name: flow.at(v) for name, v in cell.computed.items() if v.dtype.kind == "f"}
-            starts[ids[cell]] = {name: sent[v] for name, v in structure.starts(cell).items() if v not in own_inputs}
+            # One tensor in two parts, as in (z, z) or [x; h], has one gradient, which is neither part's.
+            parts = Counter([*structure.starts(cell).values(), *own_inputs])
+            starts[ids[cell]] = {name: sent[v] for name, v in structure.starts(cell).items() if parts[v] == 1}
             wanted = [x for x in own_inputs if x.requires_grad and not structure.lineage.comes_from_cells(x)]
             inputs[ids[cell]] = tuple(sent[x] for x in wanted if x not in cell.before.values())
+            if cell.carried != cell.computed and (passing := joint_norm(flow.passing_by(cell))):
+                held[ids[cell]] = passing
 
         share_norms, band_norms = {}, {}
         for number, strip in enumerate(structure.strips):
@@ -135,4 +139,4 @@ class Snapshot:
         along = flow.along_edges
         links = {number: along[edge] for number, edge in enumerate(self.grid.edges) if edge in along}
         outputs = frozenset(ids[part] for part in self.grid.losses.parts if part in flow.parts)
-        return Gradients(outputs, states, links, starts, inputs, share_norms, band_norms)
+        return Gradients(outputs, states, links, held, starts, inputs, share_norms, band_norms)

@@ -279,7 +279,7 @@ def _check_shapes(shapes: list[tuple[int, ...]]) -> None:
     if len(set(shapes)) > 1:
         raise ValueError(
             f"This layer's states have several shapes, {sorted(set(shapes))}. Choose one module with of=, "
-            "or trace one batch at a time."
+            "trace one batch at a time, or keep ended rows in the batch with lengths= or a mask."
         )
 
 

@@ -16,7 +16,11 @@ def band_heading(run: Run, band: Band, count_from: int) -> list[Line]:
     name = f"layer {band.layer + count_from}"
     texts = []
     if band.weights:
-        texts.append(_names([run.weights[weight] for weight in band.weights]))
+        first = next(other for other in run.bands if other.weights == band.weights)
+        if first.layer == band.layer:
+            texts.append(_names([run.weights[weight] for weight in band.weights]))
+        else:
+            texts.append(f"the weights of layer {first.layer + count_from}")
         if band.shared and len(band.cells) > 1:
             texts.append(f"shared by all {len(band.cells):,} steps")
         else:

@@ -143,6 +143,6 @@ class Wires:
             self._show(Shape(box, "start", (Line(name.removesuffix("_init")[:3], FONT_SIZE),), outline=FORWARD))
             self._show(Hint(box, f"{name}, the state that the run starts from"))
             self._forward(Arrow(route.forward, "forward"), self.order.forward[stop.id])
-            if self.run.gradients:
+            if self.run.gradients and part in self.run.gradients.starts[stop.id]:
                 frame = self.order.backward[stop.id]
                 self._gradient(route, (key,), frame, frame)

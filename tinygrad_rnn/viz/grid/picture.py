@@ -82,6 +82,8 @@ class Picture:
     def _title(self) -> str:
         if not self.gradients:
             return "The unrolled network: every step of a layer uses the same weights"
+        if any(map(self._is_crossed, self.layout.cut_before)):
+            return "A partial cut: some gradients stop at it, and others cross"
         if any(map(cuts_the_state, self.run.links)):
             return "Truncated BPTT: values cross the cut, gradients do not"
         return "Backpropagation through time: values go forward, gradients come back"
@@ -133,6 +135,8 @@ class Picture:
             for name, grad in self.gradients.states[cell.id].items():
                 size = _first_row(grad, batch_axis) if self.values else number(norm(grad))
                 lines.append(Line(f"d{name[:5]} {size}", 10.5, GRADIENT))
+            if cell.id in self.gradients.held:
+                lines.append(Line(f"held {number(self.gradients.held[cell.id])}", 10.5, GRADIENT))
             if cell.id in self.gradients.share_norms:
                 share = number(self.gradients.share_norms[cell.id])
                 lines.append(Line(f"{'dW' if self.compact else 'dWₜ'} {share}", 10.5, layer_colour(cell.band)))
@@ -215,13 +219,20 @@ class Picture:
             path = [(x, -40), (x, self.top + 4)]
             self.scene.add(Arrow(path, "detach", width=1.4, colour=INK, dashes="dashed", tip="none"))
             self.scene.add(Text((x, self.top + 16), [Line("detach", 12, bold=True)]))
-        if not layout.cut_before or self.compact:
+        if not layout.cut_before or self.compact or any(map(self._is_crossed, layout.cut_before)):
             return
         for start, stop in pairwise([0, *sorted(layout.cut_before), len(layout.slots)]):
             steps = range(layout.slots[start].start, layout.slots[stop - 1].stop)
             if layout.shown.issuperset(steps) and len(steps) > 1:
                 x = (layout.x[start] + layout.x[stop - 1]) / 2
                 self.scene.add(Text((x, self.top + 16), [Line(f"chunk: {self._span(steps)}", 11, FORWARD)]))
+
+    def _is_crossed(self, slot: int) -> bool:
+        """Whether a gradient gets past the cut before this slot, from one cell to another."""
+        first, links = self.layout.slots[slot].start, self.layout.links.values()
+        between_cells = [link for link in links if link.passage == "open" and link.target in self.run.cells]
+        ends = [(column_of(self.run, link.source), column_of(self.run, link.target)) for link in between_cells]
+        return any(min(pair) < first <= max(pair) for pair in ends)
 
     def _span(self, steps: Sequence[int]) -> str:
         first, last = steps[0] + self.count_from, steps[-1] + self.count_from
@@ -250,6 +261,9 @@ class Picture:
                 x, y = self.left + 20, y - 24
             entry("dh = ∂L/∂hₜ" if self.values else "dh = ‖∂L/∂hₜ‖", GRADIENT)
             entry("dWₜ = norm of this step’s share of ∂L/∂W", FORWARD)
+        if self.gradients and self.gradients.held:
+            x, y = self.left + 20, y - 24
+            entry("held = the gradient in rows that have ended; it passes the step by, and is no part of dh", GRADIENT)
         if self.values:
             x, y = self.left + 20, y - 24
             entry("Numbers in brackets are the first row of the batch; norms cover all rows.", FORWARD)
