@@ -18,10 +18,10 @@ from tinygrad_rnn import nn, viz
 tr.manual_seed(0)
 rng = np.random.default_rng(0)
 
-W_xh = tr.tensor([1.0, 0, 0])
+W_xh = tr.tensor([1.0, 0, 0]).named("W_xh")
 W_hh = tr.tensor([[0.0, 0, 0],
                   [1.0, 0, 0],
-                  [0.0, 0, 1]])  # fmt: skip
+                  [0.0, 0, 1]]).named("W_hh")  # fmt: skip
 W_hy = tr.tensor([1.0, 1, -1])
 h0 = tr.tensor([0.0, 0, 1])
 
@@ -31,8 +31,10 @@ def cell(x, h):
 
 
 example = tr.tensor([0.0, 1, 0, 1, 1, 1])
-states, _ = tr.unroll(cell, example, h0)
-answers = (states @ W_hy).relu()
+with tr.trace_steps() as run:
+    states, _ = tr.unroll(cell, example, h0)
+    answers = (states @ W_hy).relu()
+save(viz.walkthrough(run, inputs="010111"), __file__, ".html")  # open it, and step through with the arrow keys
 print("t  x_t  h_t      y_t")
 for t, (x, h, y) in enumerate(zip(example, states, answers), 1):
     print(f"{t}  {x.item():<3g}  {h.long().numpy()}  {y.item():g}")

@@ -91,6 +91,7 @@ report("Gap between Σ dW_t and W_hh.grad", gap(shares.sum(0), whole), "overwrit
 
 labels = {"inputs": [LETTERS[i] for i in x.argmax(1)], "targets": [LETTERS[i] for i in targets]}
 save(viz.unrolled(run, **labels, weight=W_hh, count_from=1), __file__)
+save(viz.walkthrough(run, **labels, classes=LETTERS), __file__, ".html")  # `by_hand`, one line at a time
 
 plot, limit = viz.Plot(1, 6, size=(12, 2.5)), np.abs(whole).max()
 titles = ["$dW_1$", *(f"$+\\ dW_{t}$" for t in range(2, 6)), r"$=\ \partial L / \partial W_{hh}$"]

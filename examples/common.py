@@ -54,9 +54,9 @@ def marked(answer, right):
     return f"{answer} {'✓' if right else '✗'}", {"color": GOOD if right else BAD}
 
 
-def save(picture, lesson_file):
+def save(picture, lesson_file, suffix=".png"):
     """Save the picture in the current folder, under the lesson's name: `save(plot, __file__)`."""
-    name = f"{Path(lesson_file).stem}.png"
+    name = f"{Path(lesson_file).stem}{suffix}"
     picture.save(name)
     print(f"Saved {name}")
 

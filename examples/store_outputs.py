@@ -6,6 +6,7 @@ It can then be read without being run. Pictures are kept as small PNGs, which sh
 import base64
 import io
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -34,8 +35,10 @@ def shrink(notebook):
     notebook.metadata.language_info = {"name": "python"}
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
-            if "image/png" in output.get("data", {}):
-                output.data = {"image/png": with_few_colours(output.data["image/png"]), "text/plain": "<picture>"}
+            data = output.get("data", {})
+            beside_a_player = re.search(r'<img src="data:image/png;base64,([^"]*)"', data.get("text/html", ""))
+            if png := beside_a_player[1] if beside_a_player else data.get("image/png"):
+                output.data = {"image/png": with_few_colours(png), "text/plain": "<picture>"}
 
 
 def with_few_colours(encoded_png):

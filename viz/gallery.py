@@ -55,6 +55,26 @@ def scaled_rnn(gain):
     return rnn
 
 
+def hello():
+    """The walkthrough that the README shows."""
+    shapes = {"U": (3, 4), "W": (3, 3), "V": (4, 3)}
+    U, W, V = (nn.Parameter(0.7 * randn(*shape)).named(name) for name, shape in shapes.items())
+    with tr.trace_steps() as run:
+        h, loss, targets = tr.zeros(3, dtype=tr.float64), 0, [1, 2, 2, 3]
+        for t, x in enumerate(F.one_hot(tr.tensor([0, 1, 2, 2]), 4).double()):
+            with tr.step(t):
+                h = tr.tanh(U @ x + W @ h)
+            loss = loss + F.cross_entropy(V @ h, targets[t])
+        loss.backward()
+    return viz.walkthrough(run, inputs="hell", targets="ello", classes="helo")
+
+
+@scene("One frame of a walkthrough")
+def walkthrough():
+    """`viz.walkthrough(run)[6]`. [The animation](walkthrough.gif) has all ten frames."""
+    return hello()[6]
+
+
 @scene("Truncated BPTT")
 def truncated():
     """Two layers, two chunks, one `backward()` for each. The state crosses the cut; its gradient meets a stop bar."""
@@ -252,6 +272,8 @@ def main(folder):
     for name, picture in pictures():
         png = picture.save(folder / f"{name}.png").read_bytes()
         prints[name] = {"content": fingerprint(picture), "file": hashlib.sha256(png).hexdigest()[:16]}
+    tr.manual_seed(1)
+    hello().save(folder / "walkthrough.gif")
     (folder / "fingerprints.json").write_text(json.dumps(prints, indent=1) + "\n")
     (folder / "README.md").write_text(page(), encoding="utf-8")
 

@@ -1,4 +1,4 @@
-"""The tour, executed in a real kernel, as a reader would run it."""
+"""The tour and the worked example, executed in a real kernel, as a reader would run them."""
 
 import base64
 import re
@@ -42,8 +42,8 @@ def test_it_is_stored_with_an_output_wherever_a_run_gives_one(cells):
 
 
 def test_its_stored_pictures_are_small_pngs_and_it_names_no_folder():
-    pictures = shown(code_cells(stored()), "viz.graph", "viz.unrolled", "viz.step", "viz.plot_")
-    assert [set(picture) for picture in pictures] == [{"image/png", "text/plain"}] * 7
+    pictures = shown(code_cells(stored()), "viz.graph", "viz.unrolled", "viz.step", "viz.plot_", "viz.walkthrough")
+    assert [set(picture) for picture in pictures] == [{"image/png", "text/plain"}] * 8
     text = (EXAMPLES / "tour.ipynb").read_text("utf-8")
     assert len(text) < 1_000_000
     assert not re.search(r"ipykernel_\d|site-packages|tinygrad_rnn/\w+/\w+\.py", text)
@@ -68,3 +68,11 @@ def test_it_prints_what_its_text_promises_and_no_warning(cells):
     assert "They add up to the gradient: True" in printed(cells, "stdout")
     assert "careless_softsign is wrong" in printed(cells, "stdout")
     assert "Warning" not in printed(cells, "stderr")
+
+
+def test_the_worked_example_shows_two_players_and_agrees_with_its_arithmetic():
+    path = EXAMPLES / "worked_example.ipynb"
+    cells = code_cells(executed(path))
+    assert ["<iframe" in player["text/html"] for player in shown(cells, "viz.walkthrough")] == [True, True]
+    assert "This is W.grad: True" in printed(cells, "stdout") and not printed(cells, "stderr")
+    assert printed(code_cells(nbformat.read(path, as_version=4)), "stdout") == printed(cells, "stdout")

@@ -99,7 +99,9 @@ def line_of(site: Site) -> str | None:
     file = site.code.co_filename
     number = next((line for start, end, line in site.code.co_lines() if start <= site.instruction < end), None)
     text = linecache.getline(file, number or 0).strip()
-    return f"{Path(file).name}:{number}  {text}" if text else None
+    is_in_a_notebook = Path(file).stem.isdigit() or file.startswith("<")  # where a cell's name is made up
+    place = f"line {number}:" if is_in_a_notebook else f"{Path(file).name}:{number}"
+    return f"{place}  {text}" if text else None
 
 
 def graph_behind(tensor: Tensor, tape: Tape | None) -> Ops:
