@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..structure import Grid
-from .activations import activations
+from .activations import find_activations
 from .dead import dead_units
 from .growth import exploding_or_vanishing
 from .no_gradient import weights_without_gradient
@@ -20,7 +20,7 @@ LIKELIEST_FIRST = ["not finite", "exploding", "saturated", "dead", "no gradient"
 @np.errstate(all="ignore")  # overflow and NaN are what we came to see
 def diagnose(grid: Grid) -> Findings:
     ways_back = WaysBack(grid, seed_must_be_finite=True)
-    hidden = activations(grid.structure)
+    hidden = find_activations(grid.structure)
     found = [*first_not_finite(grid, ways_back.whole), *saturated_units(grid.structure, hidden), *dead_units(hidden)]
     if grid.losses.had_backward:
         found += exploding_or_vanishing(grid, ways_back)
@@ -32,4 +32,6 @@ def diagnose(grid: Grid) -> Findings:
 def _rank(finding: Finding) -> float:
     if finding.cause == "overflow":  # if anything explodes, this is its result
         return LIKELIEST_FIRST.index("exploding") + 0.5
+    if finding.cause == "zero factor":  # and this is the result of whatever else was found
+        return len(LIKELIEST_FIRST)
     return LIKELIEST_FIRST.index(finding.kind)

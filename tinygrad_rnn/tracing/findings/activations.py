@@ -52,7 +52,7 @@ class Activation:
         return bool((inputs[slopes < FLAT] <= 0).all() and (abs(outputs_where_flat) < 0.5).all())
 
 
-def activations(structure: Structure) -> list[Activation]:
+def find_activations(structure: Structure) -> list[Activation]:
     found: dict[object, Activation] = {}
     for strip in structure.strips:
         place, in_columns = f"in {layer_in_words(structure, strip)}", has_columns(structure, strip.cells[-1])

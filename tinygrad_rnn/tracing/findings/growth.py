@@ -55,7 +55,7 @@ def _vanishing(strip: Strip, way: WayBack, place: str) -> Iterator[Finding]:
     yield Finding(
         "vanishing",
         f"{place} reaches {counted(reach, 'step')} back; farther, less than {REACHED:.1%} of it is left, and "
-        f"{left:.1e} after {distance}. Each step multiplies it by about {factor:.2f}.",
+        f"{left:.1e} after {distance}. Each step multiplies it by about {factor:.2g}.",
         "Nothing, if the task needs no longer memory. If it does, use a GRU or an LSTM that starts by keeping its "
         f"state: with H units, add {bias} to bias_hh[H : 2 * H], the update or forget gate's. In an LSTM, also take "
         f"{bias} from bias_hh[:H], the input gate's.",

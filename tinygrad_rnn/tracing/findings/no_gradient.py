@@ -29,8 +29,8 @@ EXPLANATIONS = {
         "Check that the loss reads the output that you mean: h_n[0] is the lowest layer's state, h_n[-1] the top's.",
     ),
     "zero factor": (
-        "There is a way to the loss, but a factor on it is exactly 0.",
-        "Mend any dead or saturated units first. Then look for a mask, an input or a later weight that is all zeros.",
+        "There is a way to the loss, but a factor on it is 0, or their product is too small for the dtype.",
+        "Mend any other finding first. Then look for a mask, an input or a later weight that is all zeros.",
     ),
 }
 
@@ -50,10 +50,10 @@ def weights_without_gradient(grid: Grid, whole: Totals) -> Iterator[Finding]:
     for (strip, cause), weights in groups.items():
         names, (why, advice) = tuple(map(name_of, weights)), EXPLANATIONS[cause]
         steps = steps_of(strip.cells) if strip else None
-        place = f", in {layer_in_words(structure, strip)} at {steps_in_words(steps)}," if strip and steps else ""
+        place = f", in {layer_in_words(structure, strip)} at {steps_in_words(steps)}" if strip and steps else ""
         yield Finding(
             "no gradient",
-            f"The gradient of {listed(names)}{place} is exactly 0. {why}",
+            f"No step's loss sends anything to {listed(names)}{place}. {why}",
             advice,
             {"weights": len(weights), "elements": sum(int(np.prod(weight.shape)) for weight in weights)},
             strip.layer if strip else None,

@@ -55,11 +55,11 @@ def _going_forward(structure: Structure, harmed: list[Call]) -> Finding:
     value, array = _broken_inputs(source)[0]
     is_weight = structure.tape.is_weight(value) and not any(value in structure.inputs(c) for c in structure.cells)
     index = np.argwhere(~np.isfinite(array))[0].tolist()
+    where = f"with {name_of(value)}, in {_count([array]):,} of its {array.size:,} elements, first at {index}"
     return _finding(
         structure,
         call,
-        f"is the first op to meet {_what([array])}. It came in with {name_of(value)}, in {_count([array]):,} of its "
-        f"{array.size:,} elements, first at {index}.",
+        f"is the first op to meet {_what([array])}. It came in {where if array.ndim else 'as a single number'}.",
         "weight" if is_weight else "data",
         {"count": _count([array])},
     )

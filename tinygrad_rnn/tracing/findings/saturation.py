@@ -18,7 +18,8 @@ LARGE_INPUT, LAYER_SHARE_WITH_LARGE_INPUTS = 3, 0.25  # standardised data has a 
 
 ADVICE = {
     "input scale": "Standardise the inputs: subtract the training set's mean and divide by its standard deviation, "
-    "feature by feature. Do the same to targets that are as large.",
+    "feature by feature. Do the same to targets that are as large. If the inputs come from an embedding, make its "
+    "weights smaller.",
     "input weights": "Start with smaller input weights, within ±1/√units. If they grew in training, lower the "
     "learning rate.",
     "state": "Start with smaller recurrent weights, as nn.init.orthogonal_ gives, and lower the learning rate if they "
