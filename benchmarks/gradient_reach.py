@@ -1,4 +1,4 @@
-"""What it costs to trace every 50th update for `viz.plot_gradient_reach`: time, and memory as training goes on.
+"""What it costs for a `tr.ReachLog` to trace every 50th update: time, and memory as training goes on.
 
 The two loops take turns, 50 updates at a time, and are timed in CPU seconds, with garbage collection left on.
 
@@ -30,20 +30,17 @@ class Training:
         self.lstm, self.head = nn.LSTM(inputs, hidden), nn.Linear(hidden, inputs)
         self.optimizer = optim.Adam([*self.lstm.parameters(), *self.head.parameters()])
         self.x, self.targets = tr.randn(steps, batch, inputs), tr.randint(inputs, (steps * batch,))
-        self.watched, self.updates, self.reaches = watched, 0, {}
+        self.watching = tr.ReachLog(EVERY).watching if watched else nullcontext
 
     def go_on(self):
         """One round of updates. Returns its CPU seconds."""
         start = time.process_time()
-        for update in range(self.updates, self.updates + EVERY):
+        for _ in range(EVERY):
             self.optimizer.zero_grad()
-            with tr.trace_steps() if self.watched and update % EVERY == 0 else nullcontext() as run:
+            with self.watching():
                 logits = self.head(self.lstm(self.x)[0])
                 nn.functional.cross_entropy(logits.flatten(0, 1), self.targets).backward()
-            if run:
-                self.reaches[update] = run.gradient_reach()
             self.optimizer.step()
-        self.updates += EVERY
         return time.process_time() - start
 
 

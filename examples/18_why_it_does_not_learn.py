@@ -14,8 +14,6 @@ to start with, and training lengthens the reach by itself, as the last picture s
 depends on steps far back.
 """
 
-from contextlib import nullcontext
-
 import numpy as np
 from common import BAD, GOOD, GREY, SMALL, report, save
 
@@ -66,15 +64,13 @@ def examined(title, model):
 
 
 def trained(model):
-    """The error at each update, and the gradient's reach at every 50th. Only those few numbers outlive a trace."""
-    optimizer, errors, reaches = optim.Adam(model.parameters(), lr=0.01), [], {}
-    for update in range(UPDATES):
+    """The error at each update, and the gradient's reach at every 50th."""
+    optimizer, errors, reaches = optim.Adam(model.parameters(), lr=0.01), [], tr.ReachLog(every=50)
+    for _ in range(UPDATES):
         optimizer.zero_grad()
-        with tr.trace_steps() if update % 50 == 0 else nullcontext() as run:
+        with reaches.watching():
             loss = model.loss(*windows(training, 32))
             loss.backward()
-        if run:
-            reaches[update] = run.gradient_reach()
         optimizer.step()
         errors.append(loss.item() * model.std**2)
     return errors, reaches

@@ -76,16 +76,16 @@ from .rng import manual_seed
 from .saving import load, save
 
 if _typing.TYPE_CHECKING:
-    from .tracing import trace_steps
+    from .tracing import ReachLog, trace_steps
 else:
 
     def __getattr__(name):
         """Tracing is a third of the package's import time, so it waits until it is asked for."""
-        if name != "trace_steps":
+        if name not in ("ReachLog", "trace_steps"):
             _missing.refuse(f"module {__name__!r}", name, _missing.TOP_LEVEL)
-        from .tracing import trace_steps
+        from . import tracing
 
-        return trace_steps
+        return getattr(tracing, name)
 
 
 _missing.advise(f"{__name__}.autograd", _missing.AUTOGRAD)
@@ -99,11 +99,11 @@ bool = _np.dtype(_np.bool)
 
 # `max`, `min` and `float` are public too. Listed here, `import *` would put them in place of Python's own.
 __all__ = [
-    "LongTensor", "MistakeWarning", "Tensor", "abs", "all", "amax", "any", "arange", "argmax", "bmm", "bool", "cat",
-    "chunk", "clamp", "cos", "cuda", "detach", "device", "double", "empty", "exp", "eye", "flatten", "flip",
-    "float32", "float64", "from_numpy", "full", "inference_mode", "int64", "linspace", "load", "log", "logsumexp",
-    "long", "manual_seed", "matmul", "maximum", "mean", "multinomial", "nn", "no_grad", "norm", "ones", "ones_like",
-    "op", "optim", "permute", "pow", "rand", "randint", "randn", "randperm", "relu", "reshape", "save", "sigmoid",
-    "sin", "split", "sqrt", "squeeze", "stack", "step", "sum", "t", "tanh", "tensor", "topk", "trace_steps",
+    "LongTensor", "MistakeWarning", "ReachLog", "Tensor", "abs", "all", "amax", "any", "arange", "argmax", "bmm",
+    "bool", "cat", "chunk", "clamp", "cos", "cuda", "detach", "device", "double", "empty", "exp", "eye", "flatten",
+    "flip", "float32", "float64", "from_numpy", "full", "inference_mode", "int64", "linspace", "load", "log",
+    "logsumexp", "long", "manual_seed", "matmul", "maximum", "mean", "multinomial", "nn", "no_grad", "norm", "ones",
+    "ones_like", "op", "optim", "permute", "pow", "rand", "randint", "randn", "randperm", "relu", "reshape", "save",
+    "sigmoid", "sin", "split", "sqrt", "squeeze", "stack", "step", "sum", "t", "tanh", "tensor", "topk", "trace_steps",
     "transpose", "truncated_bptt", "unbind", "unroll", "unsqueeze", "where", "zeros", "zeros_like",
 ]  # fmt: skip

@@ -36,6 +36,8 @@ class Mark:
 class StepRecorder(Recorder):
     """A recorder that wants a run step by step, as a trace does."""
 
+    wants_equations = True  # of the built-in cells; if not, it sees each step as one or two fused ops
+
     def saw_mark(self, mark: Mark, start: int) -> None:
         """The mark covers `self.calls[start:]`."""
 
@@ -65,3 +67,11 @@ def built_in_cell(equations: Callable[P, R]) -> Callable[P, R]:
         return new_state
 
     return marked
+
+
+def step_to_run(equations: Callable[P, R], fused: Callable[P, R]) -> Callable[P, R]:
+    """Of the two statements of a built-in cell, the fused one, unless somebody is watching who wants the other."""
+    if not is_traced():
+        return fused
+    wanted = any(isinstance(watcher, StepRecorder) and watcher.wants_equations for watcher in watchers())
+    return equations if wanted else built_in_cell(fused)

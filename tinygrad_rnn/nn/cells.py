@@ -8,7 +8,7 @@ These equations are what a trace records. When nobody is tracing, the same cells
 from typing import Any
 
 from ..autograd.tensor import Tensor, as_tensor
-from ..marks import built_in_cell, is_traced
+from ..marks import built_in_cell, step_to_run
 from . import fused_cells
 from .cell_parts import Weights, check_nonlinearity, checked_state, new_weights
 from .functional import linear
@@ -84,7 +84,7 @@ class RNNCell(_Cell):
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
         """(batch, input_size) and h, (batch, hidden_size) or None for zeros, give the new h."""
         x, (h,), weights = self._prepared(input, hx, "h")
-        step = rnn_step if is_traced() else fused_cells.rnn_step
+        step = step_to_run(rnn_step, fused_cells.rnn_step)
         return step(x, h, weights, self.nonlinearity)
 
 
@@ -96,7 +96,7 @@ class LSTMCell(_Cell):
     def forward(self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
         """(batch, input_size) and (h, c), each (batch, hidden_size), or None for zeros, give the new (h, c)."""
         x, (h, c), weights = self._prepared(input, hx, "hc")
-        step = lstm_step if is_traced() else fused_cells.lstm_step
+        step = step_to_run(lstm_step, fused_cells.lstm_step)
         return step(x, (h, c), weights)
 
 
@@ -108,5 +108,5 @@ class GRUCell(_Cell):
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
         """(batch, input_size) and h, (batch, hidden_size) or None for zeros, give the new h."""
         x, (h,), weights = self._prepared(input, hx, "h")
-        step = gru_step if is_traced() else fused_cells.gru_step
+        step = step_to_run(gru_step, fused_cells.gru_step)
         return step(x, h, weights)

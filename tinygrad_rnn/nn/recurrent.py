@@ -17,7 +17,7 @@ from ..autograd.tensor import Tensor, apply_many, as_tensor, wrap
 from ..bptt import padding_mask, run_steps
 from ..creation import zeros
 from ..functions import cat, stack, where
-from ..marks import is_traced
+from ..marks import is_traced, step_to_run
 from ..nests import tensors_in
 from . import cells, fused_cells, kernels
 from .cell_parts import Weights, check_nonlinearity, checked_state, new_weights
@@ -82,7 +82,7 @@ class _Recurrent(Module):
     def _cell_by_cell(self, x: Tensor, initial: States, padded: Array | None) -> tuple[Tensor, States]:
         lengths = None if padded is None else (~padded).sum(0)
         xs = list(x.unbind())
-        step = self._step if is_traced() else self._fused_step
+        step = step_to_run(self._step, self._fused_step)
         finals: States = []
         for layer in range(self.num_layers):
             if (mask := self._dropout_mask(layer, x)) is not None:

@@ -80,10 +80,10 @@ def _label_the_steps(axes: Any, labels: list[str], steps: range) -> None:
 
 
 def plot_gradient_reach(reaches: Mapping[int, Array]) -> Plot:
-    """How far back a gradient gets, over a training. Give `run.gradient_reach()` by the number of the update."""
+    """How far back a gradient gets, over a training. Give a `tr.ReachLog`, or `run.gradient_reach()` by update."""
     from_updates = isinstance(reaches, Mapping) and all(isinstance(key, (int, np.integer)) for key in reaches)
     if not (from_updates and reaches and all(np.ndim(shares) == 1 and len(shares) for shares in reaches.values())):
-        raise ValueError("Give a dict with an entry for each traced update: reaches[update] = run.gradient_reach().")
+        raise ValueError("Give a tr.ReachLog that has watched an update, or a dict: {update: run.gradient_reach()}.")
     updates = np.array(sorted(reaches))
     table = np.zeros((max(map(len, reaches.values())), len(updates)))
     for column, update in enumerate(updates):
