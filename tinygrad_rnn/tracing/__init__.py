@@ -8,7 +8,7 @@ says of each op. `placement`, `edges` and `losses` complete the `structure`. `fl
 on it, `audit` checks them, and `snapshot` and `opening` turn it all into the data of `run`.
 """
 
-from .reach_log import ReachLog
+from .reach_log import ReachLog as ReachLog  # its public name is tr.ReachLog
 from .trace import Trace, trace_steps
 
-__all__ = ["ReachLog", "Trace", "trace_steps"]
+__all__ = ["Trace", "trace_steps"]
