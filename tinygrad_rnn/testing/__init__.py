@@ -1,6 +1,7 @@
 """Is this gradient right, and if not, where?
 
-In reading order: subject, differences, comparison, blame, hints, gradients; then strategies, properties, cells.
+In reading order: subject, differences, comparison, blame, hints, audit, gradients; then strategies, properties, cells.
+`grading` stands apart, and checks plain NumPy code.
 """
 
 from .blame import GradientError, UndecidedWarning

@@ -1,17 +1,19 @@
 """Find the guilty op. The chain rule is exact, so if every op is right alone, their composition is right too."""
 
 import textwrap
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..autograd import ops
+from .audit import fault_in_context
 from .comparison import Comparison, compare, nudged
 from .differences import Differences
 from .hints import hint
-from .subject import Subject, Suspect
+from .subject import OUTSIDE_THE_DOMAIN, Subject, Suspect
 
 MAX_ELEMENTS = 16  # lower than for a whole function, because there may be thousands of ops
+CALMER = 1 / 32  # with its weights scaled by this, a chaotic RNN is chaotic no more
 
 
 class GradientError(AssertionError):
@@ -26,16 +28,32 @@ class UndecidedWarning(UserWarning):
     """Finite differences found nothing wrong, but were too blunt to show that the gradient is right."""
 
 
-def check_each_op(subject: Subject, whole: Comparison | None) -> bool:
-    """Raise for the first op that is wrong on the inputs that it had. Otherwise, say whether any sat on a kink."""
-    kinked = False
-    for suspect in sorted(subject.suspects(), key=_is_built_in):
+@dataclass
+class OpsChecked:
+    """What there is to say when no op was found wrong."""
+
+    any_on_a_kink: bool = False
+    any_chaotic: bool = False  # in itself, as an op that runs a whole sequence can be
+
+
+def check_each_op(subject: Subject, whole: Comparison | None) -> OpsChecked:
+    """Raise GradientError for the first op that is wrong on the inputs that it had."""
+    checked = OpsChecked()
+    # The built-in ops are asked last: they are the many, and the least likely.
+    for suspect in sorted(subject.suspects(), key=lambda suspect: suspect.is_built_in):
         alone = suspect.alone()
         try:
             found = compare(alone, MAX_ELEMENTS)
         except Exception as error:
             raise GradientError(_crash_report(suspect, error), suspect.op.__name__) from error
-        kinked, moved = kinked or found.kinked, ""
+        checked.any_on_a_kink |= found.kinked
+        moved = ""
+        if found.lost_in_chaos and not found.mismatch:
+            checked.any_chaotic = True
+            if calm := _calmed(suspect):
+                suspect, moved = calm, ", with all values scaled down, out of chaos"
+                alone = suspect.alone()
+                found = compare(alone, MAX_ELEMENTS)
         if found.kinked and not found.mismatch:
             found, moved = compare(nudged(alone), MAX_ELEMENTS), ", with values moved just off a kink"
         if found.faint and not found.mismatch:
@@ -43,7 +61,18 @@ def check_each_op(subject: Subject, whole: Comparison | None) -> bool:
             found = compare(suspect.alone(), MAX_ELEMENTS, strict=True)
         if found.mismatch:
             raise GradientError(_op_report(suspect, moved, found, whole), suspect.op.__name__)
-    return kinked
+    return checked
+
+
+def check_ops_in_context(subject: Subject, whole: Comparison) -> None:
+    """Raise GradientError for an op that is right alone, but not in this run."""
+    for upstream in whole.differences.upstream:
+        if fault := fault_in_context(subject, upstream):
+            suspect, why = fault
+            lines = [f"The VJP of {suspect} is wrong in this run.", why]
+            if whole.mismatch:
+                lines += ["It shows in the whole function.", *_evidence(whole)]
+            raise GradientError("\n".join(lines), suspect.op.__name__)
 
 
 def unexplained(subject: Subject, whole: Comparison) -> GradientError:
@@ -71,14 +100,16 @@ def unexplained(subject: Subject, whole: Comparison) -> GradientError:
 
 def _unsaturated(suspect: Suspect) -> Suspect:
     """With its large inputs pulled in. A wrong formula is still wrong there; an accident of rounding is gone."""
-    large = [(abs(x) > 2) & np.isfinite(x) if x.dtype.kind == "f" else None for x in suspect.arrays]
-    arrays = [x if pull is None else np.where(pull, 2 * x / (1 + abs(x)), x) for x, pull in zip(suspect.arrays, large)]
-    return replace(suspect, arrays=arrays)
+    return suspect.with_floats(lambda x: np.where(np.isfinite(x) & (abs(x) > 2), 2 * x / (1 + abs(x)), x))
 
 
-def _is_built_in(suspect: Suspect) -> bool:
-    """These are asked last: they are the many, and the least likely."""
-    return (suspect.op.__module__ or "").startswith("tinygrad_rnn.")
+def _calmed(suspect: Suspect) -> Suspect | None:
+    """With its inputs scaled down, if it is defined there."""
+    calm = suspect.with_floats(lambda x: CALMER * x)
+    try:
+        return calm if np.isfinite(calm.alone().y).all() else None
+    except OUTSIDE_THE_DOMAIN:
+        return None
 
 
 def _op_report(suspect: Suspect, moved: str, found: Comparison, whole: Comparison | None) -> str:
@@ -113,9 +144,11 @@ def _evidence(found: Comparison) -> list[str]:
     if len(where) > 1:
         place = f"{len(where)} elements moved together, from {name}, element {list(element)}"
     else:
-        place = f"{name}{f', element {list(element)}' if element else ''} (value {subject.x[where[0]]:.6g})"
+        place = f"{name}, element {list(element)}" if element else name
+        place += f" (value {subject.x[where[0]]:.6g})"
         # With every upstream gradient 1, the reader can work the numbers out by hand.
-        plain = Differences(subject, np.isfinite(subject.y)[None].astype(float)).slope(where, np.ones(1))
+        ones = np.isfinite(subject.y)[None].astype(float)
+        plain = Differences(subject.at(subject.x), ones).slope(where, np.ones(1))
         if not plain.agrees:
             slope, loss = plain, "the output" if subject.y.size == 1 else "the sum of the outputs"
     k = int(np.argmax(abs(slope.claimed - slope.measured) - slope.error))

@@ -1,12 +1,12 @@
 """`check_cell`: what must hold of any recurrent cell, whatever its equations."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
-from hypothesis import strategies as st
 
 from .. import rng
 from ..autograd import graph
@@ -19,11 +19,13 @@ from ..nests import map_tensors, tensors_in
 from ..norms import norm
 from ..tracing import trace_steps
 from .blame import GradientError
+from .differences import EPS
 from .gradients import Params, as_tensors, named_parameters, verify
-from .properties import explained, for_all, warn_if_mostly_undecided
+from .properties import explained, warn_if_mostly_undecided
 from .subject import InFloat64, flat, widened
 
 TOLERANCE = 1e-9  # between two float64 runs that differ only in the order of their sums
+MAX_BATCH = 3
 
 
 def check_cell(
@@ -41,8 +43,7 @@ def check_cell(
     parameters, random_state = named_parameters(cell, params), rng.get_state()
     doubts: list[str | None] = []
 
-    def check(case: tuple[int, int, int]) -> None:
-        steps, batch, seed = case
+    def check(steps: int, batch: int, seed: int) -> None:
         random = np.random.default_rng(seed)
         xs = random.standard_normal((steps, batch, input_size))
         start = map_tensors(lambda row: wrap(widened(array_of(row))).expand(batch, *row.shape), as_tensors(state))
@@ -59,13 +60,32 @@ def check_cell(
             trial.check_weight_shares(parameters, random)
 
     try:
-        cases = st.tuples(st.integers(1, max_steps), st.integers(1, 3), st.integers(0, 255))
-        for_all(cases, check, max_examples)
-        check((max_steps, 2, 0))  # however few cases were drawn, one has several steps and several rows
+        for seed, (steps, batch) in enumerate(_sizes(max_steps, max_examples)):
+            try:
+                check(steps, batch, seed)
+            except GradientError as error:
+                raise _smallest_failure(check, steps, batch, seed) or error from None
     finally:
         rng.set_state(random_state)
     warn_if_mostly_undecided(doubts)
     return True
+
+
+def _sizes(max_steps: int, count: int) -> list[tuple[int, int]]:
+    """(steps, batch) for each case: the smallest, some drawn ones, and one with several steps and several rows."""
+    random = np.random.default_rng(0)
+    drawn = random.integers(1, [max_steps, MAX_BATCH], size=(max(count - 1, 0), 2), endpoint=True)
+    return [(1, 1), *map(tuple, drawn.tolist()), (max_steps, 2)]
+
+
+def _smallest_failure(check: Callable[[int, int, int], None], steps: int, batch: int, seed: int) -> Exception | None:
+    """The error of the first case that fails, of those that are no larger than this one."""
+    for fewer_steps, smaller_batch in product(range(1, steps + 1), range(1, batch + 1)):
+        try:
+            check(fewer_steps, smaller_batch, seed)
+        except GradientError as error:
+            return error
+    return None
 
 
 @dataclass
@@ -77,9 +97,11 @@ class Trial:
     state: Any
 
     def outputs(self, xs: Array) -> Array:
+        """The cell's output at every step of `xs`, from this trial's state."""
         return _run(self.cell, xs, self.state)[0]
 
     def check_causal(self) -> None:
+        """A later input changes no earlier output."""
         whole = self.outputs(self.xs)
         for t in range(1, len(self.xs)):
             changed = np.concatenate([self.xs[:t], 1 - self.xs[t:]])
@@ -90,6 +112,7 @@ class Trial:
             )  # fmt: skip
 
     def check_rows_independent(self) -> None:
+        """One row's input changes no other row's output."""
         whole, batch = self.outputs(self.xs), self.xs.shape[1]
         if whole.shape[1:2] != (batch,):
             raise GradientError(
@@ -105,6 +128,7 @@ class Trial:
             )  # fmt: skip
 
     def check_chunks(self) -> None:
+        """Two chunks with the state carried between them equal one whole run."""
         whole, last = _run(self.cell, self.xs, self.state)
         for cut in range(1, len(self.xs)):
             before, carried = _run(self.cell, self.xs[:cut], self.state)
@@ -116,6 +140,7 @@ class Trial:
             )  # fmt: skip
 
     def check_gradients(self, parameters: dict[str, Tensor], hold_detached: bool) -> str | None:
+        """Those of the inputs, the state and the parameters. Returns what could not be decided."""
         state = map_tensors(lambda part: wrap(array_of(part)), self.state)
         for i, part in enumerate(tensors_in(state)):
             part.named(f"part {i} of the initial state")
@@ -143,7 +168,8 @@ class Trial:
         largest = max((norm(grad) for _, grad in grads.values()), default=0)  # a gradient may be all rounding
         for name, (weight, grad) in grads.items():
             shares = trace.weight_grads(weight)
-            if not (miss := norm(shares.sum(0) - grad)) <= 1e3 * np.finfo(np.float64).eps * max(norm(shares), largest):
+            miss = norm(shares.sum(0) - grad)
+            if not miss <= 1e3 * EPS * max(norm(shares), largest):
                 raise GradientError(
                     f"Σ dW_t is not {name}.grad: they are {miss:.3g} apart, and its norm is {norm(grad):.3g}.\n"
                     f"Hint: some use of {name} belongs to no step."
@@ -161,7 +187,8 @@ def _check_repeats(cell: Cell, xs: Array, state: Any) -> None:
     first = _run(cell, xs, state)[0]
     if not np.isfinite(first).all():
         raise GradientError("The cell's outputs are not finite, on standard normal inputs. Look for log 0 or 0/0.")
-    for _ in range(1 if rng.get_state() == before else 20):
+    is_random = rng.get_state() != before
+    for _ in range(20 if is_random else 1):  # two small dropout masks may well be equal
         _require_equal(
             _run(cell, xs, state)[0], first,
             "The cell is not deterministic: two runs on the same inputs gave different outputs.",

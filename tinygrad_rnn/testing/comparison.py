@@ -15,18 +15,27 @@ DIRECTIONS = 2  # for each tensor that is not checked element by element
 
 @dataclass
 class Mismatch:
+    """A slope on which backward() is wrong."""
+
     where: Array  # the elements of x that were moved: one, unless only moving several shows the fault
     slope: Slope
 
 
 @dataclass
 class Comparison:
+    """What `compare` found. It stops at the first mismatch."""
+
     differences: Differences
     mismatch: Mismatch | None = None
     kinked: bool = False
     faint: bool = False  # some slopes differ, but by so little that saturation could be the cause
     undecided: list[str] = field(default_factory=list)  # tensors for which differences are too blunt
     flat: list[str] = field(default_factory=list)  # tensors whose gradient is 0 both ways
+
+    @property
+    def lost_in_chaos(self) -> bool:
+        """Whether some gradient is undecided because the function is chaotic here."""
+        return bool(self.undecided) and self.differences.is_chaotic
 
 
 def compare(subject: Subject, max_elements: int, strict: bool = False) -> Comparison:
@@ -36,7 +45,8 @@ def compare(subject: Subject, max_elements: int, strict: bool = False) -> Compar
     """
     random = np.random.default_rng(0)
     # Upstream gradients of 1 would hide a VJP that ignores them. Each output gets one of either sign.
-    upstream = random.uniform(0.5, 1.5, (2, subject.y.size)) * _signs(random, subject.y.size) * [[1], [-1]]
+    upstream = random.uniform(0.5, 1.5, (2, subject.y.size)) * _signs(random, subject.y.size)
+    upstream[1] *= -1
     result = Comparison(Differences(subject, upstream * np.isfinite(subject.y)))
     movable = np.isfinite(subject.x)
     # A saturated gate rounds to 0 or 1, and whatever multiplies it magnifies what was lost.
@@ -44,17 +54,20 @@ def compare(subject: Subject, max_elements: int, strict: bool = False) -> Compar
     for name, span in subject.spans.items():
         slopes, elements = [], span.start + np.flatnonzero(movable[span])
         for where, direction in _lines(elements, subject.x.size <= max_elements, random):
-            slopes.append(slope := result.differences.slope(where, direction))
+            slope = result.differences.slope(where, direction)
+            slopes.append(slope)
             result.kinked |= slope.bend is not None
             if not _refutes(slope, subject):
                 continue
-            if ((miss := abs(slope.claimed - slope.measured)) <= faint).all():
+            miss = abs(slope.claimed - slope.measured)
+            if (miss <= faint).all():
                 result.faint, slope.error = True, miss
-            elif _at_a_tie(result.differences, mismatch := _narrowed(result.differences, where, direction, slope)):
-                result.kinked, slope.bend = True, miss
-            else:
+                continue
+            mismatch = _narrowed(result.differences, where, direction, slope)
+            if not _at_a_tie(result.differences, mismatch):
                 result.mismatch = mismatch
                 return result
+            result.kinked, slope.bend = True, miss
         if not _decided(slopes):
             result.undecided.append(name)
         elif not any(slope.claimed.any() for slope in slopes):
@@ -88,9 +101,10 @@ def _signs(random: np.random.Generator, count: int) -> Array:
 
 
 def _refutes(slope: Slope, subject: Subject) -> bool:
+    """Whether this slope shows that backward() is wrong."""
     if slope.agrees or not np.isfinite(slope.error).all():
         return False
-    if not np.isfinite(slope.claimed).all():  # right where the function is vertical, or not finite itself
+    if not np.isfinite(slope.claimed).all():  # that can be right, if the function is vertical or not finite
         steep = np.isinf(slope.claimed).all() and (slope.error > SHARP * abs(slope.measured)).any()
         return bool(np.isfinite(subject.y).all() and not steep)
     # Kinks that feed one another can rightly give a gradient outside the slopes on either side.
@@ -106,7 +120,9 @@ def _at_a_tie(differences: Differences, mismatch: Mismatch) -> bool:
     if len(where) > 1:  # neither half was wrong alone
         return len(np.unique(x[where])) < len(where)
     others = np.setdiff1d(np.flatnonzero(x == x[where]), where)
-    for _ in range(8 if len(others) else 0):
+    if not len(others):
+        return False
+    for _ in range(8):
         direction = random.uniform(-2, 2, len(others))
         rest = differences.slope(others, direction)
         both = differences.slope(np.append(others, where), np.append(direction, 1))

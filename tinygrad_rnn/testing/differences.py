@@ -4,7 +4,7 @@
 suits every function, so we try a ladder of them and let each rung's neighbours say how good it is.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,8 @@ RTOL = 1e-6  # slopes this close are equal
 SAFETY = 10  # an estimate of an error is itself rough
 RATIO = 6.7  # between rungs. Not a round number, or their rounding errors would line up
 LADDER = 0.2 * RATIO ** np.arange(-12.0, 1)
+CHAOS = 1e3  # a function is called chaotic if it magnifies a tiny change of its inputs by more than this
+CHAOS_RTOL = 1e-3  # it magnifies its own rounding too, so its slopes are equal if they are this close
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Slope:
 
     @property
     def agrees(self) -> bool:
+        """Whether backward() is within the error of the measurement, or at a kink, between the two slopes."""
         room = self.error if self.bend is None else self.error + self.bend
         return bool((abs(self.claimed - self.measured) <= room).all())
 
@@ -48,8 +51,20 @@ class Differences:
         """A guess at how large the numbers inside the function are, which we cannot see."""
         return float(max(1, _finite(self.subject.x).max(initial=0), _finite(self.subject.y).max(initial=0)))
 
+    @cached_property
+    def is_chaotic(self) -> bool:
+        """Whether the outputs answer wildly to a tiny change of the inputs, as those of an exploding tanh RNN do."""
+        where = np.flatnonzero(np.isfinite(self.subject.x))
+        sizes = np.where(self.subject.x[where] == 0, 1, self.subject.x[where])
+        tiny = 1e-12
+        step = tiny * sizes * np.random.default_rng(0).uniform(0.5, 1.5, len(where))
+        return bool(abs(self.change(where, step)).max() > CHAOS * tiny * self.magnitude)
+
     def change(self, where: Array, step: Array | float) -> Array:
-        """Subtracting output by output keeps the rounding of the large ones out of the small ones."""
+        """How far each output moves when x[where] moves by `step`.
+
+        Subtracting output by output keeps the rounding of the large ones out of the small ones.
+        """
         x = self.subject.x.copy()
         x[where] += step
         return np.where(self.counted, self.subject(x) - self.subject.y, 0)
@@ -61,9 +76,8 @@ class Differences:
         scale = float(abs(self.subject.x[where]).mean()) or 1.0
 
         def central(h: float) -> Array:
-            return np.asarray(
-                self.upstream @ (self.change(where, h * direction) - self.change(where, -h * direction)) / (2 * h)
-            )
+            rise = self.change(where, h * direction) - self.change(where, -h * direction)
+            return np.asarray(self.upstream @ rise / (2 * h))
 
         # Six digits do not agree by chance, so a right gradient seldom needs more than two evaluations.
         # Zeros do: too small a step changes nothing.
@@ -78,8 +92,10 @@ class Differences:
         return self._climb(where, direction, scale, claimed, allowed)
 
     def _climb(self, where: Array, direction: Array, scale: float, claimed: Array, allowed: Array) -> Slope:
+        """Try every rung of the ladder, and take the one with the least error."""
         h = _steps(scale)[:, None]
-        up, down = (np.array([self.change(where, step * direction) for step in sign * h]) for sign in (1, -1))
+        up = np.array([self.change(where, step * direction) for step in h])
+        down = np.array([self.change(where, -step * direction) for step in h])
         central = (up - down) @ self.upstream.T / (2 * h)  # (rungs, losses)
         bend = abs(up + down) @ abs(self.upstream.T) / (2 * h)
         moved = (abs(up) > 0) | (abs(down) > 0)
@@ -104,14 +120,23 @@ class Differences:
         # An output too large to register even the longest step may still have a slope, and backward() rounds too.
         unseen = abs(self.subject.y[self.counted]).max(initial=0) / h[-1] + _finite(self.grads).max(1)
         room = error[best] + _finite(allowed) + SAFETY * EPS * unseen
-        return Slope(claimed, measured[best], room, bend[best] if kinked else None, int(moved[best].sum()))
+        slope = Slope(claimed, measured[best], room, bend[best] if kinked else None, int(moved[best].sum()))
+        return _in_chaos(slope, shortest=central[0]) if self.is_chaotic else slope
 
     def _rounding(self, where: Array, moved: Array) -> Array:
         """The least noise to expect in each loss, on each rung."""
         x, y = abs(self.subject.x[where]), _finite(self.subject.y)
         seen = abs(self.upstream) @ (y * moved.any(0)) + _finite(self.grads[:, where]) @ x
         # If nothing moved, the step may have been lost in a sum that we cannot see, such as log(1 + tiny).
-        return np.asarray(EPS * (seen + self.magnitude * ~moved.any(1, keepdims=True)))
+        lost = np.where(moved.any(1, keepdims=True), 0, self.magnitude)
+        return np.asarray(EPS * (seen + lost))
+
+
+def _in_chaos(slope: Slope, shortest: Array) -> Slope:
+    """Chaos looks like noise on a gentle slope, however steep it is. Trust only what the shortest step saw too."""
+    if (abs(shortest - slope.measured) <= 0.1 * abs(slope.measured)).all():
+        return replace(slope, error=slope.error + CHAOS_RTOL * abs(slope.measured))
+    return replace(slope, error=np.full_like(slope.error, np.inf), bend=None)
 
 
 def _steps(scale: float) -> Array:
@@ -127,4 +152,5 @@ def _jitter(central: Array, h: Array) -> Array:
 
 
 def _finite(x: Array) -> Array:
+    """|x|, with 0 for NaN and infinity."""
     return np.where(np.isfinite(x), abs(x), 0)

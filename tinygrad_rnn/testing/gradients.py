@@ -12,7 +12,7 @@ from ..autograd.interface import array_of
 from ..autograd.tensor import Tensor, as_tensor
 from ..nests import tensors_in
 from ..nn import Module
-from .blame import GradientError, UndecidedWarning, check_each_op, unexplained
+from .blame import CALMER, GradientError, OpsChecked, UndecidedWarning, check_each_op, check_ops_in_context, unexplained
 from .comparison import Comparison, compare, nudged
 from .subject import Subject
 
@@ -77,14 +77,20 @@ def _judge(subject: Subject, max_elements: int) -> str | None:
     if not (found.mismatch or found.kinked or found.faint or found.undecided or found.flat):
         return _doubt(found)
     # An op alone is one step from its output, so it can be judged even where the whole gradient has vanished.
-    on_kink = check_each_op(subject, found) or found.kinked
+    ops = check_each_op(subject, found)
+    if found.mismatch or found.lost_in_chaos:
+        check_ops_in_context(subject, found)
+    if found.lost_in_chaos and not found.mismatch:
+        return _judge_in_chaos(found, ops, max_elements)
+    on_kink = ops.any_on_a_kink or found.kinked
     if on_kink and (not found.mismatch or np.isfinite(found.mismatch.slope.claimed).all()):
-        stray = found.mismatch
+        was_wrong = found.mismatch is not None
         # On a kink the chain rule gives one of many valid answers. Close by there is only one.
-        found = _compared(subject := nudged(subject), max_elements)
+        subject = nudged(subject)
+        found = _compared(subject, max_elements)
         if found.mismatch:
             check_each_op(subject, found)
-        elif stray:
+        elif was_wrong:
             return (
                 "Kinks meet at this point, as in relu(x) − relu(−x) at 0, and the chain rule's answer is not the "
                 "function's slope. Each op is right, and so is the gradient close by."
@@ -92,6 +98,24 @@ def _judge(subject: Subject, max_elements: int) -> str | None:
     if found.mismatch:
         raise unexplained(subject, found)
     return _doubt(found)
+
+
+def _judge_in_chaos(found: Comparison, ops: OpsChecked, max_elements: int) -> str | None:
+    """If each op is right, only a cut in the graph could spoil the gradient. That would show at a calm point too."""
+    __tracebackhide__ = True
+    subject = found.differences.subject
+    if np.isfinite(subject(CALMER * subject.x)).all():
+        calm = _compared(subject.at(CALMER * subject.x), max_elements)
+        if calm.mismatch and not calm.kinked:
+            error = unexplained(calm.differences.subject, calm)
+            raise GradientError(f"{error}\nThe function is chaotic, so this is with its inputs scaled down.", error.op)
+        if not (calm.mismatch or calm.undecided or ops.any_chaotic):
+            return None
+    return (
+        f"Finite differences cannot decide the gradient of {', '.join(found.undecided)}: the least change of the "
+        "inputs moves the outputs too far, as in an exploding RNN or at a jump. No op was found wrong alone. "
+        "Try a shorter sequence, or smaller weights."
+    )
 
 
 def _compared(subject: Subject, max_elements: int) -> Comparison:
@@ -142,7 +166,8 @@ def _to_check(arguments: list[Any], parameters: dict[str, Tensor]) -> dict[str, 
             continue
         for j, x in enumerate(tensors):
             if x.dtype.kind == "f":
-                floats.append((x.name or (f"input {i}" if x is argument else f"input {i}[{j}]"), x))
+                place = f"input {i}" if x is argument else f"input {i}[{j}]"
+                floats.append((x.name or place, x))
     marked = [(name, x) for name, x in floats if x.requires_grad]
     checked = _each_once([*(marked or floats), *parameters.items()])
     if not any(np.isfinite(array_of(x)).any() for x in checked.values()):
@@ -165,6 +190,7 @@ def _each_once(named: list[tuple[str, Tensor]]) -> dict[str, Tensor]:
 
 
 def as_tensors(x: Any) -> Any:
+    """`x` with each array in it made a tensor, through any lists and tuples."""
     if type(x) in (list, tuple):
         return type(x)(map(as_tensors, x))
     return as_tensor(x) if isinstance(x, np.ndarray) else x

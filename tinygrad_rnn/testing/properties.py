@@ -39,13 +39,13 @@ def check_op(
         with explained(case, "If that is no valid input, give domains or shapes=."):
             doubts.append(verify(fn, arguments, (), hold_detached=True))
 
-    for_all(drawn, check, max_examples)
+    _for_all(drawn, check, max_examples)
     warn_if_mostly_undecided(doubts)
     return True
 
 
-def for_all(cases: st.SearchStrategy[Any], check: Callable[[Any], None], max_examples: int) -> None:
-    """The same cases on every run, so that a check that passes today passes tomorrow."""
+def _for_all(cases: st.SearchStrategy[Any], check: Callable[[Any], None], max_examples: int) -> None:
+    """Seeded, so that the same program draws the same cases on every run."""
     __tracebackhide__ = True
     seeded = settings(
         max_examples=max_examples, derandomize=True, database=None, deadline=None, report_multiple_bugs=False,
@@ -86,7 +86,8 @@ def _arguments(inputs: tuple[Any, ...], shapes: Any) -> st.SearchStrategy[list[A
         if len(drawn) != count:
             raise ValueError(f"shapes= gives {len(drawn)} shapes for {count} inputs. Give one each, as in 'm k, k n'.")
         each = iter(drawn)
-        return st.tuples(*[x if isinstance(x, st.SearchStrategy) else tensors(next(each), x) for x in inputs]).map(list)
+        strategies = [x if isinstance(x, st.SearchStrategy) else tensors(next(each), x) for x in inputs]
+        return st.tuples(*strategies).map(list)
 
     return (named_shapes(shapes) if isinstance(shapes, str) else shapes).flatmap(of_shapes)
 
@@ -108,11 +109,17 @@ def _pasted(fn: Callable[..., Any], arguments: list[Any]) -> str:
 def _as_code(x: Any) -> str:
     if type(x) in (list, tuple):
         items = ", ".join(map(_as_code, x))
-        return f"[{items}]" if type(x) is list else f"({items}{',' * (len(x) == 1)})"
+        if type(x) is list:
+            return f"[{items}]"
+        return f"({items},)" if len(x) == 1 else f"({items})"
     if not isinstance(x, (Tensor, np.ndarray)):
         return repr(x)
     array = array_of(x) if isinstance(x, Tensor) else x
     # Through a string, a float32 keeps only the digits that it needs.
-    code = str((array.astype(str).astype(float) if array.dtype == np.float32 else array).tolist())
-    code += ", dtype=tr.float64" * (array.dtype == np.float64)
-    return f"tr.tensor({code}{', requires_grad=True' * (isinstance(x, Tensor) and x.requires_grad)})"
+    numbers = array.astype(str).astype(float) if array.dtype == np.float32 else array
+    arguments = [str(numbers.tolist())]
+    if array.dtype == np.float64:
+        arguments.append("dtype=tr.float64")
+    if isinstance(x, Tensor) and x.requires_grad:
+        arguments.append("requires_grad=True")
+    return f"tr.tensor({', '.join(arguments)})"

@@ -20,7 +20,10 @@ def tensors(
     shape: Shape | st.SearchStrategy[Shape] | None = None, domain: Domain = "real",
     *, dtype: Any = np.float32, requires_grad: bool = True,
 ) -> st.SearchStrategy[Tensor]:  # fmt: skip
-    """`domain` is "real", "positive", "nonzero", "probability" or (low, high). The default shape has 0 to 3 axes."""
+    """Tensors of this shape, which may be a strategy and by default has 0 to 3 axes.
+
+    `domain` is "real", "positive", "nonzero", "probability" or (low, high).
+    """
     shapes = hnp.array_shapes(min_dims=0, max_dims=3, max_side=4) if shape is None else shape
     # The numbers are drawn apart from the shape and repeated to fill it, so that each can shrink without the other.
     return st.builds(

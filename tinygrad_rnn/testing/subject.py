@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,10 @@ from ..autograd.tensor import Tensor, apply_many, wrap
 from ..autograd.watchers import Call, Recorder, Watcher
 from ..nests import tensors_in
 
+OUTSIDE_THE_DOMAIN = ValueError, ArithmeticError, AssertionError  # what a function may raise there
 
-@dataclass
+
+@dataclass(eq=False)
 class Suspect:
     """One use of one op on the way from the checked tensors to the outputs."""
 
@@ -29,13 +31,24 @@ class Suspect:
 
     @property
     def op(self) -> Op:
+        """The function from arrays to a result and its VJP."""
         assert self.call.function is not None
         return self.call.function
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether the op is the library's, and not the user's."""
+        return (self.op.__module__ or "").startswith("tinygrad_rnn.")
 
     def __str__(self) -> str:
         return str(self.call)
 
+    def with_floats(self, change: Callable[[Array], Array]) -> "Suspect":
+        """The same call, with `change` applied to each of its floating inputs."""
+        return replace(self, arrays=[np.asarray(change(x)) if x.dtype.kind == "f" else x for x in self.arrays])
+
     def alone(self) -> "Subject":
+        """A new call of this op on the same inputs, as a function to check."""
         inputs = [wrap(array) for array in self.arrays]
         checked = {f"input {i}": x for i, x in enumerate(inputs) if self.wanted[i]}
         return Subject(lambda: apply_many(self.op, inputs, self.call.options), checked)
@@ -48,12 +61,15 @@ class InFloat64(Watcher):
         self.held = iter(held)
 
     def compute(self, op: Op, arrays: list[Array], options: dict[str, Any]) -> Result:
+        """Run the op on widened inputs, and widen its results."""
         if op is more_ops.cast and options["dtype"] == np.float32:
             options = {"dtype": np.float64}
         result, vjp = super().compute(op, [widened(array) for array in arrays], options)
         if op is ops.detach:
             result = next(self.held, result)
-        return (tuple(map(widened, result)) if type(result) is tuple else widened(result)), vjp
+        if type(result) is tuple:
+            return tuple(map(widened, result)), vjp
+        return widened(result), vjp
 
 
 class Subject:
@@ -86,36 +102,39 @@ class Subject:
         self.detached = [call.result_arrays[0] for call in recorder.calls if call.function is ops.detach]
         self.reached, self.ran = _downstream(self.leaves, recorder.calls)
         self.y = flat(arrays)
-        self.draws = rng.get_state() != self.random_state
+        self.is_random = rng.get_state() != self.random_state
 
     def at(self, x: Array) -> "Subject":
+        """The same function at another point."""
         return Subject(self.function, self.checked, self.hold_detached, x)
 
     def __call__(self, x: Array) -> Array:
         """The outputs at another point, which are NaN if the function is not defined there."""
-        if self.draws:
+        if self.is_random:
             rng.set_state(self.random_state)
         try:
             y = flat(self._call(x, with_graph=False, held=self.detached if self.hold_detached else ())[0])
-        except (ValueError, ArithmeticError, AssertionError):
+        except OUTSIDE_THE_DOMAIN:
             return np.full_like(self.y, np.nan)
         return y if y.shape == self.y.shape else np.full_like(self.y, np.nan)
 
     def repeats(self) -> bool:
         """Whether further calls give the same outputs. Two small dropout masks may well be equal; twenty are not."""
-        again = (flat(self._call(self.x, with_graph=True)[0]) for _ in range(20 if self.draws else 1))
+        again = (flat(self._call(self.x, with_graph=True)[0]) for _ in range(20 if self.is_random else 1))
         return all(np.array_equal(y, self.y, equal_nan=True) for y in again)
 
     def gradient(self, upstream: Array) -> Array:
         """What backward() gives for the loss upstream · y. Nothing is stored, and nothing freed."""
-        pieces, end = [], 0
-        for output in self.outputs:
-            size = math.prod(output.shape)
-            pieces.append(upstream[end : end + size].reshape(output.shape))
-            end += size
-        one = np.ones(())
-        grads = graph.gradients(Value(one, Node("loss", self.outputs, one, lambda _: pieces)), one, retain_graph=True)
-        return flat([grads[leaf] if leaf in grads else np.zeros(leaf.shape) for leaf in self.leaves])
+        return _gathered(self._backward(upstream), self.leaves)
+
+    def upstreams(self, upstream: Array) -> dict[Suspect, Array]:
+        """The gradient that each op's results get in that backward pass."""
+        results = {s: [y for y in s.call.results if y.dtype.kind == "f"] for s in self.suspects()}
+        for values in results.values():
+            for value in values:
+                value.retains = True
+        grads = self._backward(upstream)
+        return {suspect: _gathered(grads, values) for suspect, values in results.items()}
 
     def suspects(self) -> list[Suspect]:
         """The ops between the checked tensors and the outputs, in the order that backward() meets them."""
@@ -126,6 +145,11 @@ class Subject:
         """Which element of which tensor `x[index]` is."""
         name = next(name for name, span in self.spans.items() if index < span.stop)
         return name, tuple(map(int, np.unravel_index(index - self.spans[name].start, self.checked[name].shape)))
+
+    def _backward(self, upstream: Array) -> dict[Value, Array]:
+        one = np.ones(())
+        loss = Node("loss", self.outputs, one, vjp=lambda _: _split_like(upstream, self.outputs))
+        return graph.gradients(Value(one, loss), one, retain_graph=True)
 
     def _split(self, x: Array) -> list[Array]:
         return [x[span].reshape(array_of(t).shape) for span, t in zip(self.spans.values(), self.checked.values())]
@@ -154,9 +178,21 @@ def _downstream(leaves: list[Value], calls: list[Call]) -> tuple[set[Value], lis
     return reached, suspects
 
 
+def _gathered(grads: dict[Value, Array], values: list[Value]) -> Array:
+    return flat([grads[value] if value in grads else np.zeros(value.shape) for value in values])
+
+
 def widened(array: Array) -> Array:
+    """float32 as float64; any other array as it is."""
     return array.astype(np.float64) if array.dtype == np.float32 else array
 
 
 def flat(arrays: Sequence[Array]) -> Array:
+    """The arrays end to end, as one float64 vector."""
     return np.concatenate(arrays, axis=None, dtype=np.float64) if arrays else np.zeros(0)
+
+
+def _split_like(vector: Array, values: Sequence[Value]) -> list[Array]:
+    """The reverse of `flat`: an array in the shape of each value."""
+    ends = np.cumsum([math.prod(value.shape) for value in values], dtype=int)
+    return [piece.reshape(value.shape) for piece, value in zip(np.split(vector, ends), values)]

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...autograd.arrays import Array
+from ..comparison import SHARP
+from ..differences import EPS, RATIO
 from .recognition import Model, Replay
 from .submission import Attempt, Problem, Submission, floating
 
-EPS = float(np.finfo(np.float64).eps)
-SHARP = 0.005  # an answer must be this good to tell that a gradient is 1% off
 SAFETY = 5  # an estimate of an error is itself rough
 STEPS = 2e-5, 2e-2  # for finite differences. The second is for a forward pass that rounds to float32
-RATIO = 6.7  # each step is checked against one this much shorter
 
 
 @dataclass
