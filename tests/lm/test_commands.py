@@ -21,7 +21,8 @@ DOCS = (Path(__file__).parents[2] / "docs" / "character-model.md").read_text("ut
 
 def test_train_shows_its_progress_and_eval_agrees_with_it(run):
     status, out, err = run("train text.txt --out m --plot history.png", *FLAGS)
-    assert status == 0 and all(word in err for word in ("loss", "grad", "step/s", "--- step 12 ---"))
+    assert status == 0 and all(word in err for word in ("loss", "grad", "step/s", "12/12"))
+    assert re.findall(r"--- step (\d+) ---", err) == ["3", "5", "8", "10", "12"]  # as each fifth ends
     assert Path("history.png").read_bytes().startswith(b"\x89PNG")
     Path("tail.txt").write_bytes(TEXT[len(TEXT) * 9 // 10 :].encode())
     scored = run("eval m tail.txt")[1]

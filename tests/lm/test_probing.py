@@ -60,6 +60,12 @@ def test_a_feature_that_one_half_lacks_gets_no_score():
     assert best_units(feature[:, None].astype(np.int8), feature) == []
 
 
+@pytest.mark.parametrize(("examples", "scored"), [(19, False), (20, True)])
+def test_a_feature_needs_twenty_examples_in_each_half(examples, scored):
+    feature = np.tile(np.arange(100) < examples, 2).astype(float)
+    assert bool(best_units(feature[:, None], feature)) == scored
+
+
 def test_the_columns_are_the_states_that_their_names_say():
     model = lm.CharModel(lm.Vocabulary("abc"), num_layers=2, hidden_size=3).requires_grad_(False)
     _, (h, c) = model(model.vocabulary.encode("abcab"))

@@ -52,7 +52,9 @@ def test_ids_follow_code_point_order_and_decode_to_the_text(text):
 @pytest.mark.parametrize("size", [256, 257, 70_000])
 def test_ids_never_wrap_around(size):
     text = "".join(map(chr, range(0x10000, 0x10000 + size)))
-    np.testing.assert_array_equal(lm.Vocabulary(text).encode(text), np.arange(size))
+    ids = lm.Vocabulary(text).encode(text)
+    np.testing.assert_array_equal(ids, np.arange(size))
+    assert ids.itemsize == {256: 1, 257: 2, 70_000: 4}[size]
 
 
 def test_what_is_outside_the_vocabulary_is_named():

@@ -11,6 +11,7 @@ from tinygrad_rnn.lm.resuming import resumed
 from tinygrad_rnn.lm.settings import Settings
 from tinygrad_rnn.lm.trainer import Trainer
 from tinygrad_rnn.nn import functional as F
+from tinygrad_rnn.viz.plot import Plot
 
 NOISE = "".join(np.random.default_rng(0).choice(list("abcdefgh"), 300))  # can only be learned by heart
 OVERFITS = {"hidden": 32, "embedding": 8, "window": 10, "batch": 9, "lr": 0.03}
@@ -103,17 +104,32 @@ def test_an_interrupted_run_saves_and_resumes_exactly(tmp_path, monkeypatch, num
     assert signal.getsignal(number) is handler
 
 
-@pytest.mark.parametrize("value", [np.nan, 1e30])
-def test_a_diverged_run_leaves_the_last_good_file_and_its_plot(tmp_path, monkeypatch, value):
+@pytest.mark.parametrize(("value", "step"), [(np.nan, 6), (1e30, 8)], ids=["between saves", "just before a save"])
+def test_a_diverged_run_leaves_the_last_good_file_and_its_plot(tmp_path, monkeypatch, value, step):
     def spoil(trainer):
         trainer.model.head.weight.data = trainer.model.head.weight.data * value
 
     monkeypatch.setattr(training, "SAVE_EVERY", 4)
-    after_step(monkeypatch, 6, spoil)
-    with pytest.raises(ValueError, match=r"diverged after step 6.*Lower --lr.*at step 4"):
+    after_step(monkeypatch, step, spoil)
+    with pytest.raises(ValueError, match=rf"diverged after step {step}.*Lower --lr.*at step 4"):
         train(tmp_path / "m", plot=tmp_path / "history.svg")
     assert resumed(tmp_path / "m", TEXT, {}).steps_done == 4
     assert "gradient norm" in (tmp_path / "history.svg").read_text("utf-8")
+
+
+def test_the_plot_shows_the_history_that_the_checkpoint_holds(tmp_path, monkeypatch):
+    plots = []
+    monkeypatch.setattr(Plot, "save", lambda plot, path: plots.append(plot))
+    train(tmp_path / "m", NOISE, **OVERFITS, steps=30, clip=0.1, plot=tmp_path / "history.svg")
+    facts, arrays = checkpoint.read(tmp_path / "m")
+    above, below = plots[0].axes
+    losses, held_out, kept = (line.get_xydata().tolist() for line in above.lines)
+    norms, clip = below.lines
+    assert losses == [[step, loss] for step, loss in enumerate(arrays["training.history.loss"], 1)]
+    assert held_out == arrays["training.history.held_out"].tolist()
+    assert kept == [min(held_out, key=lambda check: check[1])] and kept[0][0] == facts["model_step"] < 30
+    assert list(norms.get_ydata()) == arrays["training.history.grad_norm"].tolist()
+    assert set(clip.get_ydata()) == {0.1} and below.get_yscale() == "log"
 
 
 def test_a_run_that_diverges_on_its_last_update_keeps_the_earlier_file(tmp_path):
@@ -142,7 +158,11 @@ def test_scoring_and_prompts_do_not_depend_on_the_size_of_a_piece_or_on_dropout(
     assert model.training
 
 
-@pytest.mark.parametrize("setting", [{"lr": float("nan")}, {"hidden": 1.5}, {"steps": 0}, {"cell": "cnn"}])
-def test_senseless_settings_are_named(tmp_path, setting):
-    with pytest.raises(ValueError, match=next(iter(setting))):
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [({"lr": float("nan")}, "lr must be a number"), ({"hidden": 1.5}, "hidden must be a whole number from 1 to 4,096"),
+     ({"steps": 0}, "steps"), ({"cell": "cnn"}, "cell"), ({"lines": "no"}, "lines must be True or False")],
+)  # fmt: skip
+def test_senseless_settings_are_named(tmp_path, setting, message):
+    with pytest.raises(ValueError, match=message):
         train(tmp_path / "m", **setting)

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import tinygrad_rnn as tr
-from tests.lm.tiny import FLAGS, NAMES, TEXT, TINY, VERSION_2_LINES, written
+from tests.lm.tiny import FLAGS, NAMES, TEXT, TINY, VERSION_1, VERSION_2_LINES, written
 from tinygrad_rnn import lm
-from tinygrad_rnn.lm import generation
+from tinygrad_rnn.lm import generation, page
 from tinygrad_rnn.lm.resuming import resumed
 from tinygrad_rnn.nn import functional as F
 
@@ -80,6 +80,17 @@ def test_the_message_names_the_flag_that_skips_and_counts(run, command):
     written(".", {"odd.txt": TEXT[:50] + "§" + TEXT[50:70] + "§¶" + TEXT[70:100], "plain.txt": TEXT[:100]})
     status, _, err = run(f"{command} old odd.txt")
     assert status == 1 and "'§' (U+00A7, line 3)" in err and "--skip-unknown" in err
-    out, page = result(f"{command} old plain.txt")
+    out, html = result(f"{command} old plain.txt")
     count = "Skipped 3 of 103 characters, which the model has never seen.\n"
-    assert result(f"{command} old odd.txt --skip-unknown") == (out + count, page)
+    assert result(f"{command} old odd.txt --skip-unknown") == (out + count, html)
+
+
+def test_a_large_model_reads_and_shows_fewer_characters(monkeypatch):
+    monkeypatch.setattr(page, "MAX_VALUES_READ", 16 * 40)  # the model has 8 units of h, and 8 of tanh(c)
+    monkeypatch.setattr(page, "MAX_VALUES_SHOWN", 16 * 10)
+    html = lm.cells_page(lm.load(VERSION_1), TEXT)
+    assert "read 40 characters" in html and "characters 21 to 30." in html
+
+
+def test_two_characters_make_a_page():
+    assert "characters 1 to 2." in lm.cells_page(lm.load(VERSION_1), "An")
