@@ -19,6 +19,7 @@ def test_the_demo_learns_checks_and_draws(capsys, tmp_path):
     first, *_, last = map(float, re.findall(r"([\d.]+) nats", capsys.readouterr().out))
     assert last < first / 5
     assert (tmp_path / "demo.dot").read_text(encoding="utf-8").count('class="cell"') == 2 * 8
+    assert "cell_1_7" in (tmp_path / "demo.html").read_text(encoding="utf-8")
 
 
 def test_the_demos_check_can_fail(monkeypatch):
@@ -38,6 +39,12 @@ def test_the_demos_check_can_fail(monkeypatch):
 def test_draw(flags, cells, tmp_path):
     assert main(["draw", *flags.split(), "--out", "grid.dot"]) == 0
     assert (tmp_path / "grid.dot").read_text(encoding="utf-8").count('class="cell"') == cells
+
+
+def test_draw_writes_the_player(open_page, tmp_path):
+    assert main(["draw", "--text", "hello", "--window", "2", "--out", "grid.html"]) == 0
+    page = open_page((tmp_path / "grid.html").read_text(encoding="utf-8"))
+    assert page.locator("#frame").get_attribute("max") == str(2 * (2 + 1 + 2 + 1) - 1)
 
 
 @pytest.mark.parametrize(

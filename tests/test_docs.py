@@ -35,12 +35,13 @@ def test_the_python_runs(name, tmp_path, monkeypatch):
     exec(compile(code, name, "exec"), {"__name__": "__main__"})
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/pictures.md"])
+@pytest.mark.parametrize("name", ["README.md", "docs/pictures.md", "docs/walkthrough.md"])
 def test_the_picture_commands_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     commands = re.findall(r"tinygrad-rnn (.*)", "\n".join(blocks(name, "sh")))
     assert [main(shlex.split(command, comments=True)) for command in commands] == [0] * len(commands)
-    assert len(list(tmp_path.iterdir())) == len(commands) > 0
+    named = set(re.findall(r"[\w-]+\.(?:svg|png|html)", " ".join(commands)))
+    assert {path.name for path in tmp_path.iterdir()} == named != set()
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -53,7 +54,7 @@ def test_links_lead_somewhere(name):
     ("module", "page"),
     [("", "reference"), (".nn", "reference"), (".nn.functional", "reference"), (".nn.utils", "reference"),
      (".nn.init", "reference"), (".cuda", "reference"),
-     (".optim", "reference"), (".tracing", "pictures"), (".viz", "pictures"), (".testing", "testing"),
+     (".optim", "reference"), (".tracing", "traces"), (".viz", "pictures"), (".testing", "testing"),
      (".lm", "character-model")],
 )  # fmt: skip
 def test_every_public_name_is_in_the_manual(module, page):

@@ -41,12 +41,12 @@ class Facts:
     slope: str | None = None  # an activation's derivative, in terms of its result {y}; never above 1
     flat: Literal["at both ends", "below 0", "somewhere"] | None = None  # where an activation passes no gradient
     symbol: str | None = None
+    written: Callable[[Call], str | None] | str | None = None  # in a formula, with {0} for its first input
 
     @property
     def is_probed(self) -> bool:
         """Whether its strands come from its VJP."""
         return self.strands is evidence.by_axes
-    written: Callable[[Call], str | None] | str | None = None  # in a formula, with {0} for its first input
 
 
 def _masked_by(live: Callable[[Call, int], Array], facts: Facts) -> Facts:
