@@ -255,6 +255,16 @@ REGRESSION = MODEL.changed(
     "np.eye(len(W_hy))[targets[t]]", "targets[t]",
 )  # fmt: skip
 
+# Targets that are floats are inputs like any other, and have a gradient.
+ONE_HOT = MODEL.changed(
+    "np.log(p[t][targets[t]])", "targets[t] @ np.log(p[t])", "np.eye(len(W_hy))[targets[t]]", "targets[t]",
+    "dW_hh, dW_hy\n", "dW_hh, dW_hy, -np.log(list(p.values()))\n", targets=np.eye(C)[MODEL.shapes["targets"]],
+)  # fmt: skip
+FORECAST = REGRESSION.changed(
+    "return loss,", "return ((np.array(list(p.values())) - targets) ** 2).sum() / 2,",
+    "dW_hh, dW_hy\n", "dW_hh, dW_hy, targets - np.array(list(p.values()))\n", targets=(T, C),
+)  # fmt: skip
+
 # No textbook cell.
 SINE = RNN.changed(
     "np.tanh(", "np.sin(", "(x, hs, Wx, Wh)", "(x, hs, Wx, Wh, b)", "x, hs, Wx, Wh = cache", "x, hs, Wx, Wh, b = cache",

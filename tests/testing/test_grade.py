@@ -5,11 +5,13 @@ import pytest
 
 from tests.testing.students import (
     CHARACTERS,
+    FORECAST,
     GRU,
     GRU_STEP,
     LSTM,
     LSTM_STEP,
     MODEL,
+    ONE_HOT,
     REGRESSION,
     RELU,
     RNN,
@@ -41,6 +43,8 @@ RIGHT = {
     "square gates": (GRU_STEP.changed(x=(B, H), Wz=(H, H), Wr=(H, H), Wn=(H, H)), "a GRU"),
     "full model": (MODEL, WITH_LOSS),
     "squared error": (REGRESSION, "a tanh RNN with an output layer and a squared-error loss"),
+    "float targets": (FORECAST, "a tanh RNN with an output layer and a squared-error loss"),
+    "one-hot targets": (ONE_HOT, WITH_LOSS),
     "forget bias": (LSTM.changed("sigmoid(af)", "sigmoid(af + 1)"), "an LSTM"),
     "ids": (CHARACTERS, WITH_LOSS),
     "mean loss": (MODEL.changed("return loss,", "return loss / len(x),", "p[t] - y", "(p[t] - y) / len(x)"), WITH_LOSS),
@@ -59,6 +63,23 @@ def test_right_code_passes_and_its_model_is_recognised(case):
     assert student.truly_wrong() == []
     report = student.graded()
     assert (report.passed, report.wrong, report.mistake, report.model) == (True, [], None, model)
+
+
+@pytest.mark.parametrize("outputs", ["o * np.tanh(c), c", "(o * np.tanh(c), c)"])
+@pytest.mark.parametrize("arguments", ["dh, dc_out, cache):", "douts, cache):\n    dh, dc_out = douts"])
+def test_several_outputs_come_singly_or_as_a_tuple(outputs, arguments):
+    student = LSTM_STEP.changed("o * np.tanh(c), c", outputs, "dh, dc_out, cache):", arguments)
+    assert student.graded().passed
+    assert "dc that backward is given" in student.changed("dc_out + ", "").graded().mistake
+
+
+@pytest.mark.parametrize(
+    "returned", ["b=db, x=dx, h0=dh_next, Wx=dWx, Wh=dWh", "db=db, dx=dx, dh0=dh_next, dWx=dWx, dWh=dWh"]
+)
+def test_gradients_may_come_in_a_dict(returned):
+    student = RNN.changed("dx, dh_next, dWx, dWh, db\n", f"dict({returned})\n")
+    assert student.graded().passed
+    assert student.changed(*OVERWRITTEN).graded().wrong == ["Wh"]
 
 
 # The words that the report must hold, the student, and the old and new text of each line that is spoiled.
@@ -124,6 +145,8 @@ MISTAKES = [
     ("is y − p", MODEL, "p[t] - y", "y - p[t]"),
     ("squared error's gradient has the wrong sign", REGRESSION, "dy = p[t] - y", "dy = y - p[t]"),
     ("next step is forgotten", REGRESSION, " + dh_next", ""),
+    ("overwrites dW_hh, so", FORECAST, "dW_hh +=", "dW_hh ="),
+    ("is y − p", ONE_HOT, "p[t] - y", "y - p[t]"),
     ("subtract 1 at the target", MODEL, "p[t] - y", "p[t]"),
     ("not divided as the loss is", MODEL, "return loss,", "return loss / len(x),"),
     ("that the loss is not divided by", MODEL, "p[t] - y", "(p[t] - y) / len(x)"),
@@ -186,6 +209,19 @@ def test_the_length_and_the_step_at_which_it_goes_wrong(student):
     assert "right for sequences of one and two steps" in told and "wrong from step 1 back" in told
 
 
+def test_float_targets_are_cut_short_with_the_sequence():
+    assert "right for a sequence of one step, but not for two" in facts(FORECAST.changed(" + dh_next", ""), "x")
+
+
+def test_nothing_is_said_of_one_step_if_it_only_broadcasts_against_the_targets():
+    student = RNN.changed(
+        "np.stack(hs[1:], 1),", "((np.stack(hs[1:], 1) - Y) ** 2).sum(),",
+        "def forward", "Y = np.ones((5, 1))\ndef forward",
+        "    T = x.shape[1]", "    T, dout = x.shape[1], 2 * (np.stack(hs[1:], 1) - Y)", *OVERWRITTEN,
+    )  # fmt: skip
+    assert student.graded().wrong == ["Wh"] and "one step" not in facts(student, "Wh")
+
+
 def test_the_gate_in_which_it_goes_wrong():
     student = LSTM.changed("o * (1 - o)", "o")
     assert "With one step, it is wrong only in the block of the output gate." in facts(student, "Wh")
@@ -235,6 +271,19 @@ def test_exploding_vanishing_and_dead_runs(student, gain, steps):
     assert student.changed(*OVERWRITTEN).graded().wrong == ["Wh"]
 
 
+def test_an_unknown_cell_keeps_its_one_hot_targets_when_it_is_judged_on_other_inputs():
+    leaky = ONE_HOT.changed(
+        "np.tanh(",
+        "np.tanh(0.5 * ",
+        "dW_xh += np.outer(da,",
+        "dW_xh += np.outer(da / 2,",
+        "W_xh.T @ da",
+        "W_xh.T @ da / 2",
+    )
+    report = leaky.changed(W_hh=1e-30 * np.ones((H, H))).graded()
+    assert report.model is None and "Judged on random inputs" in str(report) and report.passed
+
+
 @pytest.mark.parametrize("student", [RNN, SINE])
 def test_code_that_rounds_to_float32(student):
     student = student.changed("Wh + b))", "Wh + b).astype(np.float32))")
@@ -264,6 +313,7 @@ def test_a_forward_pass_with_no_slope_to_measure_is_undecided():
         (("hs = [h0]", "hs = [h]"), "forward raised NameError at line 3 of student.py"),
         (("T = x.shape[1]", "raise SystemExit"), "backward raised SystemExit at line 10"),
         (("dWh, db\n", "dWh\n"), "returned a tuple of 4 at line 21 of student.py"),
+        (("dx, dh_next, dWx, dWh, db\n", "{'dx': dx}\n"), "a dict with the keys ['dx'] at line 21"),
         (("return dx,", "dx,"), "returned None at line 21"),
         (("(dout, cache)", "(cache)"), "TypeError in the function that ends at line 21"),
         ((", (x, hs, Wx, Wh)", ""), "return out, cache"),

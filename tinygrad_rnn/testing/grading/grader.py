@@ -10,10 +10,10 @@ import numpy as np
 
 from .mistakes import explain
 from .places import facts_about
-from .recognition import mild_inputs, recognise
+from .recognition import mild_inputs, possible_targets, recognise
 from .report import Report, Verdict
 from .submission import Inputs, Problem, Submission, floating, quietly
-from .trials import Status, Trial, first_steps
+from .trials import Status, Trial
 
 MAX_ELEMENTS = 20_000  # in all the floating inputs. Finite differences take four forward passes for each
 
@@ -23,9 +23,9 @@ def grade(
 ) -> Report:
     """Check a backward pass written in NumPy. Returns a report, whatever the two functions do.
 
-    `forward(*arrays)` returns `(out, cache)`, and `backward(dout, cache)` one gradient per input, in order.
-    `inputs` maps names to arrays, in the order of forward's arguments. The first is the sequence, and `time_axis`
-    is its axis of steps, or None for a single step. Arrays of whole numbers, such as targets, are not graded.
+    `forward(*arrays)` returns `(out, cache)`, and `backward(dout, cache)` one gradient per input, in order
+    or in a dict. `inputs` maps names to arrays, in the order of forward's arguments. The first is the sequence, and
+    `time_axis` is its axis of steps, or None for a single step. Arrays of whole numbers are not graded.
     """
     if not (callable(forward) and callable(backward)):
         raise TypeError("grade() takes the two functions themselves, as in grade(forward, backward, inputs).")
@@ -49,7 +49,6 @@ class _Grading:
         self.given.use(self.model)
         if not self.given.fits_model:
             self.model = None
-        self._shorter: dict[Trial, dict[int, Trial]] = {}
 
     def report(self) -> Report:
         """Judge each gradient on the given inputs, and on others where those cannot settle it."""
@@ -63,21 +62,14 @@ class _Grading:
 
     @cached_property
     def mild(self) -> Trial | None:
-        """A trial on random inputs, if the code runs on them."""
+        """A trial on random inputs, if the code runs on them. Targets are kept: p − y needs a y that sums to 1."""
+        if self.model:
+            targets = [name for name in self.inputs if name not in self.model.positions]
+        else:
+            targets = possible_targets(self.submission, self.given.attempt)
         with suppress(Problem):
-            return Trial(self.submission, mild_inputs(self.inputs, seed=0), self.time_axis, self.model)
+            return Trial(self.submission, mild_inputs(self.inputs, seed=0, kept=targets), self.time_axis, self.model)
         return None
-
-    def shorter(self, trial: Trial) -> dict[int, Trial]:
-        """The same trial with one step and with two, if the code runs on them."""
-        if trial not in self._shorter:
-            self._shorter[trial] = {}
-            for steps in 1, 2:
-                if self.time_axis is not None and steps < trial.inputs[trial.sequence].shape[self.time_axis]:
-                    inputs = first_steps(trial.inputs, self.time_axis, steps)
-                    with suppress(Problem):
-                        self._shorter[trial][steps] = Trial(self.submission, inputs, self.time_axis, None)
-        return self._shorter[trial]
 
     def _judged(self, name: str) -> tuple[Status, Trial]:
         """The status of one gradient, and the trial that shows it."""
@@ -92,7 +84,7 @@ class _Grading:
     def _settled_elsewhere(self, name: str) -> tuple[Status, Trial]:
         if self.mild is None:
             return "undecided", self.given
-        trials = [self.mild, *reversed(self.shorter(self.mild).values())]
+        trials = [self.mild, *reversed(self.mild.shorter.values())]
         for trial in trials:
             if (status := trial.status(name)) != "undecided":
                 return status, trial
@@ -114,7 +106,7 @@ class _Grading:
             facts = ["Judged on random inputs. On the given ones it is too small or too unsteady to measure."]
         if status == "wrong":
             whole = trial is self.given or trial is self.mild
-            facts += facts_about(name, trial, self.shorter(trial) if whole else {}, self.model)
+            facts += facts_about(name, trial, trial.shorter if whole else {}, self.model)
         expected = None if status == "undecided" else trial.answer(name).gradient
         time_axis = self.time_axis if name == trial.sequence else None
         return Verdict(status, facts, trial.attempt.gradients[name], expected, time_axis)

@@ -52,10 +52,12 @@ def positions_of(inputs: Inputs) -> Arrays:
     return positions
 
 
-def layouts(inputs: Inputs, time_axis: int | None, not_wx: set[str]) -> Iterator[tuple[CellType, Arrays]]:
-    """Each cell type and layout that uses every floating input. Those in `not_wx` are known not to be Wx."""
+def layouts(
+    inputs: Inputs, time_axis: int | None, targets: list[str], not_wx: set[str]
+) -> Iterator[tuple[CellType, Arrays]]:
+    """Each cell type and layout that uses every floating input but `targets`. Those in `not_wx` cannot be Wx."""
     first = next(iter(inputs))
-    others = {name: x for name, x in positions_of(inputs).items() if name != first}
+    others = {name: x for name, x in positions_of(inputs).items() if name not in (first, *targets)}
     lengths = sorted({1, *(length for x in others.values() for length in x.shape)}, reverse=True)
     for gates in 1, 4, 3:
         cells = [cell for cell in CELL_TYPES if len(cell.gates) == gates]

@@ -233,7 +233,7 @@ class _Search:
         spreading = tuple(mistake for mistake in mistakes if mistake.spreads)
         local = [mistake for mistake in mistakes if not mistake.spreads]
         made_in: dict[Mistake, list[str]] = {mistake: [] for mistake in mistakes}
-        for name in self.trials[0].attempt.gradients:
+        for name in self.model.positions:
             made = next((some for some in _subsets(local) if self._reproduces(spreading + some, name)), None)
             if made is None:
                 return None

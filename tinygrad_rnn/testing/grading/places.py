@@ -87,7 +87,7 @@ def _block(name: str, trial: Trial, model: Model | None) -> str | None:
     if theirs is None or theirs.shape != right.shape:
         return None
     is_wrong = trial.differences_from(right, name)
-    if model:
+    if model and name in model.positions:
         blocks = model.gate_blocks(name)
         gates = [gate for gate, mask in blocks.items() if is_wrong[mask].any()]
         if len(gates) == len(blocks):

@@ -1,6 +1,7 @@
 """Find the textbook model that gives the same outputs as the student's forward pass."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
@@ -41,7 +42,7 @@ class Model:
 
     cell: CellType
     layout: Arrays
-    positions: Arrays  # of each of the student's inputs, in the vector that the layout refers to
+    positions: Arrays  # of each input but a loss's targets, in the vector that the layout refers to
     readings: list[Reading]
     rounding: float = 0  # how far the student's outputs are from this model's, relative to their size
 
@@ -101,67 +102,89 @@ class Replay:
         return {name: by_row[:, at] if unsummed[at].any() else by_row[0, at] for name, at in positions.items()}
 
 
-def mild_inputs(like: Inputs, seed: int) -> Inputs:
+def mild_inputs(like: Inputs, seed: int, kept: Collection[str] = ()) -> Inputs:
     """Random inputs of the same shapes: nothing is 0 or symmetric, and a recurrence neither saturates nor explodes."""
     random, inputs = np.random.default_rng([seed, 1]), dict(like)
     for name in floating(like):
         shape = like[name].shape
         scale = 1 if name == next(iter(like)) else 0.8 / np.sqrt(max(shape, default=1))
-        inputs[name] = np.asarray(random.normal(0, scale, shape))
+        if name not in kept:
+            inputs[name] = np.asarray(random.normal(0, scale, shape))
     return inputs
 
 
 def recognise(submission: Submission, attempt: Attempt, time_axis: int | None) -> Model | None:
     """The first model that matches on random inputs. The given ones may fit several: with h0 = 0, say."""
-    samples = _Samples(submission, attempt)
-    work = 0
-    try:
-        for cell, layout in layouts(attempt.inputs, time_axis, _felt_without_x(submission, attempt.inputs)):
-            points = _points_needed(layout, attempt.outputs)
-            if points is None:
-                continue
-            work += max(1, points // 10)  # many points run at once, each at about a tenth of the cost of one
-            if work > MAX_LAYOUTS:
-                return None
-            if model := _matched(cell, layout, samples, points):
+    guesses: list[list[str]] = [[], *([name] for name in possible_targets(submission, attempt))]
+    for targets in guesses:
+        with suppress(Problem):  # the forward pass takes only some inputs, so it is no textbook model
+            if model := _first_match(_Samples(submission, attempt, targets), time_axis):
                 return model
-    except Problem:  # the forward pass takes only some inputs, so it is no textbook model
-        return None
     return None
 
 
-def _felt_without_x(submission: Submission, like: Inputs) -> set[str]:
-    """The inputs that change the outputs even when x is 0. That tells Wh from Wx where their shapes do not."""
-    first = next(iter(like))
-    if first not in floating(like):
-        return set()
-    inputs = mild_inputs(like, seed=0) | {first: np.zeros(like[first].shape)}
-    before, felt = submission.outputs(inputs), set()
+def possible_targets(submission: Submission, attempt: Attempt) -> list[str]:
+    """The floating inputs in which the loss is at most quadratic, as either loss is in its targets."""
+    inputs, found = attempt.inputs, []
+    if [y.size for y in attempt.outputs] != [1]:
+        return []
     for name in floating(inputs):
-        after = submission.outputs(inputs | {name: np.asarray(-inputs[name])})
-        if not all(map(np.array_equal, before, after)):
-            felt.add(name)
-    return felt
+        if name == next(iter(inputs)) or not inputs[name].any():  # scaling zeros shows nothing
+            continue
+        with suppress(Problem):
+            scaled = [inputs | {name: np.asarray(scale * inputs[name])} for scale in (2, 3, 4, 5)]
+            losses = np.array([submission.outputs(each)[0].sum() for each in scaled])
+            if abs(np.diff(losses, 3)).max() <= CLOSE * abs(losses).max():
+                found.append(name)
+    return found
+
+
+def _first_match(samples: "_Samples", time_axis: int | None) -> Model | None:
+    attempt, work = samples.attempt, 0
+    for cell, layout in layouts(attempt.inputs, time_axis, samples.targets, samples.felt_without_x()):
+        points = _points_needed(layout, attempt.outputs)
+        if points is None:
+            continue
+        work += max(1, points // 10)  # many points run at once, each at about a tenth of the cost of one
+        if work > MAX_LAYOUTS:
+            return None
+        if model := _matched(cell, layout, samples, points):
+            return model
+    return None
 
 
 class _Samples:
-    """The student's outputs on mild inputs, computed as they are asked for."""
+    """The student's outputs on mild inputs, computed as they are asked for. The `targets` stay as they were given."""
 
-    def __init__(self, submission: Submission, attempt: Attempt) -> None:
-        self.submission, self.attempt = submission, attempt
+    def __init__(self, submission: Submission, attempt: Attempt, targets: list[str]) -> None:
+        self.submission, self.attempt, self.targets = submission, attempt, targets
         self.vectors: list[Array] = []
         self.outputs: list[list[Array]] = []
 
     def first(self, count: int) -> tuple[Array, list[Array]]:
         """The inputs as vectors, and each output, all with the samples along axis 0."""
         for seed in range(len(self.vectors), count):
-            inputs = mild_inputs(self.attempt.inputs, seed)
+            inputs = mild_inputs(self.attempt.inputs, seed, kept=self.targets)
             outputs = self.submission.outputs(inputs)
             if [y.shape for y in outputs] != [y.shape for y in self.attempt.outputs]:
                 raise Problem("The shapes of the outputs depend on the values of the inputs.")
             self.vectors.append(as_vector(inputs))
             self.outputs.append(outputs)
         return np.array(self.vectors[:count]), [np.array(ys) for ys in zip(*self.outputs[:count])]
+
+    def felt_without_x(self) -> set[str]:
+        """The inputs that change the outputs even when x is 0. That tells Wh from Wx where their shapes do not."""
+        inputs = mild_inputs(self.attempt.inputs, seed=0, kept=self.targets)
+        first = next(iter(inputs))
+        if first not in floating(inputs):
+            return set()
+        inputs[first] = np.zeros(inputs[first].shape)
+        before, felt = self.submission.outputs(inputs), set()
+        for name in set(floating(inputs)) - set(self.targets):
+            after = self.submission.outputs(inputs | {name: np.asarray(-inputs[name])})
+            if not all(map(np.array_equal, before, after)):
+                felt.add(name)
+        return felt
 
 
 def _points_needed(layout: Arrays, outputs: list[Array]) -> int | None:
@@ -176,7 +199,8 @@ def _points_needed(layout: Arrays, outputs: list[Array]) -> int | None:
 def _matched(cell: CellType, layout: Arrays, samples: _Samples, points: int) -> Model | None:
     vectors, outputs = samples.first(points)
     values = _values(cell, layout, vectors)
-    model = Model(cell, layout, positions_of(samples.attempt.inputs), [])
+    positions = {name: at for name, at in positions_of(samples.attempt.inputs).items() if name not in samples.targets}
+    model = Model(cell, layout, positions, [])
     for y in outputs:
         for reading, predicted in _readings(values, y):
             gap = abs(predicted.reshape(y.shape) - y).max() / abs(y).max()

@@ -4,7 +4,7 @@ import inspect
 import os
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -79,7 +79,11 @@ class Submission:
     def _run_backward(self, returned: tuple[Any, ...], upstream: list[Array]) -> Any:
         *outs, cache = returned
         copies = (g.copy() if g.ndim else g[()] for g in upstream)
-        return _call("backward", self.backward, [*_shaped_like(outs, copies), cache])
+        douts = _shaped_like(outs, copies)
+        # However forward groups several outputs, backward may take their gradients one by one or as a tuple.
+        forms = [*douts, cache], [*_leaves(douts), cache], [tuple(douts), cache]
+        arguments = next((form for form in forms if _accepts(self.backward, form)), forms[0])
+        return _call("backward", self.backward, arguments)
 
     def _by_name(self, returned: Any, inputs: Inputs) -> dict[str, Array | None]:
         """An input of whole numbers has no gradient. Its place may be left out, or hold anything."""
@@ -91,11 +95,16 @@ class Submission:
                 if len(returned) == len(names):
                     return {name: _numbers(g) for name, g in zip(names, returned) if name in graded}
             got = f"a tuple of {len(returned)}"
+        elif isinstance(returned, Mapping):
+            for prefix in "d", "":
+                if all(prefix + name in returned for name in graded):
+                    return {name: _numbers(returned[prefix + name]) for name in graded}
+            got = f"a dict with the keys {list(returned)}"
         else:
             got = "None" if returned is None else f"one {type(returned).__name__}"
         raise Problem(
-            f"backward returned {got}{_end_of(self.backward)}. It must return a tuple with one gradient for each "
-            f"input of floats, in this order: {', '.join('d' + name for name in graded)}."
+            f"backward returned {got}{_end_of(self.backward)}. It must return one gradient for each input of floats, "
+            f"as a tuple in this order or a dict with these keys: {', '.join('d' + name for name in graded)}."
         )
 
 
@@ -115,6 +124,14 @@ def _upstream(outputs: list[Array]) -> list[Array]:
     """Random, because ones would hide a mix-up of steps. A single number is a loss, and dL/dL is 1."""
     random = np.random.default_rng(0)
     return [np.asarray(random.normal(size=y.shape)) if y.size > 1 else np.ones(y.shape) for y in outputs]
+
+
+def _accepts(function: Callable[..., Any], arguments: list[Any]) -> bool:
+    try:
+        inspect.signature(function).bind(*arguments)
+    except (TypeError, ValueError):  # the second is for a function that has no signature
+        return False
+    return True
 
 
 def _call(name: str, function: Callable[..., Any], arguments: list[Any]) -> Any:

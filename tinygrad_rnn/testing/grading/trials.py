@@ -1,5 +1,7 @@
 """The student's gradients beside the right ones, on one set of inputs."""
 
+from contextlib import suppress
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from ...autograd.arrays import Array
 from .answers import Answer, from_differences, from_model
 from .recognition import Model
-from .submission import Inputs, Submission
+from .submission import Inputs, Problem, Submission, floating
 
 Status: TypeAlias = Literal["right", "wrong", "undecided"]
 
@@ -29,6 +31,18 @@ class Trial:
         answers = from_model(model, self.attempt) if model else None
         self.fits_model = answers is not None
         self._answers |= answers or {}
+
+    @cached_property
+    def shorter(self) -> dict[int, "Trial"]:
+        """The same trial with one step and with two, if the code runs on them."""
+        if self.time_axis is None or self.inputs[self.sequence].shape[self.time_axis] == 1:
+            return {}
+        names, trials = _cut_together(self.submission, self.inputs, self.time_axis), {}
+        for steps in (1, 2) if names else ():
+            with suppress(Problem):
+                inputs = _with_steps(steps, self.inputs, names, self.time_axis)
+                trials[steps] = Trial(self.submission, inputs, self.time_axis, model=None)
+        return trials
 
     def answer(self, name: str) -> Answer:
         """The right gradient of this input."""
@@ -63,12 +77,21 @@ class Trial:
         return np.asarray(~(abs(theirs - expected) <= TOLERANCE * size + self.answer(name).error))
 
 
-def first_steps(inputs: Inputs, time_axis: int, count: int) -> Inputs:
-    """The sequence cut short, and with it any targets: whole numbers that have as many steps."""
-    first, sequence = next(iter(inputs.items()))
-    length, shortened = sequence.shape[time_axis], dict(inputs)
-    for name, x in inputs.items():
-        axis = min(time_axis, x.ndim - 1)
-        if name == first or (x.dtype.kind != "f" and x.ndim and x.shape[axis] == length):
-            shortened[name] = x.take(range(min(count, length)), axis)
-    return shortened
+def _cut_together(submission: Submission, inputs: Inputs, time_axis: int) -> list[str]:
+    """The sequence, and any targets that must be cut short with it. Empty if forward takes no other length."""
+    sequence = next(iter(inputs))
+    length = inputs[sequence].shape[time_axis]
+    as_long = [name for name, x in inputs.items() if x.ndim and x.shape[min(time_axis, x.ndim - 1)] == length]
+    whole_numbers = [name for name in as_long if name not in floating(inputs)]
+    # Not one step: that would broadcast against targets that were left whole, and seem to run.
+    other_length = 3 if length == 2 else 2
+    for names in [sequence, *whole_numbers], *([sequence, *whole_numbers, name] for name in as_long):
+        with suppress(Problem):
+            submission.outputs(_with_steps(other_length, inputs, names, time_axis))
+            return names
+    return []
+
+
+def _with_steps(count: int, inputs: Inputs, names: list[str], time_axis: int) -> Inputs:
+    cut = {name: inputs[name].take(range(count), min(time_axis, inputs[name].ndim - 1), mode="wrap") for name in names}
+    return inputs | cut
