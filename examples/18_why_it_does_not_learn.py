@@ -5,13 +5,13 @@ around 480 megawatts. The squared error starts at 480² and only creeps down. Th
 something is wrong, and `run.diagnose()` looks for the reason.
 
 Here it is the scale. Weights start near 0.1, so a reading of 480 drives every gate to ±50, where a
-sigmoid is flat: the gates are stuck at 0 or 1, ignore the input, and pass no gradient. Mend the first
-finding first, and then look again, since one cause can hide another.
+sigmoid is flat: the gates are stuck at 0 or 1, ignore the input, and pass no gradient. The targets are as
+large, and the outputs start near 0. Standardise both, and look again, since one cause can hide another.
 
-The second finding is that a gradient reaches only 11 steps back. But a finding describes the run, and
+The next finding is that a gradient reaches only 11 steps back. But a finding describes the run, and
 does not know the task. We apply its advice too, and gain nothing: here the last few hours teach enough
-to start with, and training lengthens the reach by itself, as the last picture shows. In lesson 6 all
-depends on steps far back.
+to start with, and training lengthens the reach by itself, as the last picture shows. In lesson 6,
+everything depends on steps far back.
 """
 
 import numpy as np

@@ -13,7 +13,7 @@ def lesson(tmp_path_factory):
 
 def test_each_piece_of_advice_removes_its_finding(lesson):
     raw, standardised, opened = (run.diagnose() for run in lesson.names["runs"].values())
-    assert [(finding.kind, finding.cause) for finding in raw] == [("saturated", "input scale")]
+    assert [(finding.kind, finding.cause) for finding in raw] == [("saturated", "input scale"), ("large targets", None)]
     assert [finding.kind for finding in standardised] == ["vanishing"] and "add 4 to" in standardised[0].advice
     assert f"reaches only {standardised[0].numbers['reach']} steps back" in lesson.names["__doc__"]
     assert opened == [] and "Nothing was found" in lesson.printed

@@ -39,6 +39,19 @@ def test_the_advised_biases_end_the_vanishing(layer):
     assert kinds(summed(rnn, x)) == []
 
 
+def test_lengths_end_the_vanishing_in_padding():
+    gru, x = nn.GRU(2, 8).double(), tr.cat([series(5), 0 * series(55)])
+    assert "lengths=" in only(traced(lambda: gru(x)[1].sum()), "vanishing").advice
+    assert kinds(traced(lambda: gru(x, lengths=[5] * 4)[1].sum())) == []
+
+
+def test_orthogonal_weights_end_a_plain_rnns_vanishing():
+    rnn, x = rnn_with_gain(0.1), series(25)
+    assert "orthogonal_" in only(summed(rnn, x), "vanishing").advice
+    nn.init.orthogonal_(rnn.weight_hh_l0)
+    assert kinds(summed(rnn, x)) == []
+
+
 def test_exploding_is_measured_and_orthogonal_weights_end_it():
     rnn, x = rnn_with_gain(4, size=32), series(40)
     finding, expected = summed(rnn, x).diagnose()[0], shares_left(rnn, x)

@@ -27,6 +27,48 @@ def test_the_reverse_direction_under_the_last_output(layer):
     assert kinds(traced(as_advised)) == []
 
 
+def test_the_reverse_direction_at_each_padded_rows_last_output():
+    gru, lengths = nn.GRU(2, 4, bidirectional=True).double(), np.array([6, 2, 4, 3])
+    (finding,) = traced(lambda: gru(series(6), lengths=lengths)[0][lengths - 1, np.arange(4)].sum()).diagnose()
+    assert (finding.cause, set(finding.names)) == ("first step only", without_gradient(gru))
+
+
+def test_a_state_that_is_never_passed_on():
+    cell, x = nn.GRUCell(2, 4).double(), series(6)
+    (finding,) = traced(lambda: sum(cell(x_t).sum() for x_t in x)).diagnose()
+    assert (finding.cause, set(finding.names)) == ("state not passed", without_gradient(cell))
+    assert kinds(traced(lambda: tr.unroll(cell, x, None)[0].sum())) == []
+
+
+def test_weights_of_zero_are_not_taken_for_a_first_step():
+    rnn = nn.RNN(2, 4, bias=False).double()
+    for weight in rnn.parameters():
+        nn.init.zeros_(weight)
+    (finding,) = summed(rnn, series(6)).diagnose()
+    assert (finding.cause, finding.names) == ("zero factor", ("weight_hh_l0",))
+
+
+def test_the_op_that_stops_the_gradient_is_named():
+    rnn, head, x = rnn_with_gain(1), nn.Linear(8, 1).double(), series(5)
+    head.bias.data -= 9
+    in_cells, outside = traced(lambda: head(rnn(x)[0][-1]).relu().sum()).diagnose()
+    assert "is relu. See test_lost_gradient.py" in in_cells.message
+    assert "weight of shape (1, 8) and bias of shape (1,), outside" in outside.message
+    assert kinds(traced(lambda: head(rnn(x)[0][-1]).sum())) == []
+
+
+def test_an_encoder_whose_state_is_dropped_is_told_from_a_decoder_with_the_same_names():
+    encoder, decoder = rnn_with_gain(1), rnn_with_gain(1)
+
+    def loss(hands_over):
+        _, h = encoder(series(5))
+        return decoder(series(4), h if hands_over else None)[0].sum()
+
+    (finding,) = traced(lambda: loss(False)).diagnose()
+    assert finding.cause == "unused" and "no. 1 of its 2 modules" in finding.message
+    assert kinds(traced(lambda: loss(True))) == []
+
+
 def test_weight_decay_does_not_hide_it():
     gru = nn.GRU(2, 4, bidirectional=True).double()
     run = traced(lambda: gru(series(6))[0][-1].sum() + sum((p**2).sum() for p in gru.parameters()))

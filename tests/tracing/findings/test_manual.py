@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tinygrad_rnn.tracing.findings import LIKELIEST_FIRST, activations, dead, growth, saturation, truncation
+from tinygrad_rnn.tracing.findings import LIKELIEST_FIRST, activations, dead, growth, saturation, targets, truncation
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "diagnosis.md").read_text(encoding="utf-8")
 ROWS = dict(re.findall(r'^\| `"([a-z ]+)"` \| (.*?) \|', MANUAL, re.MULTILINE))
@@ -15,6 +15,7 @@ THRESHOLDS = {
         activations.FLAT, saturation.LAYER_SHARE, saturation.LAYER_SHARE_WITH_LARGE_INPUTS, saturation.LARGE_INPUT,
         saturation.STUCK, saturation.STUCK_SHARE,
     ],
+    "large targets": [targets.LARGE_TARGET, targets.OUTPUT_SHARE],
     "dead": [dead.SHARE_IN_A_CELL, dead.SHARE_ELSEWHERE, dead.OFF, dead.FEWEST_SAMPLES],
     "truncated": [truncation.LARGE_ERROR],
     "vanishing": [growth.VANISHED, growth.REACHED],

@@ -36,6 +36,12 @@ def test_a_bidirectional_lstm(torch, traced):
     assert only(traced(lstm, lambda: lstm(x)[0].sum()), "not finite").steps == range(5, 6)
 
 
+def test_large_targets(torch, traced):
+    gru, x, loss = torch.nn.GRU(2, 1), torch.randn(5, 4, 2), torch.nn.MSELoss()
+    assert kinds(traced(gru, lambda: loss(gru(x)[0], 480 + x[..., :1]))) == ["large targets"]
+    assert kinds(traced(gru, lambda: loss(gru(x)[0], x[..., :1]))) == []
+
+
 def test_a_window_of_one_step(torch, traced):
     cell = torch.nn.GRUCell(2, 4)
 

@@ -10,11 +10,14 @@ from .no_gradient import weights_without_gradient
 from .not_finite import first_not_finite
 from .report import Finding, Findings
 from .saturation import saturated_units
+from .targets import large_targets
 from .truncation import costly_truncation
 from .way_back import WaysBack
 
 # Causes come before their symptoms: saturated units make a gradient vanish, and not the other way round.
-LIKELIEST_FIRST = ["not finite", "exploding", "saturated", "dead", "no gradient", "truncated", "vanishing"]
+LIKELIEST_FIRST = [
+    "not finite", "exploding", "saturated", "large targets", "dead", "no gradient", "truncated", "vanishing",
+]  # fmt: skip
 
 
 @np.errstate(all="ignore")  # overflow and NaN are what we came to see
@@ -23,6 +26,7 @@ def diagnose(grid: Grid) -> Findings:
     hidden = find_activations(grid.structure)
     found = [*first_not_finite(grid, ways_back.whole), *saturated_units(grid.structure, hidden), *dead_units(hidden)]
     if grid.losses.had_backward:
+        found += large_targets(grid.structure, ways_back.whole)
         found += exploding_or_vanishing(grid, ways_back)
         found += weights_without_gradient(grid, ways_back.whole)
         found += costly_truncation(grid, ways_back.whole)

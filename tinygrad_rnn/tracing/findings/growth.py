@@ -54,11 +54,12 @@ def _vanishing(strip: Strip, way: WayBack, place: str) -> Iterator[Finding]:
     bias = round(math.log(len(way.cells)))  # a gate of σ(log n) keeps a third of the state after n steps
     yield Finding(
         "vanishing",
-        f"{place} reaches {counted(reach, 'step')} back; farther, less than {REACHED:.1%} of it is left, and "
-        f"{left:.1e} after {distance}. Each step multiplies it by about {factor:.2g}.",
-        "Nothing, if the task needs no longer memory. If it does, use a GRU or an LSTM that starts by keeping its "
-        f"state: with H units, add {bias} to bias_hh[H : 2 * H], the update or forget gate's. In an LSTM, also take "
-        f"{bias} from bias_hh[:H], the input gate's.",
+        f"{place} reaches {counted(reach, 'step')} back: beyond that, less than {REACHED:.1%} of it is left. Each step "
+        f"multiplies it by about {factor:.2g}, down to {left:.1e} after {counted(distance, 'step')}.",
+        "Nothing, if that is as far back as the task looks. If the last steps are padding, pass lengths=. Otherwise "
+        f"use a GRU or an LSTM that starts by keeping its state: with H units, add {bias} to bias_hh[H : 2 * H], the "
+        f"update or forget gate's. In an LSTM, also take {bias} from bias_hh[:H], the input gate's. A plain RNN does "
+        "best with recurrent weights from nn.init.orthogonal_.",
         {"reach": reach, "left": left, "distance": distance, "factor per step": factor},
         strip.layer,
         steps_of(way.cells[reach + 1 :]),

@@ -2,15 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
+from ...autograd.arrays import Array
 from ...autograd.graph import Value
+from ...autograd.watchers import Call
 from ..blocks import Strip
+from ..facts import facts_of
 from ..losses import Part
 from ..replay import Totals, passes_gradient, replay
-from ..structure import Grid
-from .report import Finding, layer_in_words, listed, name_of, steps_in_words, steps_of
+from ..structure import Grid, Structure
+from ..units import as_table, has_columns
+from .report import Finding, layer_in_words, listed, name_of, see_line, steps_in_words, steps_of
 
 # By cause: what happened, and what to try.
 EXPLANATIONS = {
@@ -18,7 +23,11 @@ EXPLANATIONS = {
         "The loss reads this layer only at its first step, where the old state is still 0.",
         "Read the state that has seen the whole sequence. Of a bidirectional layer, out[-1] holds the reverse "
         "direction's first step, so use tr.cat([h_n[-2], h_n[-1]], -1). In one direction, run more than one step "
-        "between cuts.",
+        "between cuts, and check batch_first: without it, an input of shape (1, T, features) is one step.",
+    ),
+    "state not passed": (
+        "Every step starts from a state of 0, and not from the state that the step before it made.",
+        "Hand each step's new state to the next, as in h = cell(x, h). Make the zeros once, before the loop.",
     ),
     "cut": (
         "Every way from there to the loss is cut, by a detach, no_grad, or a choice such as argmax.",
@@ -26,11 +35,13 @@ EXPLANATIONS = {
     ),
     "unused": (
         "Nothing that was computed from there goes into the loss.",
-        "Check that the loss reads the output that you mean: h_n[0] is the lowest layer's state, h_n[-1] the top's.",
+        "Check that the loss reads the output that you mean: h_n[0] is the lowest layer's state, h_n[-1] the top's. "
+        "Give an encoder's state to its decoder. A tensor that is made anew from .numpy() or .item() has no past.",
     ),
     "zero factor": (
         "There is a way to the loss, but a factor on it is 0, or their product is too small for the dtype.",
-        "Mend any other finding first. Then look for a mask, an input or a later weight that is all zeros.",
+        "Mend any other finding first. Then look for a mask or an input that is all zeros, weights that start at 0, "
+        "a ReLU on the output, or a softmax over one element.",
     ),
 }
 
@@ -50,10 +61,15 @@ def weights_without_gradient(grid: Grid, whole: Totals) -> Iterator[Finding]:
     for (strip, cause), weights in groups.items():
         names, (why, advice) = tuple(map(name_of, weights)), EXPLANATIONS[cause]
         steps = steps_of(strip.cells) if strip else None
-        place = f", in {layer_in_words(structure, strip)} at {steps_in_words(steps)}" if strip and steps else ""
+        if strip and steps:
+            what = f"{listed(names)}, in {layer_in_words(structure, strip)} at {steps_in_words(steps)}"
+        else:  # many layers have a "weight" and a "bias"
+            what = f"{listed(map(_name_and_shape, weights))}, outside the recurrent cells"
+        if cause == "zero factor" and (call := _where_it_stops(structure, whole, weights)):
+            why += f" The last op to get a gradient and pass none this way is {call.op}.{see_line(structure, call)}"
         yield Finding(
             "no gradient",
-            f"No step's loss sends anything to {listed(names)}{place}. {why}",
+            f"No step's loss sends anything to {what}. {why}",
             advice,
             {"weights": len(weights), "elements": sum(int(np.prod(weight.shape)) for weight in weights)},
             strip.layer if strip else None,
@@ -61,6 +77,24 @@ def weights_without_gradient(grid: Grid, whole: Totals) -> Iterator[Finding]:
             names,
             cause,
         )
+
+
+def _name_and_shape(weight: Value) -> str:
+    return f"{weight.name or 'a tensor'} of shape {weight.shape}"
+
+
+def _where_it_stops(structure: Structure, whole: Totals, weights: list[Value]) -> Call | None:
+    """The last op that gets a gradient, and sends only zeros towards these weights."""
+    downstream, last = set(weights), None
+    for call in [*sorted(structure.tape.earlier.values(), key=lambda call: call.order), *structure.tape.calls]:
+        towards = [value for value in call.inputs if value in downstream]
+        if not (towards and passes_gradient(call)):
+            continue
+        downstream.update(call.results)
+        gets_one = any(whole[value].any() for value in call.results)
+        if gets_one and not facts_of(call).rearranges and not any(whole[value].any() for value in towards):
+            last = call
+    return last
 
 
 def _trained_weights(grid: Grid) -> list[Value]:
@@ -78,14 +112,39 @@ def _cause(grid: Grid, whole: Totals, weight: Value, strip: Strip | None) -> str
             return "unused"
         if not _leads_to_a_loss(grid, strip, through_cuts=False):
             return "cut"
-        reached = [cell for cell in strip.cells if any(whole[value].any() for value in cell.computed.values())]
-        old_states = [tape.data[v] for cell in reached for v in cell.before.values() if v in cell.ports]
-        return "first step only" if reached and not any(map(np.any, old_states)) else "zero factor"
+        if not _reaches_only_first_steps(grid.structure, whole, strip):
+            return "zero factor"
+        own = set(strip.cells)
+        is_linked = any({edge.source, edge.target} <= own for edge in grid.structure.edges)
+        return "first step only" if is_linked or len(own) == 1 else "state not passed"
     if weight in whole:
         return "zero factor"
     if not set(tape.behind(grid.losses.seeds, lambda call: True)).isdisjoint(tape.readers[weight]):
         return "cut"
     return "unused" if any(map(passes_gradient, tape.readers[weight])) else None
+
+
+def _reaches_only_first_steps(structure: Structure, whole: Totals, strip: Strip) -> bool:
+    """Whether the gradient arrives only where a state is made from one of 0. In a padded batch, that differs by row."""
+    data, in_columns = structure.tape.data, has_columns(structure, strip.cells[-1])
+    reaches_a_first_step = False
+    for cell in strip.cells:
+        grads = [as_table(whole[value], in_columns) for value in cell.computed.values()]
+        old = [as_table(data[value], in_columns) for value in cell.before.values() if value in cell.ports]
+        new = [as_table(data[value], in_columns) for value in cell.computed.values()]
+        if _share_a_nonzero_row(grads, old):
+            return False
+        if _share_a_nonzero_row(grads, new):  # with weights of 0, every state is 0, and none is the first
+            reaches_a_first_step = True
+    return reaches_a_first_step
+
+
+def _share_a_nonzero_row(these: list[Array], those: list[Array]) -> bool:
+    """Tables whose rows do not match count as one row each."""
+    return any(
+        (one.any(1) & other.any(1)).any() if len(one) == len(other) else one.any() and other.any()
+        for one, other in product(these, those)
+    )
 
 
 def _leads_to_a_loss(grid: Grid, strip: Strip, through_cuts: bool) -> bool:

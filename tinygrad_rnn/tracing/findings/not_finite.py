@@ -11,16 +11,15 @@ from ...autograd.arrays import Array
 from ...autograd.graph import Value
 from ...autograd.watchers import Call
 from ..facts import facts_of
-from ..opening import line_of
 from ..replay import Totals, replay
 from ..structure import Grid, Structure
-from .report import Finding, layer_in_words, name_of
+from .report import Finding, layer_in_words, name_of, see_line
 
 ADVICE = {
     "data": "Drop or fill in the missing values before the model reads them. A mask that multiplies does not hide "
     "them, since 0 × NaN is NaN. If the data was standardised, look for a feature whose standard deviation is 0.",
-    "weight": "An earlier update broke it. Start again with a lower learning rate and nn.utils.clip_grad_norm_, and "
-    "trace the first batch whose loss or gradient is not finite.",
+    "weight": "An earlier update broke it. Start again, and trace the first batch whose loss or gradient is not "
+    "finite. Unless the data has a NaN, a lower learning rate and nn.utils.clip_grad_norm_ usually prevent it.",
     "overflow": "Keep the numbers smaller: standardised inputs, smaller weights, a lower learning rate. In place of "
     "exp, use log_softmax, logsumexp or softplus, which do not overflow.",
     "undefined": "Keep the op away from where it, or its slope, is undefined: add a small number such as 1e-8 inside a "
@@ -100,10 +99,9 @@ def _finding(structure: Structure, call: Call, what: str, cause: str, numbers: d
     cell = structure.owner.get(call) or structure.step_of.get(call)
     strip = structure.strip_of[cell] if cell else None
     place = f"At step {cell.column} of {layer_in_words(structure, strip)}" if cell and strip else "Outside the cells"
-    line = line_of(structure.tape.sites[call]) if call in structure.tape.sites else None
     return Finding(
         "not finite",
-        f"{place}, {call.op} {what}" + (f" See {line}" if line else ""),
+        f"{place}, {call.op} {what}{see_line(structure, call)}",
         ADVICE[cause],
         numbers,
         strip.layer if strip else None,

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...autograd.graph import Value
+from ...autograd.watchers import Call
 from ..blocks import Block, Strip
+from ..opening import line_of
 from ..structure import Structure
 
 WIDTH = 100
@@ -59,11 +61,21 @@ def layer_in_words(structure: Structure, strip: Strip) -> str:
     """The layer, and what tells this band from others of the same layer."""
     words = f"layer {strip.layer}"
     others = [other for other in structure.strips if other.layer == strip.layer and other is not strip]
-    if any(other.reverse == strip.reverse for other in others) and strip.weights and strip.weights[0].name:
-        return f"{words} (the cells with {strip.weights[0].name})"
+    if alike := [other for other in others if other.reverse == strip.reverse]:
+        name = _first_weights_name(strip)
+        if name and name not in map(_first_weights_name, alike):
+            return f"{words} (the cells with {name})"
+        earlier = sum(other.cells[0].span.start < strip.cells[0].span.start for other in alike)
+        return (
+            f"{words} ({'reverse, ' if strip.reverse else ''}no. {earlier + 1} of its {len(alike) + 1} modules to run)"
+        )
     if strip.reverse:
         return f"{words} (reverse)"
     return f"{words} (forward)" if any(other.reverse for other in others) else words
+
+
+def _first_weights_name(strip: Strip) -> str | None:
+    return strip.weights[0].name if strip.weights else None
 
 
 def steps_of(cells: Iterable[Block]) -> range:
@@ -77,6 +89,17 @@ def steps_in_words(steps: range) -> str:
 
 def counted(count: int, thing: str) -> str:
     return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
+
+
+def rounded(number: float) -> str:
+    """To three digits, as 2000 and not 2e+03."""
+    return f"{float(f'{number:.3g}'):g}"
+
+
+def see_line(structure: Structure, call: Call) -> str:
+    """The user's line that made the call, as a sentence to add to a message."""
+    line = line_of(structure.tape.sites[call]) if call in structure.tape.sites else None
+    return f" See {line}" if line else ""
 
 
 def name_of(value: Value) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from ..structure import Structure
 from .activations import FLAT, Activation, Use
 from .drive import input_numbers, strongest_driver
-from .report import Finding, listed, steps_in_words, steps_of
+from .report import Finding, listed, rounded, steps_in_words, steps_of
 
 # A trained gate is often shut or open on purpose: two thirds of a layer that works well may be flat. So it takes
 # more than that, or one gate that is far gone, or inputs that were plainly never scaled.
@@ -18,8 +18,7 @@ LARGE_INPUT, LAYER_SHARE_WITH_LARGE_INPUTS = 3, 0.25  # standardised data has a 
 
 ADVICE = {
     "input scale": "Standardise the inputs: subtract the training set's mean and divide by its standard deviation, "
-    "feature by feature. Do the same to targets that are as large. If the inputs come from an embedding, make its "
-    "weights smaller.",
+    "feature by feature. If the inputs come from an embedding, make its weights smaller.",
     "input weights": "Start with smaller input weights, within ±1/√units. If they grew in training, lower the "
     "learning rate.",
     "state": "Start with smaller recurrent weights, as nn.init.orthogonal_ gives, and lower the learning rate if they "
@@ -89,7 +88,7 @@ def _cause(structure: Structure, activation: Activation) -> tuple[str, str, dict
     data = input_numbers(structure, activation.uses)
     mean, spread, largest = float(data.mean()), float(data.std()), float(abs(data).max())
     numbers = {"input mean": mean, "input std": spread, "input max": largest}
-    sizes = f"mean {mean:.3g}, standard deviation {spread:.3g}, largest {largest:.3g}"
+    sizes = f"mean {rounded(mean)}, standard deviation {rounded(spread)}, largest {rounded(largest)}"
     if np.hypot(mean, spread) > LARGE_INPUT:
         return "input scale", f"The scale of the inputs drives them there: {sizes}.", numbers
     return "input weights", f"The inputs are of an ordinary size ({sizes}), so their weights are too large.", numbers
