@@ -10,7 +10,7 @@ from torch import nn
 import tinygrad_rnn as tr
 from tests.pytorch.runs import assert_states, randn, traced_cell_loop
 from tinygrad_rnn import optim, pytorch, testing, viz
-from tinygrad_rnn.pytorch.translations import OF_FLOATS
+from tinygrad_rnn.pytorch.translations.table import OF_FLOATS
 from tinygrad_rnn.tracing import tape
 
 
@@ -137,6 +137,16 @@ def test_a_trace_that_grows_too_long_lets_the_run_go_on(monkeypatch):
     assert hs[0].grad.any()
     with pytest.raises(ValueError, match="went past"):
         run.states()
+
+
+def test_a_backward_after_the_block_warns_once_at_its_line():
+    rnn = nn.RNN(2, 3)
+    with pytorch.trace_steps(rnn):
+        loss = rnn(torch.randn(3, 1, 2))[0].square().mean()
+    with pytest.warns(UserWarning, match="inside the block") as caught:
+        loss.backward()
+    assert [warning.filename for warning in caught] == [__file__]
+    assert rnn.weight_hh_l0.grad.any()
 
 
 def test_wrong_uses_of_the_trace():

@@ -2,7 +2,8 @@
 
 PyTorch runs the user's code as usual. `mirror` is told of each call (`calls`), and does the same to our own tensors,
 the `twins`, so that an ordinary tape records it. It uses our ops where `translations`, `losses` or `recurrent` name
-some, and wraps PyTorch's function as an op (`wrapped`) where they do not. `checks` holds the two runs equal.
+some, and wraps PyTorch's function as an op (`wrapped`) where they do not. `checks` holds the two runs equal,
+at each call and at each `backward`.
 """
 
 from .recording import trace_steps

@@ -101,6 +101,11 @@ def tensors_in(nest: Any) -> list[torch.Tensor]:
     return []
 
 
+def is_among(tensor: torch.Tensor, tensors: Sequence[torch.Tensor]) -> bool:
+    """`in` would compare their numbers."""
+    return any(tensor is other for other in tensors)
+
+
 def map_tensors(function: Callable[[torch.Tensor], Any], nest: Any) -> Any:
     """The nest with `function(tensor)` in place of each."""
     if isinstance(nest, torch.Tensor):

@@ -1,12 +1,9 @@
 """The trace is a second run of the model. It counts only while its values and gradients are PyTorch's."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-import torch
 
 from ..autograd.arrays import Array
 from ..autograd.graph import Value
@@ -16,7 +13,6 @@ from ..norms import norm
 from ..tracing.replay import replay
 from ..tracing.tape import Tape
 from .calls import CannotFollow
-from .memory import numbers_in
 from .twins import Twin
 
 
@@ -38,21 +34,6 @@ def match_values(tape: Tape, ours: Tensor, theirs: Array, inputs: Iterable[Tenso
     replace_array(ours, theirs := theirs.copy())
     if call := tape.maker.get(value := value_of(ours)):
         tape.data[value] = call.result_arrays[call.results.index(value)] = theirs
-
-
-@contextmanager
-def gradients_arriving(leaves: Sequence[Twin]) -> Iterator[dict[Twin, Array]]:
-    """What PyTorch's backward() in this block sends to each leaf. `.grad` would hold earlier passes too."""
-    arrived: dict[Twin, Array] = {}
-
-    def note(leaf: Twin, grad: torch.Tensor | None) -> None:
-        if grad is not None:
-            arrived[leaf] = numbers_in(grad.to_dense().clone())
-
-    with ExitStack() as hooks:
-        for leaf in leaves:
-            hooks.enter_context(leaf.source.register_hook(partial(note, leaf)))
-        yield arrived
 
 
 def differing_gradient(

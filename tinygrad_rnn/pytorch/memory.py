@@ -46,6 +46,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, tensor: torch.Tensor) -> "Layout":
+        """The tensor's, as it is now."""
         storage = str(tensor.device), tensor.untyped_storage().data_ptr()
         return cls(storage, tensor.storage_offset(), tuple(tensor.shape), tensor.stride())
 

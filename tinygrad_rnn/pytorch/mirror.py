@@ -1,10 +1,8 @@
 """Seeing each call of the user's PyTorch code, and doing the same to the twins."""
 
-import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from types import FrameType
 from typing import Any
 
@@ -13,14 +11,14 @@ import torch
 
 from ..autograd.arrays import Array
 from ..autograd.callers import warn
-from ..autograd.interface import value_of
 from ..autograd.scope import current_step, grad_enabled, setting
 from ..autograd.tensor import Tensor, wrap
 from ..tracing.tape import Tape
 from . import checks, losses, recurrent
-from .calls import CannotFollow, TorchCall, map_tensors, tensors_in, working_aside
+from .backward import Backward
+from .calls import CannotFollow, TorchCall, is_among, map_tensors, tensors_in, working_aside
 from .memory import Layout, numbers_in
-from .translations import OF_ANY_DTYPE, OF_FLOATS
+from .translations import translated
 from .twins import Twin, Twins
 from .wrapped import run_wrapped
 
@@ -31,9 +29,7 @@ _UNRELATED = {
     "rand", "randn", "randint", "arange", "share_memory", "pin_memory",
 }  # fmt: skip
 _CHANGE_NO_ELEMENT = ("detach", "squeeze", "unsqueeze", "t", "transpose", "swapaxes", "swapdims")
-_OUR_KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "mat2": "other", "exponent": "other"}
 _UPDATERS = ("torch.optim.", "torch.nn.utils.clip_grad")  # what they do shows in the weights, when those are next read
-_signature = cache(inspect.signature)
 
 
 class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
@@ -44,7 +40,7 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self.tape, self.twins = tape, twins
         self.modules: list[torch.nn.Module] = []  # those that are running, the innermost last
         self.packed: Any = None  # the PackedSequence that a layer was last given
-        self._hooks: list[str] = []
+        self._last_hook: str | None = None  # where the user last registered one
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
@@ -60,17 +56,11 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return self._write(call)
         returned = call.run()
         if call.name == "register_hook":
-            self._hooks.append(str(call))
+            self._last_hook = str(call)
         elif call.name in ("requires_grad", "requires_grad="):
             self.twins.set_requires_grad(call.inputs[0])
-        elif call.inputs and call.name not in _UNRELATED and not all(map(_among(call.inputs), call.results)):
-            with self._following(call):
-                inputs = list(map(self.twins.of, call.inputs))
-                for source, tensor in zip(call.results, self._results(call, inputs), strict=True):
-                    if not _among(call.inputs)(source):
-                        self.twins.add(source, tensor, inputs, cuts=call.name in ("detach", "data"))
-                if call.kwargs.get("requires_grad") or call.name == "deepcopy":
-                    self.twins.set_requires_grad(call.results[0])
+        elif call.inputs and call.name not in _UNRELATED:
+            self._add_twins(call)
         return returned
 
     @contextmanager
@@ -96,6 +86,18 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             except Exception as error:
                 if self._matters(call):
                     raise CannotFollow(f"doing it again failed with {error!r}. Write it with other ops.") from error
+
+    def _add_twins(self, call: TorchCall) -> None:
+        """One for each new result. A call such as `.contiguous()` may only hand back its input."""
+        if all(is_among(source, call.inputs) for source in call.results):
+            return
+        with self._following(call):
+            inputs = list(map(self.twins.of, call.inputs))
+            for source, tensor in zip(call.results, self._results(call, inputs), strict=True):
+                if not is_among(source, call.inputs):
+                    self.twins.add(source, tensor, inputs, cuts=call.name in ("detach", "data"))
+            if call.kwargs.get("requires_grad") or call.name == "deepcopy":
+                self.twins.set_requires_grad(call.results[0])
 
     def _matters(self, call: TorchCall) -> bool:
         known = [self.twins.known.get(id(source)) for source in call.inputs]
@@ -124,13 +126,9 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return recurrent.Layers(self.tape, call, args, self._order_of_rows(call)).run()
         if losses.is_a_loss(call):
             return [losses.run_loss(call, inputs, args, options)]
-        has_floats = call.results[0].is_floating_point() and any(x.is_floating_point() for x in call.inputs)
-        translation = OF_ANY_DTYPE.get(call.name) or (OF_FLOATS.get(call.name) if has_floats else None)
-        options = {_OUR_KEYWORDS.get(key, key): option for key, option in options.items() if key != "inplace"}
-        found = translation(call, *args, **options) if translation and _accepts(translation, args, options) else None
-        if found is None:
+        results = translated(call, args, options)
+        if results is None:
             return run_wrapped(call, inputs)
-        results = [found] if isinstance(found, Tensor) else list(found)
         if self.modules and isinstance(self.modules[-1], torch.nn.RNNBase) and inputs[0].name in ("h_n", "c_n"):
             results[0].named(inputs[0].name)  # the layer only tidies the last state that it returns
         return [result.to(numbers_in(source).dtype) for result, source in zip(results, call.results, strict=True)]
@@ -194,48 +192,12 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         return values, positions
 
     def _backward(self, call: TorchCall) -> Any:
-        """`loss.backward(gradient)` or `torch.autograd.backward(losses, gradients)`."""
-        starts, only = tensors_in(call.args[0]), tensors_in(call.kwargs.get("inputs"))
-        given = call.kwargs.get("gradient", call.kwargs.get("grad_tensors"))
-        gradients = given if isinstance(given, (tuple, list)) else [given] * len(starts)
         with self.refusing(call):
-            roots = [self.twins.of(start).tensor for start in starts]
-        leaves = [twin for twin in self.twins.known.values() if twin.tensor.is_leaf and twin.tensor.requires_grad]
-        leaves = [leaf for leaf in leaves if leaf.source.requires_grad and (not only or _among(only)(leaf.source))]
-        with checks.gradients_arriving(leaves) as theirs, setting(working_aside, True):
-            returned = call.run()
+            backward = Backward(call, self.twins)
+        returned = backward.run()
         with self.refusing(call):
-            seeds: dict[Any, Array] = {}
-            for root, gradient in zip(roots, gradients):
-                seed = np.ones(root.shape) if gradient is None else numbers_in(gradient)
-                seeds[value_of(root)] = np.array(seeds.get(value_of(root), 0) + seed, root.dtype)
-            if difference := checks.differing_gradient(self.tape, seeds, leaves, theirs):
-                raise CannotFollow(f"{difference} {self._suspects(leaves)}")
-        for value, seed in seeds.items():
-            value.remember_seed(seed)
+            backward.repeat_on(self.tape, self._last_hook)
         return returned
-
-    def _suspects(self, leaves: list[Twin]) -> str:
-        if any(leaf.history is not None for leaf in leaves):
-            return "Part of the graph was made before the trace. Detach the state first, or compute it inside."
-        if self._hooks:
-            return f"If the {self._hooks[-1]} changes a gradient, leave it out while you trace."
-        return (
-            "The usual causes are a hook that changes a gradient, and a tensor changed through .data between its use "
-            "and backward(). Leave those out while you trace."
-        )
-
-
-def _among(tensors: list[torch.Tensor]) -> Callable[[torch.Tensor], bool]:
-    return lambda tensor: any(tensor is other for other in tensors)
-
-
-def _accepts(translation: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> bool:
-    try:
-        _signature(translation).bind(None, *args, **options)
-    except TypeError:
-        return False
-    return True
 
 
 def _is_an_update(frame: FrameType | None) -> bool:

@@ -17,6 +17,7 @@ from ..marks import Mark, marking
 from ..nn.module import Module
 from ..tracing import Trace
 from ..tracing.tape import Tape
+from .backward import warn_of_a_late_backward
 from .calls import CannotFollow, working_aside
 from .mirror import Mirror
 from .twins import Twins
@@ -45,6 +46,8 @@ def trace_steps(*models: Any, **named: Any) -> Iterator[Trace]:
             tape.mirror,
         ):
             yield Trace(tape)
+        if not (tape.why_stopped or tape.seeds()):
+            warn_of_a_late_backward(tape.twins.followed - {None})
     finally:
         tape.twins.finish()
 
@@ -56,9 +59,11 @@ def _nothing_compiled() -> Any:
 
 def _prefixes(models: tuple[Any, ...]) -> list[str]:
     """Several models may have parameters of one name, so each goes by its class, and by a number if that repeats."""
+    if len(models) == 1:
+        return [""]
     kinds = [type(model).__name__ for model in models]
     counts = Counter(kinds)
-    return [""] if len(models) == 1 else [f"{kind}{i}" if counts[kind] > 1 else kind for i, kind in enumerate(kinds)]
+    return [f"{kind}{i}" if counts[kind] > 1 else kind for i, kind in enumerate(kinds)]
 
 
 def _name_weights(twins: Twins, model: Any, prefix: str) -> None:
@@ -69,12 +74,15 @@ def _name_weights(twins: Twins, model: Any, prefix: str) -> None:
         twins.name(model, prefix)
     else:
         raise TypeError(
-            f"pytorch.trace_steps() takes PyTorch's modules, and its tensors by keyword, not a {type(model).__name__}. "
-            "For a model of tinygrad_rnn's, use tr.trace_steps()."
+            f"pytorch.trace_steps() was given a {type(model).__name__}. It takes PyTorch's modules themselves, as in "
+            "trace_steps(model), and its tensors by keyword, as in trace_steps(W=W). For a model of tinygrad_rnn's, "
+            "use tr.trace_steps()."
         )
 
 
 class TorchTape(Tape):
+    """A tape whose `s.state(…)` and whose questions take PyTorch's tensors and modules."""
+
     def __init__(self) -> None:
         super().__init__()
         self.twins = Twins()
@@ -118,6 +126,7 @@ class ModuleHooks:
         self.named: set[torch.nn.Module] = set()
 
     def before(self, module: torch.nn.Module, args: tuple[Any, ...]) -> None:
+        """The module is about to run."""
         if threading.get_ident() != self.thread or working_aside.get():
             return
         with self.mirror.refusing(f"the module {type(module).__name__}"):
@@ -134,6 +143,7 @@ class ModuleHooks:
             self.marks[-1].enter_context(marking(Mark("module", module)))
 
     def after(self, module: torch.nn.Module, args: tuple[Any, ...], output: Any) -> None:
+        """The module has returned, or raised."""
         if threading.get_ident() == self.thread and self.mirror.modules[-1:] == [module]:
             self.mirror.modules.pop()
             self.marks.pop().close()

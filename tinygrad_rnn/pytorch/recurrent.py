@@ -22,7 +22,8 @@ from ..tracing.tape import Tape
 from .calls import CannotFollow, TorchCall, map_tensors
 from .checks import match_values
 from .memory import numbers_in
-from .translations import OF_ANY_DTYPE, OF_FLOATS, moved, translates
+from .translations.moves import moved
+from .translations.table import OF_ANY_DTYPE, OF_FLOATS, translates
 from .twins import take
 
 STEPS: dict[str, Callable[..., Any]] = {
@@ -61,6 +62,7 @@ class Packing:
         return apply(take, data, positions=numbered(data.shape)[self.places])
 
     def packed(self, padded: Tensor) -> Tensor:
+        """The packed data, from (T, batch, …)."""
         in_order = numbered(padded.shape)[:, self.order]
         return apply(take, padded, positions=in_order[self.present[:, self.order]])
 
@@ -88,11 +90,13 @@ class Layers:
 
     def __init__(self, tape: Tape, call: TorchCall, args: Sequence[Any], order: Array | None) -> None:
         self.tape, self.call = tape, call
-        self.packing = Packing(array_of(args[1]), order) if is_packed(call) else None
-        self.x, self.batch_first = args[0], self.packing is None and args[8]
-        self.hx, self.weights, self.has_biases, self.count, dropout, self.training, self.bidirectional = args[
-            2 if self.packing else 1 :
-        ][:7]
+        self.packing: Packing | None = None
+        if is_packed(call):
+            self.x, batch_sizes, *rest = args
+            self.packing, self.batch_first = Packing(array_of(batch_sizes), order), False
+        else:
+            self.x, *rest, self.batch_first = args
+        self.hx, self.weights, self.has_biases, self.count, dropout, self.training, self.bidirectional = rest
         self.dropout = dropout if self.training else 0
         self.directions = 2 if self.bidirectional else 1
 
@@ -122,9 +126,8 @@ class Layers:
         """A state's rows in the packed order or, with `back`, in the batch's again."""
         if self.packing is None:
             return state
-        return apply(
-            take, state, positions=numbered(state.shape)[:, self.packing.ranks if back else self.packing.order]
-        )
+        rows = self.packing.ranks if back else self.packing.order
+        return apply(take, state, positions=numbered(state.shape)[:, rows])
 
     def _cell(self, place: int, expected: Array) -> Callable[[Tensor, Any], Any]:
         """One layer's cell in one direction. `expected` is PyTorch's h at each step: (T, batch, hidden)."""
@@ -164,9 +167,12 @@ class Layers:
         """
         call = self.call
         x, *rest = map_tensors(torch.Tensor.cpu, call.args)
-        batch_sizes, (hx, weights) = ([rest[0]], rest[1:3]) if self.packing else ([], rest[:2])
+        batch_sizes = [rest.pop(0)] if self.packing else []
+        hx, weights = rest[:2]
         x, top = (both.transpose(0, 1) if self.batch_first else both for both in (x, call.results[0]))
-        options = self.has_biases, 1, 0.0, self.training, self.bidirectional, *([] if self.packing else [False])
+        options = [self.has_biases, 1, 0.0, self.training, self.bidirectional]  # one layer, and no dropout
+        if not self.packing:
+            options.append(False)  # batch_first
         each = len(weights) // self.count
         with call.repeating():
             for layer in range(self.count):
@@ -174,11 +180,13 @@ class Layers:
                 if layer and self.dropout:
                     mask = torch.nn.functional.dropout(torch.ones_like(x, device=top.device), self.dropout).cpu()
                     x = x * mask
-                if layer < self.count - 1:
+                if layer == self.count - 1:
+                    x = top
+                else:
                     rows = slice(layer * self.directions, (layer + 1) * self.directions)
                     start = hx[rows] if isinstance(hx, torch.Tensor) else [part[rows] for part in hx]
                     x = call.function(x, *batch_sizes, start, weights[layer * each : (layer + 1) * each], *options)[0]
-                yield None if mask is None else self._by_step(mask), self._by_step(x if layer < self.count - 1 else top)
+                yield None if mask is None else self._by_step(mask), self._by_step(x)
 
     def _by_step(self, sequence: torch.Tensor) -> Array:
         numbers = numbers_in(sequence)

@@ -35,6 +35,8 @@ add_op(take, like=more_ops.permute)
 
 @dataclass(eq=False)
 class Twin:
+    """One of PyTorch's tensors, the `source`, and ours."""
+
     source: torch.Tensor  # held, so that its id and its memory are not used again
     tensor: Tensor
     from_weights: bool  # false for data, and for what is made of data alone
@@ -58,12 +60,14 @@ class Twin:
 
 
 class Twins:
+    """All the twins of one run."""
+
     def __init__(self) -> None:
         self.names: dict[int, tuple[torch.Tensor, str]] = {}
         self.known: dict[int, Twin] = {}
         self._finished: dict[int, tuple[Callable[[], Any], Tensor]] = {}
         self._by_layout: dict[Layout, Twin] = {}
-        self._followed: set[Any] = set()  # the nodes of PyTorch's graph that calls of the run made
+        self.followed: set[Any] = set()  # the nodes of PyTorch's graph that calls of the run made
         self._earlier: set[Any] = set()  # and those from before it
 
     def name(self, weight: torch.Tensor, name: str) -> None:
@@ -94,14 +98,14 @@ class Twins:
             twin.is_cut = cuts or (shared[0].source.requires_grad and not torch.is_grad_enabled())
             twin.base = shared[0].root
             twin.writes_seen = len(twin.base.writes)
-        self._followed.add(twin.history)
+        self.followed.add(twin.history)
         self._keep(twin)
 
     def rebind(self, twin: Twin, tensor: Tensor) -> None:
         """The source has another shape or graph, as after `unsqueeze_` or `detach_`, and no element was written."""
         twin.tensor = tensor
         twin.look_again()
-        self._followed.add(twin.history)
+        self.followed.add(twin.history)
 
     def write(self, twin: Twin, values: Tensor, from_weights: bool, positions: Array | None = None) -> None:
         """The source now has `values` at these flat positions, or everywhere."""
@@ -141,7 +145,8 @@ class Twins:
     def finish(self) -> None:
         """Let go of PyTorch's tensors and its graph."""
         self._finished = {key: (weakref.ref(twin.source), twin.tensor) for key, twin in self.known.items()}
-        self.names, self.known, self._by_layout, self._followed, self._earlier = {}, {}, {}, set(), set()
+        for held in self.names, self.known, self._by_layout, self.followed, self._earlier:
+            held.clear()
 
     def _keep(self, twin: Twin) -> Twin:
         self.known[id(twin.source)] = self._by_layout[twin.layout] = twin
@@ -154,21 +159,25 @@ class Twins:
             self._check_is_from_before(history)
         if isinstance(source, torch.nn.Parameter) or id(source) in self.names:
             _, name = self.names.get(id(source), (source, None))
-            return self._keep(Twin(source, Parameter(numbers, source.requires_grad).named(name), True, is_weight=True))
+            weight = Parameter(numbers, source.requires_grad).named(name)
+            return self._keep(Twin(source, weight, from_weights=True, is_weight=True))
         same = self._by_layout.get(Layout.of(source))
         if same and same.from_weights and history is None and holds(source, array_of(same.tensor)):
             # Variable(h.data), or a way round through NumPy: no call shows it, but the memory is the same.
             tensor = same.tensor.detach().requires_grad_(source.requires_grad)
-            return self._keep(Twin(source, tensor, True, False, same.root, True, writes_seen=len(same.root.writes)))
+            base = same.root
+            twin = Twin(source, tensor, from_weights=True, base=base, is_cut=True, writes_seen=len(base.writes))
+            return self._keep(twin)
         tensor = Tensor(numbers, requires_grad=source.requires_grad)
-        return self._keep(Twin(source, tensor, source.requires_grad, is_weight=source.requires_grad and not history))
+        is_weight = source.requires_grad and history is None
+        return self._keep(Twin(source, tensor, from_weights=source.requires_grad, is_weight=is_weight))
 
     def _check_is_from_before(self, history: Any) -> None:
         """A graph that leads back into the run was made in it, by something that showed no call."""
         waiting = [history]
         while waiting:
             node = waiting.pop()
-            if node in self._followed:
+            if node in self.followed:
                 raise _unseen(history)
             if node not in self._earlier:
                 self._earlier.add(node)

@@ -1,0 +1,91 @@
+"""The user's backward(): PyTorch's pass runs, and the same pass over the tape must reach the same gradients."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..autograd.arrays import Array
+from ..autograd.callers import warn
+from ..autograd.graph import Value
+from ..autograd.interface import value_of
+from ..autograd.scope import setting
+from ..tracing.tape import Tape
+from .calls import CannotFollow, TorchCall, is_among, tensors_in, working_aside
+from .checks import differing_gradient
+from .memory import numbers_in
+from .twins import Twin, Twins
+
+
+class Backward:
+    """One call of `loss.backward(gradient)` or `torch.autograd.backward(losses, gradients)`."""
+
+    def __init__(self, call: TorchCall, twins: Twins) -> None:
+        self.call = call
+        self.losses = [twins.of(loss).tensor for loss in tensors_in(call.args[0])]
+        self.leaves = [
+            twin
+            for twin in twins.known.values()
+            if twin.tensor.is_leaf and twin.tensor.requires_grad and twin.source.requires_grad
+        ]
+        if only := tensors_in(call.kwargs.get("inputs")):
+            self.leaves = [leaf for leaf in self.leaves if is_among(leaf.source, only)]
+        self.arrived: dict[Twin, Array] = {}
+
+    def run(self) -> Any:
+        """PyTorch's pass. Hooks note what it sends to each leaf, as `.grad` would hold earlier passes too."""
+        with setting(working_aside, True), ExitStack() as hooks:
+            for leaf in self.leaves:
+                hooks.enter_context(leaf.source.register_hook(partial(self._note, leaf)))
+            return self.call.run()
+
+    def repeat_on(self, tape: Tape, last_hook: str | None) -> None:
+        """If the gradients agree, the losses count as the trace's. If not, the user's last hook is a suspect."""
+        seeds = self._seeds()
+        if difference := differing_gradient(tape, seeds, self.leaves, self.arrived):
+            raise CannotFollow(f"{difference} {self._suspects(last_hook)}")
+        for value, seed in seeds.items():
+            value.remember_seed(seed)
+
+    def _note(self, leaf: Twin, grad: torch.Tensor | None) -> None:
+        if grad is not None:
+            self.arrived[leaf] = numbers_in(grad.to_dense().clone())
+
+    def _seeds(self) -> dict[Value, Array]:
+        given = self.call.kwargs.get("gradient", self.call.kwargs.get("grad_tensors"))
+        gradients = given if isinstance(given, (tuple, list)) else [given] * len(self.losses)
+        seeds: dict[Value, Array] = {}
+        for loss, gradient in zip(self.losses, gradients):
+            seed = np.ones(loss.shape) if gradient is None else numbers_in(gradient)
+            seeds[value_of(loss)] = np.array(seeds.get(value_of(loss), 0) + seed, loss.dtype)
+        return seeds
+
+    def _suspects(self, last_hook: str | None) -> str:
+        if any(leaf.history is not None for leaf in self.leaves):
+            return "Part of the graph was made before the trace. Detach the state first, or compute it inside."
+        if last_hook:
+            return f"If the {last_hook} changes a gradient, leave it out while you trace."
+        return (
+            "The usual causes are a hook that changes a gradient, and a tensor changed through .data between its use "
+            "and backward(). Leave those out while you trace."
+        )
+
+
+def warn_of_a_late_backward(nodes: Iterable[torch.autograd.graph.Node]) -> None:
+    """Warn, once, if a backward pass reaches these nodes of PyTorch's graph after the trace has ended."""
+    warned = False
+
+    def hook(grads: object) -> None:
+        nonlocal warned
+        if not warned:
+            warned = True
+            warn(
+                "This backward pass comes after `with pytorch.trace_steps(…)` has ended, so the trace has no "
+                "gradients. Compute the loss and call backward() inside the block."
+            )
+
+    for node in nodes:
+        node.register_prehook(hook)

@@ -1,0 +1,45 @@
+"""Comparing and choosing. The choices are PyTorch's own, so that a tie goes the same way."""
+
+import operator
+from typing import Any
+
+import torch
+
+from ...autograd import more_ops
+from ...autograd.tensor import Tensor, apply
+from ..calls import TorchCall
+from ..memory import numbers_in
+from .moves import gather
+from .table import OF_ANY_DTYPE, OF_FLOATS, of_two, translates
+
+for _name in "eq", "ne", "lt", "le", "gt", "ge":
+    OF_ANY_DTYPE[_name] = of_two(getattr(operator, _name))
+
+
+def _choice(x: Tensor, chosen: torch.Tensor, dim: int | None) -> Tensor:
+    indices = numbers_in(chosen).copy()
+    return apply(more_ops.discrete, x, function=lambda x, axis: indices, axis=dim if x.ndim else None)
+
+
+@translates(OF_ANY_DTYPE, "argmax argmin")
+def _position(call: TorchCall, input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    return _choice(input, call.results[0], dim)
+
+
+@translates(OF_FLOATS, "max min")
+def _extreme(call: TorchCall, input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
+    if dim is None or isinstance(dim, Tensor):
+        return getattr(input, call.name)(dim) if len(call.results) == 1 else None
+    if not input.ndim:
+        return None
+    indices = _choice(input, call.results[1], dim)
+    values = gather(call, input, dim, indices if keepdim else indices.unsqueeze(dim))
+    return values if keepdim else values.squeeze(dim), indices
+
+
+@translates(OF_FLOATS, "topk")
+def _topk(call: TorchCall, input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    if not input.ndim:
+        return None
+    indices = _choice(input, call.results[1], dim)
+    return gather(call, input, dim, indices), indices
