@@ -19,6 +19,10 @@ class MistakeWarning(UserWarning):
     """The code runs, but it is very unlikely to do what was meant. docs/mistakes.md lists the cases."""
 
 
+def warn_of_mistake(message: str) -> None:
+    warn(message, MistakeWarning)
+
+
 class GradUse(Enum):
     """What has happened to a weight's gradient since it was cleared."""
 
@@ -65,11 +69,10 @@ def check_weights_unchanged(nodes: Sequence[Node], retain_graph: bool) -> None:
             return  # in nearly every program, at the first node
         for value in node.inputs:
             if value.node is None and node.order <= getattr(value, "stale_up_to", -1):
-                warn(
+                warn_of_mistake(
                     f"backward() went through a graph that retain_graph=True kept, but {_weight_name(value)} has been "
                     "updated since, so this part of the gradient is for weights that no longer exist. "
-                    "Between chunks, leave out retain_graph and cut the graph: state = tr.detach(state).",
-                    MistakeWarning,
+                    "Between chunks, leave out retain_graph and cut the graph: state = tr.detach(state)."
                 )
                 return
 
@@ -111,10 +114,9 @@ def _holds_a_used_gradient(weight: Value) -> bool:
 
 
 def _warn_of_no_zero_grad(happening: str) -> None:
-    warn(
+    warn_of_mistake(
         f"{happening} gradients that an earlier step() has already used, so old batches count again. "
-        "Call optimizer.zero_grad() after each step(), or before the next backward().",
-        MistakeWarning,
+        "Call optimizer.zero_grad() after each step(), or before the next backward()."
     )
 
 
@@ -122,19 +124,17 @@ def _warn_of_no_zero_grad(happening: str) -> None:
 
 
 def warn_of_grad_of_a_result(op: str) -> None:
-    warn(
+    warn_of_mistake(
         f".grad is None because this tensor is the result of an op ({op}), and only leaves keep their gradient. "
         "For a weight, scale first: (tr.randn(3, 3) * 0.01).requires_grad_(). "
-        "For a state, call its retain_grad() before backward().",
-        MistakeWarning,
+        "For a state, call its retain_grad() before backward()."
     )
 
 
 def warn_of_data_of_a_part(weight: Value) -> None:
-    warn(
+    warn_of_mistake(
         f"This sets the .data of a part of {_weight_name(weight)}, and the weight itself stays as it was. "
-        "Index after .data, as in weight.data[0] += 1.",
-        MistakeWarning,
+        "Index after .data, as in weight.data[0] += 1."
     )
 
 

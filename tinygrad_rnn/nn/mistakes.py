@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.callers import warn
 from ..autograd.graph import Value
 from ..autograd.interface import array_of, value_of
-from ..autograd.mistakes import MistakeWarning
+from ..autograd.mistakes import warn_of_mistake
 from ..autograd.tensor import Tensor
 from ..autograd.views import links_of
 
@@ -30,9 +29,8 @@ def check_not_probabilities(loss: str, scores: Tensor, classes: int, remedy: str
     sources = [scores, *(link.base() for link in links_of(scores))]
     from_softmax = any(getattr(value_of(x), "from_softmax", False) for x in sources if x is not None)
     if from_softmax or (not scores.is_leaf and _are_probabilities(array, classes)):
-        warn(
-            f"{loss} was given probabilities, from a softmax, so the loss is wrong and its gradient is weak. {remedy}",
-            MistakeWarning,
+        warn_of_mistake(
+            f"{loss} was given probabilities, from a softmax, so the loss is wrong and its gradient is weak. {remedy}"
         )
 
 
@@ -47,10 +45,9 @@ def check_not_after_sigmoid(logits: Tensor) -> None:
     """Warn if the graph shows that these logits are probabilities already."""
     source = _looking_past(_ONLY_MOVE_ELEMENTS, value_of(logits))
     if source.node is not None and source.node.op == "sigmoid":
-        warn(
+        warn_of_mistake(
             "binary_cross_entropy_with_logits was given the result of a sigmoid, and applies another, "
-            "so the loss cannot get near 0. Leave out your sigmoid.",
-            MistakeWarning,
+            "so the loss cannot get near 0. Leave out your sigmoid."
         )
 
 
@@ -59,11 +56,10 @@ def check_class_axis(loss: str, scores: Tensor) -> None:
     if scores.ndim < 3 or scores.shape[1] == 1 or scores.shape[1] != scores.shape[-1]:
         return
     if _has_features_last(value_of(scores)):
-        warn(
+        warn_of_mistake(
             f"{loss} takes axis 1 as the classes, but these scores come from a layer that puts them on the last "
             f"axis. Both axes have size {scores.shape[1]}, so the shapes fit by chance. "
-            "Merge time and batch: logits.flatten(0, 1), targets.flatten().",
-            MistakeWarning,
+            "Merge time and batch: logits.flatten(0, 1), targets.flatten()."
         )
 
 
@@ -104,8 +100,7 @@ def nested_items(attribute: Any) -> Iterator[Any]:
 
 
 def warn_of_hidden_parameters(attribute: str) -> None:
-    warn(
+    warn_of_mistake(
         f"parameters() and state_dict() leave out what {attribute} holds, so it will be neither trained nor saved. "
-        "Use an nn.ModuleList at every level, as in nn.ModuleList([nn.ModuleList([…]), …]).",
-        MistakeWarning,
+        "Use an nn.ModuleList at every level, as in nn.ModuleList([nn.ModuleList([…]), …])."
     )
