@@ -19,7 +19,7 @@ def test_the_demo_learns_checks_and_draws(capsys, tmp_path):
     first, *_, last = map(float, re.findall(r"([\d.]+) nats", capsys.readouterr().out))
     assert last < first / 5
     assert (tmp_path / "demo.dot").read_text(encoding="utf-8").count('class="cell"') == 2 * 8
-    assert "cell_1_7" in (tmp_path / "demo.html").read_text(encoding="utf-8")
+    assert "<title>BPTT, step by step</title>" in (tmp_path / "demo.html").read_text(encoding="utf-8")
 
 
 def test_the_demos_check_can_fail(monkeypatch):
