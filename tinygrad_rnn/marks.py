@@ -9,10 +9,11 @@ from typing import Any, Literal, ParamSpec, TypeVar
 from .autograd.interface import value_of
 from .autograd.scope import current_watcher
 from .autograd.watchers import Recorder, watchers
-from .nests import tensors_in
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+MOST_CELLS_AS_EQUATIONS = 300  # in one call of a layer. Past it, a trace records fused steps, for speed
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Mark:
     before: Any = None
     computed: Any = None
     carried: Any = None
+    equations: functools.partial[Any] | None = None  # of a fused step, with its arguments
 
 
 class StepRecorder(Recorder):
@@ -55,23 +57,34 @@ def marking(mark: Mark) -> Iterator[Mark]:
         recorder.saw_mark(mark, start)
 
 
-def built_in_cell(equations: Callable[P, R]) -> Callable[P, R]:
-    """Mark each call of `equations(x, state, w, …)`, where `w` is the cell's weights, as one step of that cell."""
+def built_in_cell(step: Callable[P, R], equations: Callable[..., R] | None = None) -> Callable[P, R]:
+    """Mark each call of `step(x, state, w, …)`, where `w` is the cell's weights, as one step of that cell.
 
-    @functools.wraps(equations)
+    If the step is a fused one, a trace can later run its `equations` in its place.
+    """
+
+    @functools.wraps(step)
     def marked(*args: P.args, **options: P.kwargs) -> R:
-        x, state, weights = (*args, options.get("w"))[:3]
-        owner = value_of(tensors_in(weights)[0])
-        with marking(Mark("cell", owner, formula=equations.__name__, x=x, before=state)) as mark:
-            mark.computed = new_state = equations(*args, **options)
+        arguments: tuple[Any, ...] = (*args, options.get("w"))
+        x, state, weights = arguments[:3]
+        mark = Mark("cell", value_of(weights.weight_ih), formula=step.__name__, x=x, before=state)
+        if equations is not None:
+            others = {name: option for name, option in options.items() if name != "w"}
+            mark.equations = functools.partial(equations, x, state, weights, *args[3:], **others)
+        with marking(mark):
+            mark.computed = new_state = step(*args, **options)
         return new_state
 
     return marked
 
 
-def step_to_run(equations: Callable[P, R], fused: Callable[P, R]) -> Callable[P, R]:
-    """Of the two statements of a built-in cell, the fused one, unless somebody is watching who wants the other."""
+def step_to_run(equations: Callable[P, R], fused: Callable[P, R], cells: int = 1) -> Callable[P, R]:
+    """Of the two statements of a built-in cell, the fused one, unless somebody is watching who wants the other.
+
+    A layer says how many `cells` it is about to run.
+    """
     if not is_traced():
         return fused
-    wanted = any(isinstance(watcher, StepRecorder) and watcher.wants_equations for watcher in watchers())
-    return equations if wanted else built_in_cell(fused)
+    if not any(isinstance(watcher, StepRecorder) and watcher.wants_equations for watcher in watchers()):
+        return built_in_cell(fused)
+    return equations if cells <= MOST_CELLS_AS_EQUATIONS else built_in_cell(fused, equations)

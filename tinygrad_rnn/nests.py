@@ -32,6 +32,10 @@ def map_tensors(function: Callable[[Tensor], Any], nest: Any) -> Any:
 
 def tensors_in(nest: Any) -> list[Tensor]:
     """The nest's tensors, in order."""
+    if isinstance(nest, Tensor):
+        return [nest]
+    if type(nest) is tuple and set(map(type, nest)) == {Tensor}:  # (h, c), at every step of a loop
+        return list(nest)
     found: list[Tensor] = []
 
     def collect(tensor: Tensor) -> Tensor:

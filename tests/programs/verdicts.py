@@ -1,7 +1,8 @@
 """Tracing one program, and judging all that the trace says of it."""
 
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from unittest.mock import patch
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from tests.programs.layers import Place
 from tests.programs.libraries import Ours
 from tests.programs.oracle import Oracle
 from tests.programs.program import Program
-from tinygrad_rnn import viz
+from tinygrad_rnn import marks, viz
 
 VERDICTS = ["right", "warned", "refused", "crashed", "silently wrong"]
 
@@ -31,7 +32,7 @@ class Trial:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             with self._asking("the program"):
-                with self.library.trace() as run:
+                with self.library.trace() as run, self._long_layers():
                     program.run()
                 self._compare_totals()
                 self.run = run
@@ -61,6 +62,10 @@ class Trial:
         found = {"warning": self.warnings, "refused": self.refusals, "crash": self.crashes, "wrong": self.differences}
         lines = [f"{kind}: {text}" for kind, texts in found.items() for text in texts]
         return "\n".join([str(self.recipe), self.verdict, *lines])
+
+    def _long_layers(self):
+        """In every other program, the built-in layers are recorded as long ones are."""
+        return patch.object(marks, "MOST_CELLS_AS_EQUATIONS", 0) if self.recipe.seed % 2 else nullcontext()
 
     @contextmanager
     def _asking(self, question):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from .arrays import Array
 from .graph import Value
-from .tensor import Tensor
+from .tensor import Tensor, wrap
 
 
 def array_of(tensor: Tensor) -> Array:
@@ -16,6 +16,13 @@ def array_of(tensor: Tensor) -> Array:
 def value_of(tensor: Tensor) -> Value:
     """The tensor's place in the graph."""
     return tensor._value
+
+
+def tensor_at(value: Value, array: Array) -> Tensor:
+    """A tensor with this place in the graph, and the array that it had then."""
+    tensor = wrap(array)
+    tensor._value = value
+    return tensor
 
 
 def replace_array(tensor: Tensor, array: Array) -> None:

@@ -82,7 +82,7 @@ class _Recurrent(Module):
     def _cell_by_cell(self, x: Tensor, initial: States, padded: Array | None) -> tuple[Tensor, States]:
         lengths = None if padded is None else (~padded).sum(0)
         xs = list(x.unbind())
-        step = step_to_run(self._step, self._fused_step)
+        step = step_to_run(self._step, self._fused_step, cells=len(xs) * len(initial))
         finals: States = []
         for layer in range(self.num_layers):
             if (mask := self._dropout_mask(layer, x)) is not None:

@@ -15,7 +15,10 @@ from .audit import audit_flow, audit_shares, audit_structure
 from .blocks import Block, Strip
 from .flow import Flow
 from .replay import passes_gradient
+from .run import Run
 from .shares import shares_by_step
+from .snapshot import Snapshot
+from .spelling import spelled_out
 from .structure import Grid, Structure
 from .tape import Tape
 from .timing import Timing
@@ -34,6 +37,16 @@ class Analysis:
         self._whole: Flow | None = None
         self._timings: dict[tuple[Grid, Value], Timing] = {}
         self.doubts: list[str] = []
+        self._in_full: tuple[int, Analysis] | None = None
+
+    def in_full(self) -> "Analysis":
+        """That of the same run with every cell's equations on the tape, for questions about a cell's insides."""
+        if not self.tape.equations:
+            return self
+        recorded = len(self.tape.calls) + len(self.tape.marked)
+        if self._in_full is None or self._in_full[0] != recorded:
+            self._in_full = recorded, Analysis(spelled_out(self.tape))
+        return self._in_full[1]
 
     def grid(self) -> Grid:
         """Worked out again whenever more has been recorded, or backward() has run again. It warns of its doubts."""
@@ -83,6 +96,11 @@ class Analysis:
             return None
         flow = self.flow(loss)
         return flow if loss is None or isinstance(loss, Tensor) else self._audited(flow)
+
+    def snapshot(self, loss: Loss, weight: Tensor | None) -> Run:
+        flow = self.flow_to_draw(loss)
+        grid = flow.grid if flow else self.grid()
+        return Snapshot(grid, None if weight is None else self.used(weight)).run(flow, self.doubts)
 
     def shares(self, flow: Flow, weight: Value) -> dict[int, Array]:
         """dW_t by column, with the remainder under NO_STEP."""

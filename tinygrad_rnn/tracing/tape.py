@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from ..nn.module import Parameter
 from .blocks import Block, State, default_names
 
 MOST_OPS, MOST_BYTES = 1_000_000, 1_000_000_000
+VALUES_IN_A_STEP = 20  # about how many times the size of h an LSTM's equations take, and so a fused step may
 TOO_LONG = (
     f"A trace keeps every value, up to {MOST_OPS:,} ops or {MOST_BYTES / 1e9:g} GB, and this one went past that and "
     "stopped. Is it around a whole training? Trace one batch, inside the loop."
@@ -41,6 +43,7 @@ class Tape(StepRecorder):
         self.calls: list[Call] = []
         self.marked: list[Block] = []  # in the order they ended
         self.declared: dict[Step, State] = {}  # by `s.state(…)`
+        self.equations: dict[Block, partial[Any]] = {}  # of the steps that ran fused; see `spelling`
         self.maker: dict[Value, Call] = {}
         self.readers: dict[Value, list[Call]] = defaultdict(list)
         self.data: dict[Value, Array] = {}
@@ -76,6 +79,9 @@ class Tape(StepRecorder):
             block.formula, block.x = mark.formula, self._meet(mark.x)
             block.before, block.computed = self._state(names, mark.before), self._state(names, mark.computed)
             block.carried = block.computed if mark.carried is None else self._state(names, mark.carried)
+        if mark.equations is not None:
+            self.equations[block] = mark.equations
+            self._bytes += VALUES_IN_A_STEP * self.data[next(iter(block.computed.values()))].nbytes
         self.marked.append(block)
 
     def saw_state(self, step: Step, parts: dict[str, Tensor]) -> None:

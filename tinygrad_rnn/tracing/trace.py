@@ -24,7 +24,6 @@ from .findings.way_back import WaysBack
 from .named import named_values
 from .run import Run
 from .shares import share_of_a_cell
-from .snapshot import Snapshot
 from .tape import Tape
 from .timing import NO_STEP
 
@@ -85,9 +84,10 @@ class Trace:
 
     def values(self, name: str, layer: int = 0, *, of: Which = None) -> Array:
         """The value that each step gave this name with `.named()`, such as "forget gate f": (T, batch, size)."""
-        cells = self._analysis.cells(layer, of)
-        found = named_values(self._analysis.grid().structure, cells, name)
-        return _by_step(cells, lambda cell: self._analysis.tape.data[found[cell]])
+        analysis = self._analysis.in_full()
+        cells = analysis.cells(layer, of)
+        found = named_values(analysis.grid().structure, cells, name)
+        return _by_step(cells, lambda cell: analysis.tape.data[found[cell]])
 
     def state_grads(self, layer: int = 0, *, state: str | None = None, of: Which = None, loss: Loss = None) -> Array:
         """∂L/∂h_t, all of it, from the layer above and from the next step: (T, batch, hidden)."""
@@ -170,7 +170,8 @@ class Trace:
 
         The default `state` is the first part that a step reads: Mamba's h, and not its output.
         """
-        strips = self._analysis.strips(layer, of)
+        analysis = self._analysis.in_full()  # a fused step would round float64 gradients to its own dtype
+        strips = analysis.strips(layer, of)
         if len({strip.row for strip in strips}) > 1:
             raise ValueError("This layer has cells side by side. Choose one direction with of=, giving its weight.")
         cells = sorted((cell for strip in strips for cell in strip.cells), key=lambda cell: cell.column)
@@ -179,7 +180,7 @@ class Trace:
         last = _part(final.carried, state)
         states = [_part(cell.computed, state) for cell in cells]
         _check_shapes([value.shape for value in states])
-        return experiments.jacobians(self._analysis.grid().structure, last, states, row)
+        return experiments.jacobians(analysis.grid().structure, last, states, row)
 
     def singular_values(self, layer: int = 0, *, state: str | None = None, of: Which = None, row: int = 0) -> Array:
         """Those of each ∂h_T/∂h_t, largest first: (T, hidden). NaN where the Jacobian is not finite."""
@@ -194,11 +195,12 @@ class Trace:
 
         If W_hh was updated during the run, it is the product of each later step's own σ_max.
         """
-        strip = self._analysis.strips(0, weight_hh)[0]
+        analysis = self._analysis.in_full()
+        strip = analysis.strips(0, weight_hh)[0]
         if weight_hh.ndim != 2 or weight_hh.shape[0] != weight_hh.shape[1]:
             raise ValueError(f"The bound holds for a vanilla RNN's square W_hh, not for shape {weight_hh.shape}.")
-        weight = self._analysis.used(weight_hh)
-        structure = self._analysis.grid().structure
+        weight = analysis.used(weight_hh)
+        structure = analysis.grid().structure
         if not all(experiments.is_vanilla(structure, cell, weight) for cell in strip.cells):
             warn(
                 f"The state does not go from step to step through {called(weight_hh)} and an activation alone, as in "
@@ -210,7 +212,8 @@ class Trace:
         """For each window, how far the truncated gradient is from full BPTT's, relative to its size."""
         if np.ndim(windows) != 1 or not all(isinstance(n, (int, np.integer)) and n >= 1 for n in windows):
             raise ValueError(f"Give a list of windows, each a whole number of at least 1 step; got {windows!r}.")
-        return experiments.truncation_errors(self._analysis.grid_with_loss(), self._analysis.used(weight), windows)
+        analysis = self._analysis.in_full()
+        return experiments.truncation_errors(analysis.grid_with_loss(), analysis.used(weight), windows)
 
     def gradient_reach(self, layer: int = 0, *, of: Which = None) -> Array:
         """[k] is the share of the last step's gradient that is left k steps back, at the whole state: (T,).
@@ -229,17 +232,14 @@ class Trace:
 
         Each finding has a `kind`, its `numbers`, its place (`layer`, `steps`, `names`), a `message` and `advice`.
         """
-        return diagnose(self._analysis.grid())
+        return diagnose(self._analysis.in_full().grid())
 
     def snapshot(self, *, loss: Loss = None, weight: Tensor | None = None) -> Run:
         """The grid and its gradients as plain data, which pickles and outlives the trace.
 
         `viz.unrolled` and `viz.folded` draw it. With `weight`, dW_t is that parameter's alone.
         """
-        flow = self._analysis.flow_to_draw(loss)
-        grid = flow.grid if flow else self._analysis.grid()
-        only = None if weight is None else self._analysis.used(weight)
-        return Snapshot(grid, only).run(flow, self._analysis.doubts)
+        return self._analysis.snapshot(loss, weight)
 
     def _by_loss(self, row: Callable[[int], Array]) -> Array:
         grid = self._analysis.grid_with_loss()

@@ -34,7 +34,7 @@ def as_run(run: Trace | Run, loss: Loss = None, weight: Tensor | None = None, gr
 
 
 def one_step(run: Trace, t: int, layer: int, of: Which, loss: Loss) -> Ops:
-    analysis = analysis_of(run)
+    analysis = analysis_of(run).in_full()
     of, loss = analysis.tape.ours(of), analysis.tape.ours(loss)
     flow, cells = analysis.flow_to_draw(loss), analysis.cells(layer, of)
     columns = [cell.column for cell in cells]
@@ -45,11 +45,10 @@ def one_step(run: Trace, t: int, layer: int, of: Which, loss: Loss) -> Ops:
     return opened(structure, cell, flow, leading_to_names(structure, cell))._replace(doubts=tuple(analysis.doubts))
 
 
-def example_of(
-    trace: Trace, run: Run, slots: Sequence[range], shown: set[int], row: int, weight: Tensor | None
-) -> Example:
-    analysis = analysis_of(trace)
-    return Example(analysis, run, slots, shown, row, None if weight is None else analysis.used(weight))
+def example_of(trace: Trace, slots: Sequence[range], shown: set[int], row: int, weight: Tensor | None) -> Example:
+    analysis = analysis_of(trace).in_full()
+    only = None if weight is None else analysis.used(analysis.tape.ours(weight))
+    return Example(analysis, analysis.snapshot(None, None), slots, shown, row, only)
 
 
 def graph_of(tensor: Tensor, run: Trace | None) -> Ops:
@@ -70,7 +69,7 @@ def units_over_time(
     run: Trace, names: Sequence[str], layer: int, of: Which, row: int
 ) -> tuple[range, dict[str, Array]]:
     """The layer's steps, and a masked array (units, steps) for each name: by default, all that every step has."""
-    analysis = analysis_of(run)
+    analysis = analysis_of(run).in_full()
     if not all(isinstance(name, str) for name in names):
         raise TypeError('Give the names one by one, as in "forget gate f", "c", and the labels as inputs=.')
     structure, cells = analysis.grid().structure, analysis.cells(layer, analysis.tape.ours(of))

@@ -46,7 +46,7 @@ def walkthrough(
     slots = Slots(data, shown_steps(data, steps))
     _check_size(data, slots)
     labels = step_labels(data, inputs, targets)
-    example = example_of(run, as_run(run), slots.slots, slots.shown, row, weight)
+    example = example_of(run, slots.slots, slots.shown, row, weight)
     wording = Wording(example.worked, *labels, _class_names(example.worked, classes), count_from)
     return Walkthrough(Storyboard(wording, slots), example.truncations, dark)
 
