@@ -6,6 +6,7 @@
 help from `inference/` where nothing was declared. `reach` follows the ops between the cells, by what `facts`
 says of each op. `placement`, `edges` and `losses` complete the `structure`. `flow` and `shares` put gradients
 on it, `audit` checks them, and `snapshot` and `opening` turn it all into the data of `run`.
+`spelling` puts back the equations of a long layer, which is recorded as fused steps.
 """
 
 from .reach_log import ReachLog as ReachLog  # its public name is tr.ReachLog

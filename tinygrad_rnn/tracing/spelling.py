@@ -23,10 +23,8 @@ def spelled_out(tape: Tape) -> Tape:
     moved_to = {0: 0}  # from a position between the tape's calls to the same place in the copy
     position = 0
     while position < len(tape.calls):
-        if block := fused.get(position):
-            calls = _equations_of(tape, block)
-        else:
-            calls = [copy.copy(tape.calls[position])]
+        block = fused.get(position)
+        calls = _equations_of(tape, block) if block else [copy.copy(tape.calls[position])]
         for call in calls:
             call.order = tape.calls[0].order + len(full.calls)
             full.sites[call] = tape.sites[tape.calls[position]]

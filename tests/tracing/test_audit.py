@@ -1,0 +1,49 @@
+"""Each of the trace's checks on itself can fail, and then it says so, in the picture too."""
+
+import numpy as np
+import pytest
+
+import tinygrad_rnn as tr
+from tests.tracing.runs import classify, randn
+from tests.viz.dot import nodes
+from tinygrad_rnn import nn, viz
+from tinygrad_rnn.tracing import analysis, edges, structure
+from tinygrad_rnn.tracing.losses import Losses
+
+
+@pytest.fixture
+def layer():
+    return nn.GRU(3, 4).double()
+
+
+def test_a_lost_link_is_noticed(layer, monkeypatch):
+    def all_but_one(reach, target, sources):
+        return [edge for edge in edges.edges_into(reach, target, sources) if edge.as_state or edge.source.column != 2]
+
+    monkeypatch.setattr(structure, "edges_into", all_but_one)
+    with pytest.warns(UserWarning, match="arrows into step 2 do not add up"):
+        figure = viz.unrolled(classify(layer)[0])
+    assert [doubt.lines[0][:30] for doubt in nodes(figure, "doubt").values()] == ["Unsure: The arrows into step 2"]
+
+
+def test_a_lost_share_is_noticed(layer, monkeypatch):
+    whole = analysis.shares_by_step
+    monkeypatch.setattr(analysis, "shares_by_step", lambda *args: {**whole(*args), 1: np.zeros((12, 4))})
+    with pytest.warns(UserWarning, match="shares do not add up"):
+        classify(layer)[0].weight_grads(layer.weight_hh_l0)
+
+
+def test_a_wrong_part_of_the_loss_is_noticed(layer, monkeypatch):
+    value = Losses.value
+    monkeypatch.setattr(Losses, "value", lambda self, part: value(self, part) * (1.1 if part.column == 1 else 1))
+    with pytest.warns(UserWarning, match="losses add up to"):
+        classify(layer)[0].losses()
+
+
+def test_a_backward_layer_made_by_flipping_is_doubted(layer):
+    x = randn(4, 2, 3)
+    with tr.trace_steps() as run:
+        backward = nn.GRU(3, 4).double()(x.flip(0))[0].flip(0)
+        (tr.cat([layer(x)[0], backward], -1).sum(-1) ** 2).sum().backward()
+    with pytest.warns(UserWarning, match="bidirectional=True"):
+        run.losses()

@@ -1,0 +1,50 @@
+"""Pictures are drawn from data that owes nothing to the tape."""
+
+import ast
+import gc
+import pickle
+import pickletools
+import re
+import weakref
+from pathlib import Path
+
+import pytest
+
+import tinygrad_rnn as tr
+from tests.test_layout import imported
+from tests.tracing.runs import classify, randn
+from tinygrad_rnn import nn, viz
+
+
+def test_a_snapshot_pickles_as_plain_data_and_draws_the_same():
+    run = classify(nn.LSTM(3, 4, 2).double(), window=2)[0]
+    stored = pickle.dumps(run.snapshot(loss=-1))
+    modules = {word for _, word, _ in pickletools.genops(stored) if str(word).startswith("tinygrad_rnn")}
+    assert modules == {"tinygrad_rnn.tracing.run"}
+    assert viz.unrolled(pickle.loads(stored)).source == viz.unrolled(run, loss=-1).source
+    assert viz.folded(pickle.loads(pickle.dumps(run.snapshot()))).source == viz.folded(run).source
+
+
+def test_a_snapshot_lets_the_tape_go():
+    with tr.trace_steps() as run:
+        tape = weakref.ref(tr.autograd.scope.current_watcher.get())
+        nn.GRU(3, 4).double()(randn(4, 3))[0].sum().backward()
+    snapshot = run.snapshot()
+    del run
+    gc.collect()
+    assert tape() is None
+    assert viz.unrolled(snapshot).source.count('class="cell"') == 4
+
+
+def test_a_snapshot_cannot_be_asked_for_another_loss():
+    with pytest.raises(ValueError, match=r"Trace\.snapshot"):
+        viz.unrolled(classify(nn.RNN(3, 4).double())[0].snapshot(), loss=0)
+
+
+def test_viz_reads_only_the_traces_data_and_public_face():
+    files = list(Path(viz.__file__).parent.rglob("*.py"))
+    used = {name[2] for path in files for name in imported(path) if name[:2] == ["tinygrad_rnn", "tracing"]}
+    assert used <= {"Trace", "run", "views", "worked"}
+    nodes = [node for path in files for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))]
+    of_others = {node.attr for node in nodes if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self"}
+    assert {name for name in of_others if re.match("_[a-z]", name)} <= {"_replace", "_asdict"}  # a named tuple's
