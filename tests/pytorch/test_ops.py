@@ -23,6 +23,11 @@ STEP_BY_STEP = {
         torch.baddbmm(x, x, W.expand(4, 3, 3), beta=2) + torch.addmm(W[0], x.view(8, 3), W).view_as(x)
     ),
     "einsum": lambda x: torch.einsum("...i,ji->...j", x, W) + torch.einsum("tbi,tbj->tb", x, x).unsqueeze(-1),
+    "einsum's rarer forms": lambda x: (
+        torch.einsum("tbi,ij->...tbj", x, W)
+        + torch.einsum("...i,...i->...i", x, W[:2])
+        + torch.einsum("tbi,ii->tbi", x, W)
+    ),
     "lerp": lambda x: torch.lerp(x, x.cos(), 0.3).addcmul(x, x.exp(), value=2),
     "masks": lambda x: x.where(x > 0, x.square()) + torch.where(x <= 0, x, 1.0).masked_fill(x[..., :1] < 0, 2),
     "softmax": lambda x: x.softmax(-1) * F.log_softmax(x, dim=2) + torch.softmax(x, 1),

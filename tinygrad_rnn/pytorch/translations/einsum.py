@@ -41,6 +41,6 @@ def _einsum(call: TorchCall, equation: Any, *operands: Any) -> Tensor | None:
 def _spelled_out(equation: str, a: Tensor, b: Tensor) -> list[str]:
     """The letters of a, of b and of the result, with a digit for each axis that "..." stands for."""
     left, right, out = equation.replace(" ", "").replace("...", ".").replace("->", ",").split(",")
-    letters, operand = (left, a) if "." in left else (right, b)
-    digits = string.digits[: operand.ndim - len(letters) + 1]
+    unnamed_axes = [x.ndim - len(letters) + 1 for x, letters in [(a, left), (b, right)] if "." in letters]
+    digits = string.digits[: max(unnamed_axes, default=0)]
     return [letters.replace(".", digits) for letters in (left, right, out)]
