@@ -127,7 +127,8 @@ class Report:
 def _draw(axes: Any, verdict: Verdict) -> None:
     got, expected, time_axis = verdict.got, verdict.expected, verdict.time_axis
     if got is None or expected is None or got.shape != expected.shape:
-        axes.text(0.5, 0.5, "nothing to compare", ha="center", transform=axes.transAxes)
+        why = "nothing to compare" if got is None or expected is None else f"shape {got.shape},\nnot {expected.shape}"
+        axes.text(0.5, 0.5, why, ha="center", transform=axes.transAxes)
         axes.set_axis_off()
     elif time_axis is None:
         axes.axline((0, 0), slope=1, color="0.7", linewidth=1)
@@ -141,4 +142,5 @@ def _draw(axes: Any, verdict: Verdict) -> None:
             axes.plot(np.linalg.norm(by_step, axis=1), marker=marker, label=label)
         axes.set(xlabel="step", ylabel="norm of the gradient")
         axes.locator_params(axis="x", integer=True)
-        axes.legend(frameon=False, fontsize="small")
+        axes.set_ylim(top=1.4 * axes.get_ylim()[1])  # room for the legend
+        axes.legend(frameon=False, fontsize="small", loc="upper right")
