@@ -34,6 +34,14 @@ def test_an_exploding_layer_is_undecided(layer, gain, steps):
         gradcheck(lambda: rnn(x)[1], params=rnn.weight_hh_l0)
 
 
+def test_a_small_loss_does_not_hide_that_the_states_are_chaotic():
+    tr.manual_seed(44)
+    xs, rnn = 0.3 * tr.randn(111, 2, 2), nn.RNN(2, 32)
+    rnn.weight_hh_l0.data = tr.randn(32, 32) * 2.4 / 32**0.5
+    with pytest.warns(UndecidedWarning, match="exploding RNN"):
+        gradcheck(lambda xs: 1e-3 * rnn(xs)[0].mean(), [xs], params=rnn)
+
+
 def chaotic_loop(activation):
     """(function, inputs): 60 steps of an RNN, whose gradient is above 10¹⁰."""
     random = np.random.default_rng(3)

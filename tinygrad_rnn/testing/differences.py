@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from ..autograd.arrays import Array
-from .subject import Subject
+from .subject import OUTSIDE_THE_DOMAIN, Subject
 
 EPS = float(np.finfo(np.float64).eps)
 RTOL = 1e-6  # slopes this close are equal
@@ -53,12 +53,21 @@ class Differences:
 
     @cached_property
     def is_chaotic(self) -> bool:
-        """Whether the outputs answer wildly to a tiny change of the inputs, as those of an exploding tanh RNN do."""
-        where = np.flatnonzero(np.isfinite(self.subject.x))
-        sizes = np.where(self.subject.x[where] == 0, 1, self.subject.x[where])
-        tiny = 1e-12
-        step = tiny * sizes * np.random.default_rng(0).uniform(0.5, 1.5, len(where))
-        return bool(abs(self.change(where, step)).max() > CHAOS * tiny * self.magnitude)
+        """Whether some value answers wildly to a tiny change of the inputs, as an exploding tanh RNN's states do.
+
+        Every op's results count, because a mean or a small factor can hide it in the outputs.
+        """
+        x, tiny = self.subject.x, 1e-12
+        sizes = np.where(x == 0, 1, _finite(x))
+        try:
+            moved = self.subject.at(x + tiny * sizes * np.random.default_rng(0).uniform(0.5, 1.5, x.size))
+        except OUTSIDE_THE_DOMAIN:
+            return False
+        for before, after in zip(self.subject.op_results(), moved.op_results()):
+            size = _finite(before).max(initial=self.magnitude)
+            if before.shape != after.shape or (_finite(after - before) > CHAOS * tiny * size).any():
+                return True
+        return False
 
     def change(self, where: Array, step: Array | float) -> Array:
         """How far each output moves when x[where] moves by `step`.

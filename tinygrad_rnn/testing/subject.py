@@ -141,6 +141,10 @@ class Subject:
         nodes = set(graph.ancestors(self.outputs))
         return [suspect for suspect in reversed(self.ran) if any(y.node in nodes for y in suspect.call.results)]
 
+    def op_results(self) -> list[Array]:
+        """The outputs, and then the results of each op on the way to them."""
+        return [self.y, *(flat(suspect.call.result_arrays) for suspect in self.suspects())]
+
     def locate(self, index: int) -> tuple[str, tuple[int, ...]]:
         """Which element of which tensor `x[index]` is."""
         name = next(name for name, span in self.spans.items() if index < span.stop)
