@@ -7,10 +7,9 @@ import os
 import subprocess
 import sys
 import tempfile
-import tracemalloc
 from functools import partial
 
-from timing import in_turns, print_machine, print_row
+from timing import in_turns, peak_bytes, print_machine, print_row
 
 # isort: split
 
@@ -62,14 +61,6 @@ def truncated(library, steps):
         return out.sum(), state
 
     return lambda: sum(1 for _ in tr.truncated_bptt(chunk_loss, x, window=25))
-
-
-def peak_bytes(once):
-    tracemalloc.start()
-    once()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
 
 
 def main():

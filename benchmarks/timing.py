@@ -5,6 +5,7 @@ import platform
 import statistics
 import sys
 import time
+import tracemalloc
 from pathlib import Path
 
 # BLAS reads its thread count when it is loaded, so `--threads N` is taken here.
@@ -46,6 +47,14 @@ def in_turns(*contenders, rounds=21, seconds=0.04):
     totals = [sum(one_round) for one_round in zip(*times)]
     shares = [statistics.median(t / total for t, total in zip(taken, totals)) for taken in times]
     return [share * statistics.median(totals) for share in shares]
+
+
+def peak_bytes(once):
+    tracemalloc.start()
+    once()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def print_machine(*libraries):

@@ -4,6 +4,7 @@ python viz/gallery.py [FOLDER]
 """
 
 import hashlib
+import inspect
 import json
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 
 import tinygrad_rnn as tr
 import tinygrad_rnn.nn.functional as F
-from tinygrad_rnn import nn, viz
+from tinygrad_rnn import nn, optim, viz
 
 SCENES = []
 
@@ -239,6 +240,30 @@ def truncation_errors():
     return viz.plot_truncation_errors(regress(rnn, 64), rnn.weight_hh_l0, [1, 2, 4, 8, 16, 32, 64])
 
 
+@scene("Gates over time")
+def gates():
+    """`viz.plot_values`: an LSTM's four gates and its cell state, unit by unit. Its weights are random and large."""
+    lstm = nn.LSTM(12, 10).double()
+    lstm.weight_ih_l0.data = 8 * lstm.weight_ih_l0.data
+    run, labels = spell(lstm, "the rain in spain stays")
+    names = "input gate i", "forget gate f", "candidate g", "output gate o", "c"
+    return viz.plot_values(run, *names, inputs=labels["inputs"])
+
+
+@scene("Gradient reach over training")
+def gradient_reach():
+    """`viz.plot_gradient_reach`. A GRU learns to give its first input back, after 15 steps of noise."""
+    gru, log = nn.GRU(1, 8).double(), tr.ReachLog(every=5)
+    optimizer = optim.Adam(gru.parameters(), lr=0.02)
+    for _ in range(150):
+        x = tr.cat([randn(1, 32, 1), 0.1 * randn(15, 32, 1)])
+        optimizer.zero_grad()
+        with log.watching():
+            F.mse_loss(gru(x)[0][-1].sum(-1), x[0, :, 0]).backward()
+        optimizer.step()
+    return viz.plot_gradient_reach(log)
+
+
 def pictures():
     for _, function in SCENES:
         tr.manual_seed(1)
@@ -261,7 +286,7 @@ def fingerprint(picture):
 
 
 def page():
-    parts = [f"## {heading}\n\n{f.__doc__}\n\n![{heading}]({f.__name__}.png)\n" for heading, f in SCENES]
+    parts = [f"## {heading}\n\n{inspect.getdoc(f)}\n\n![{heading}]({f.__name__}.png)\n" for heading, f in SCENES]
     return "\n".join(
         ["# Gallery\n\n[`gallery.py`](gallery.py) draws these from real runs, and writes this page.\n", *parts]
     )

@@ -21,7 +21,17 @@ class Sizes(NamedTuple):
     edge: float = 24
 
 
-COMPACT = Sizes(74, 60, 42, 14, 40, 52, 26, 56, 2)
+COMPACT = Sizes(
+    cell_width=74,
+    cell_height=60,
+    gap=42,
+    room_for_a_cut=30,
+    to_the_stop=55,
+    to_the_start=52,
+    start_size=26,
+    between_layers=56,
+    edge=2,
+)
 
 
 class Layout(Slots):
