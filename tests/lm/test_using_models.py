@@ -57,7 +57,8 @@ def test_eval_on_the_held_out_lines_agrees_with_train(run):
 @pytest.mark.parametrize(
     ("known", "typed", "near"),
     [("Alice’s", "Alice's", "’"), ("Alice's", "Alice’s", "'"), ("“a", '"a', "“"), ("a—b", "a-b", "—"),
-     ("ann", "Ann", "a"), ("café", "cafe", "é"), ("Eé", "É", "é"), ("a b", "a\u00a0b", " ")],
+     ("ann", "Ann", "a"), ("café", "cafe", "é"), ("Eé", "É", "é"), ("a b", "a\u00a0b", " "),
+     ("Cc", "ç", "c"), ("C", "ç", "C")],
 )  # fmt: skip
 def test_the_near_character_is_suggested(known, typed, near):
     with pytest.raises(ValueError, match=f"did you mean {near!r}, U.{ord(near):04X}"):

@@ -66,7 +66,9 @@ def _nearest(character: str, known: str) -> str | None:
     """A known character that looks like this one, or else is the same letter in another case or with another accent."""
     candidates = [other for group in LOOKALIKES if character in group for other in group]
     candidates.append(character.swapcase())
-    candidates += [other for other in known if _bare(other) == _bare(character)]
+    same_letter = [other for other in known if _bare(other) == _bare(character)]
+    candidates += [other for other in same_letter if other.isupper() == character.isupper()]
+    candidates += same_letter
     return next((other for other in candidates if len(other) == 1 and other in known), None)
 
 
