@@ -43,7 +43,8 @@ def tables_in(page, where):
         label, _, power = words.partition("×10")
         scale = 10.0 ** int(power.rstrip(")").translate(DIGITS) or 0)
         numbers = [float(text.translate(DIGITS)) for text, number in zip(texts, is_a_number) if number]
-        yield label.removesuffix(" ("), scale * np.array(numbers), scale / 100
+        has_three_decimals = any(re.fullmatch(r"−?\.\d{3}", text) for text in texts)
+        yield label.removesuffix(" ("), scale * np.array(numbers), 0.001 if has_three_decimals else scale / 100
 
 
 def assert_shows(page, where, expected):

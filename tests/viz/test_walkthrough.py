@@ -32,6 +32,8 @@ def tables(figure):
             found[label] = [], scale / 100
         elif kind == "number" and label:
             found[label][0].append(scale * float(item.lines[0].translate(POWERS)))
+            if item.lines[0].lstrip("−").startswith("."):
+                found[label] = found[label][0], 0.001
         elif kind == "panel":
             label = None
     return found
@@ -187,6 +189,16 @@ def test_any_weight_can_be_followed_and_its_other_uses_are_a_term():
     expected = {f"dW{t}": np.tile(h.sum(0), (2, 1)) for t, h in zip("₁₂₃", states.detach().numpy())}
     expected |= {"other uses": 2 * head.weight.detach().numpy(), "∂L/∂weight": head.weight.grad.numpy()}
     assert_shows(viz.walkthrough(run, weight=head.weight)[-1], expected)
+
+
+def test_the_sums_of_an_encoder_and_a_decoder_are_told_apart():
+    encoder, decoder = nn.RNN(2, 2), nn.RNN(2, 2)
+    with tr.trace_steps() as run:
+        decoder(tr.randn(2, 2), encoder(tr.randn(3, 2))[1])[0].sum().backward()
+    *_, of_decoder, of_encoder = viz.walkthrough(run)
+    for frame, layer, steps in (of_decoder, decoder, "4–5"), (of_encoder, encoder, "1–3"):
+        assert any(f"W_hh (steps {steps})" in text for text in texts(frame))
+        assert_shows(frame, {"∂L/∂W_hh": layer.weight_hh_l0.grad.numpy()})
 
 
 def test_a_long_run_folds_and_still_adds_up():

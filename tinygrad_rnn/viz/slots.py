@@ -39,11 +39,14 @@ class Slots:
         return self.run.bands[(self.run.cells[cell] if isinstance(cell, str) else cell).band]
 
     def is_lane(self, link: Link) -> bool:
-        """Whether the link runs along a row, from one step to the next."""
+        """Whether the link runs along a row, from one of its cells to the next."""
         if link.kind not in ("state", "query"):
             return False
         source, target = self.run.cells[link.source], self.run.cells[link.target]
-        return self.band_of(source).row == self.band_of(target).row and abs(source.column - target.column) == 1
+        row = self.band_of(source).row
+        between = range(min(source.column, target.column) + 1, max(source.column, target.column))
+        is_clear = not any(f"cell_{row}_{column}" in self.run.cells for column in between)
+        return row == self.band_of(target).row and source is not target and is_clear
 
     def is_covered(self, cell: Cell) -> bool:
         """Whether another layer's cell lies above this one."""

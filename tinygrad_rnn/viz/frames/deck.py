@@ -49,8 +49,7 @@ class Storyboard:
     def _frame(self, moment: Moment, order: Order, backward: Backward, is_as_run: bool) -> Frame:
         wording, stop = self.wording, moment.stop
         if moment.kind == "sum":
-            symbol = wording.weight(moment.weight)
-            caption = f"The sum: the gradient of {symbol} is all its steps’ shares together"
+            caption = f"The sum: the gradient of {wording.whose(moment.weight)} is all its steps’ shares together"
             content = backward.whole_sum(moment.weight, is_as_run, FULL_WIDTH)
             return Frame(f"sum {moment.weight}", "Σ dWₜ", caption, (fitted(content, FULL_WIDTH),), WIDTH / 2)
         if stop is None:

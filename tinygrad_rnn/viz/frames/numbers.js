@@ -59,6 +59,7 @@ function largestFinite(numbers) {
  */
 function powerAndDecimals(largest) {
   if (largest === 0 || (largest >= 0.1 && largest < 9.995)) return [0, 2];
+  if (largest >= 0.01 && largest < 0.1) return [0, 3];
   if (largest >= 9.995 && largest < 999.5) return [0, largest < 99.95 ? 1 : 0];
   return [Number(largest.toExponential(2).split("e")[1]), 2];
 }
@@ -79,7 +80,8 @@ function written(x, write) {
  * @param {[number, number]} format  a power of ten, and decimals
  */
 function digits(x, [power, decimals]) {
-  return written(x, (size) => (size / 10 ** power).toFixed(decimals));
+  const text = written(x, (size) => (size / 10 ** power).toFixed(decimals));
+  return decimals === 3 ? text.replace("0.", ".") : text;
 }
 
 /**

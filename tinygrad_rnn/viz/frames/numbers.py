@@ -41,16 +41,19 @@ def power_and_decimals(largest: float) -> tuple[int, int]:
     """A table's power of ten, and how many decimals then fit."""
     if largest == 0 or 0.1 <= largest < 9.995:
         return 0, 2
+    if 0.01 <= largest < 0.1:
+        return 0, 3
     if 9.995 <= largest < 999.5:
         return 0, 1 if largest < 99.95 else 0
     return int(f"{largest:.2e}".split("e")[1]), 2
 
 
 def digits(x: float, power: int, decimals: int) -> str:
-    """Only 0 is written as 0."""
+    """Only 0 is written as 0. Three decimals go without the 0 before them, to fit the same room."""
     if x == 0 or not math.isfinite(x):
         return number(x).replace("-", "−")
-    return f"{x / 10.0**power:.{decimals}f}".replace("-", "−")
+    text = f"{x / 10.0**power:.{decimals}f}".replace("-", "−")
+    return text.replace("0.", ".") if decimals == 3 else text
 
 
 def times_ten_to(power: int) -> str:

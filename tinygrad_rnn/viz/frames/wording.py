@@ -62,6 +62,19 @@ class Wording:
     def weight(self, number: int) -> str:
         return weight_symbol(self.worked.weights[number].name)
 
+    def whose(self, weight: int) -> str:
+        """ "W_hh", with its layer and steps where another weight is written the same."""
+        symbol = self.weight(weight)
+        if sum(self.weight(other) == symbol for other in range(len(self.worked.weights))) == 1:
+            return symbol
+        band = next(self.run.bands[stop.band] for stop in self.worked.stops if stop.weight == weight)
+        words = [f"layer {band.layer + self.count_from}"] if self.has_layers else []
+        if len(band.columns) < self.run.steps:
+            words.append(self.steps(band.columns))
+        if band.reverse:
+            words.append("reverse")
+        return f"{symbol} ({', '.join(words)})" if words else symbol
+
     def class_name(self, number: int) -> str:
         return clipped(self.classes[number], 12) if self.classes else str(number)
 
