@@ -2,6 +2,8 @@
 
 from itertools import pairwise
 
+import numpy as np
+
 import tinygrad_rnn as tr
 import tinygrad_rnn.nn.functional as F
 from tinygrad_rnn import nn
@@ -45,3 +47,21 @@ def along(row, steps):
 
 def upward(row, to, steps):
     return {((row, t), (to, t)) for t in steps}
+
+
+def weight(*shape):
+    return nn.Parameter(0.6 * randn(*shape))
+
+
+def kept(tensor, among):
+    tensor.retain_grad()
+    among.append(tensor)
+    return tensor
+
+
+def values(tensors):
+    return np.array([tensor.detach().numpy() for tensor in tensors])
+
+
+def grads(tensors):
+    return np.array([tensor.grad.numpy() for tensor in tensors])

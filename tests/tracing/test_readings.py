@@ -1,4 +1,4 @@
-"""Programs that are easy to misread. The oracle is the engine's backward(), on retained states and untied weights."""
+"""Loops whose steps or states are easy to misread. The oracle is the engine's backward(), on retained states."""
 
 from contextlib import nullcontext
 
@@ -7,34 +7,11 @@ import pytest
 
 import tinygrad_rnn as tr
 import tinygrad_rnn.nn.functional as F
-from tests.tracing.runs import along, links, randn, upward
+from tests.tracing.runs import along, grads, kept, links, randn, upward, values, weight
 from tinygrad_rnn import nn
 
 pytestmark = pytest.mark.filterwarnings("error")
 T, BATCH, SIZE = 4, 2, 3
-
-
-def weight(*shape):
-    return nn.Parameter(0.6 * randn(*shape))
-
-
-def kept(tensor, among):
-    tensor.retain_grad()
-    among.append(tensor)
-    return tensor
-
-
-def values(tensors):
-    return np.array([tensor.detach().numpy() for tensor in tensors])
-
-
-def grads(tensors):
-    return np.array([tensor.grad.numpy() for tensor in tensors])
-
-
-@tr.op
-def own_relu(x):
-    return np.where(x > 0, x, 0), lambda g: (np.where(x > 0, g, 0),)
 
 
 # Which tensor is the state
@@ -90,6 +67,28 @@ def two_states(declare):
 def test_a_loop_with_two_readings_names_the_line_to_add():
     with pytest.warns(UserWarning, match=r"s\.state\(h=h\)"):
         two_states(declare=False)[0].states()
+
+
+def test_a_leaky_cell_of_one_step_is_a_guess_and_says_so():
+    W, before = weight(SIZE, SIZE), randn(BATCH, SIZE)
+    with tr.trace_steps() as run, tr.step(0):
+        h = 0.9 * before + 0.1 * (before @ W).tanh()
+        (h**2).sum().backward()
+    with pytest.warns(UserWarning, match="a guess"):
+        np.testing.assert_array_equal(run.states(), values([h]))
+
+
+@pytest.mark.parametrize(("built_in", "doubt"), [(False, "may be layers"), (True, "a second recurrence")])
+def test_two_layers_in_one_marked_block_are_doubted(built_in, doubt):
+    cell, U, W = nn.GRUCell(SIZE, SIZE).double(), weight(SIZE, SIZE), weight(SIZE, SIZE)
+    low, high = randn(2, BATCH, SIZE)
+    with tr.trace_steps() as run:
+        for t, x in enumerate(randn(T, BATCH, SIZE)):
+            with tr.step(t):
+                low = cell(x, low) if built_in else (x + low @ U).tanh()
+                high = (low + high @ W).tanh()
+    with pytest.warns(UserWarning, match=doubt):
+        run.states()
 
 
 def test_a_declared_state_is_taken_as_it_is():
@@ -172,101 +171,3 @@ def test_a_slow_upper_layer_stands_above_the_steps_that_it_reads():
                 high = slow(low, high)
         high.sum().backward()
     assert links(run) == along(0, range(6)) | along(1, [1, 3, 5]) | upward(0, 1, [1, 3, 5]) | upward(1, "out", [5])
-
-
-# How the loss splits
-
-LENGTHS, STEP_WEIGHTS = np.array([4.0, 2.0]), np.array([1.0, 2.0, 3.0, 4.0])
-LOSSES = {  # from the errors e, of shape (T, BATCH): the loss, and each step's part of it in NumPy
-    "a mean for each row": (lambda e: (e.sum(0) / LENGTHS).mean(), lambda e: (e / LENGTHS).mean(1)),
-    "weights by a dot": (lambda e: tr.tensor(STEP_WEIGHTS) @ e.sum(1), lambda e: STEP_WEIGHTS * e.sum(1)),
-    "chunks stacked": (lambda e: tr.stack([e[:1].mean(), e[1:].mean()]).sum(), lambda e: e.mean(1) / [1, 3, 3, 3]),
-    "copied and cast": (lambda e: e.sum().clone().float(), lambda e: e.sum(1)),
-}
-
-
-@pytest.mark.parametrize("name", LOSSES)
-def test_a_loss_splits_through_every_linear_op(name):
-    loss_of, parts_of = LOSSES[name]
-    with tr.trace_steps() as run:
-        errors = (nn.RNN(SIZE, SIZE).double()(randn(T, BATCH, SIZE))[0] ** 2).sum(-1)
-        loss_of(errors).backward()
-    np.testing.assert_allclose(run.losses(), parts_of(errors.detach().numpy()))
-
-
-def test_a_users_op_keeps_the_steps_apart_where_it_is_zero_too():
-    with tr.trace_steps() as run:
-        low, _ = nn.RNN(SIZE, 8).double()(randn(T, BATCH, SIZE))
-        high, _ = nn.RNN(8, SIZE).double()(own_relu(low))
-        errors = own_relu(1 - high)
-        errors.sum().backward()
-    assert links(run) == along(0, range(T)) | along(1, range(T)) | upward(0, 1, range(T)) | upward(1, "out", range(T))
-    np.testing.assert_allclose(run.losses(), errors.detach().numpy().sum((1, 2)))
-
-
-def test_causal_attention_links_each_loss_to_its_past_alone():
-    with tr.trace_steps() as run:
-        h, _ = nn.GRU(SIZE, SIZE).double()(randn(T, SIZE))
-        future = np.triu(np.ones((T, T), bool), 1)
-        (F.softmax((h @ h.T).masked_fill(future, -np.inf), -1) @ h).sum().backward()
-    assert links(run) == along(0, range(T)) | {((0, k), ("out", t)) for t in range(T) for k in range(t + 1)}
-
-
-# Which step a share belongs to
-
-
-@pytest.mark.parametrize("fed_back", [False, True])
-@pytest.mark.parametrize("root", [False, True])
-def test_an_output_weights_share_is_at_the_step_that_used_it(fed_back, root):
-    cell, V, xs = nn.GRUCell(SIZE, SIZE).double(), weight(SIZE, SIZE), randn(T, BATCH, SIZE)
-
-    def train(heads):
-        y, h, total = xs[0], None, 0
-        for x, head in zip(xs, heads):
-            h = cell(y if fed_back else x, h)
-            y = h @ head
-            total = total + ((y - 1) ** 2).mean()
-        (total.sqrt() if root else total).backward()
-
-    untied = [nn.Parameter(V.detach()) for _ in range(T)]
-    train(untied)
-    with tr.trace_steps() as run:
-        train([V] * T)
-    np.testing.assert_allclose(run.weight_grads(V), grads(untied))
-
-
-# Numbers that must agree
-
-
-def test_a_warm_up_by_hand_gets_no_gradient():
-    W, h = weight(SIZE, SIZE), randn(BATCH, SIZE)
-    with tr.trace_steps() as run:
-        for t in range(T):
-            with tr.step(t), tr.no_grad() if t < 2 else nullcontext():
-                h = (h @ W).tanh()
-        h.sum().backward()
-    assert (run.state_grad_norms() > 0).tolist() == [False, False, True, True]
-
-
-def test_the_bound_is_of_the_weights_that_each_step_used():
-    rnn, state = nn.RNN(SIZE, SIZE).double(), None
-    sizes = []
-    with tr.trace_steps() as run:
-        for x in randn(2, 2, SIZE):
-            sizes.append(np.linalg.norm(rnn.weight_hh_l0.detach().numpy(), 2))
-            _, state = rnn(x, state)
-            rnn.weight_hh_l0.data = 0.1 * rnn.weight_hh_l0.data
-    first, second = sizes
-    np.testing.assert_allclose(run.singular_value_bound(rnn.weight_hh_l0), [first * second**2, second**2, second, 1])
-
-
-def test_named_values_come_by_step():
-    gru, x = nn.GRU(SIZE, SIZE).double(), randn(T, BATCH, SIZE)
-    with tr.trace_steps() as run:
-        out, _ = gru(x)
-    w_ih, w_hh, b_ih, b_hh = (parameter.detach().numpy()[:SIZE] for parameter in gru.parameters())
-    before = np.concatenate([np.zeros((1, BATCH, SIZE)), out.detach().numpy()[:-1]])
-    reset = 1 / (1 + np.exp(-(x.numpy() @ w_ih.T + b_ih + before @ w_hh.T + b_hh)))
-    np.testing.assert_allclose(run.values("reset gate r"), reset)
-    with pytest.raises(ValueError, match="update gate z"):
-        run.values("forget gate f")
