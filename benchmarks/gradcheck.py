@@ -1,6 +1,7 @@
 """testing.gradcheck beside torch.autograd.gradcheck: faults caught, and false alarms on right ops.
 
 python benchmarks/gradcheck.py faults
+python benchmarks/gradcheck.py chaos
 python benchmarks/gradcheck.py ops [--cases 10000] [--torch-cases 1000] [--minutes M] [--only OP…] [--skip OP…]
 
 PyTorch checks the very same forward and VJP, wrapped as one of its Functions, in float64 and with
@@ -23,20 +24,28 @@ import numpy as np
 import torch
 
 import tinygrad_rnn as tr
+import tinygrad_rnn.nn.functional as F
 from tests.autograd.op_table import OPS, NumpySource
 from tests.testing.faults import FAULTS
-from tinygrad_rnn import testing
+from tinygrad_rnn import nn, testing
 from tinygrad_rnn.testing.subject import Subject
 
 SEEDS = 10  # for each fault
+CHAOTIC_RUNS = 50  # for each loss
+LOSSES = {
+    "the last state": lambda states: states[-1],
+    "the sum of the states": lambda states: states.sum(),
+    "a thousandth of their mean": lambda states: states.mean() / 1000,
+    "a mean cross-entropy": lambda states: F.cross_entropy(states[:, 0], tr.tensor(np.arange(len(states)) % 32)),
+}
 
 
-def ours(function, inputs):
+def ours(function, inputs, params=()):
     """("passed", "undecided" or "failed"; the error)."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", testing.UndecidedWarning)
         try:
-            testing.gradcheck(function, inputs)
+            testing.gradcheck(function, inputs, params=params)
         except testing.GradientError as error:
             return "failed", error
     return "undecided" if any(w.category is testing.UndecidedWarning for w in caught) else "passed", None
@@ -87,6 +96,22 @@ def faults():
     print_row(f"all, of {SEEDS * (len(rows) + 1)}", *total)
 
 
+def exploding_verdict(loss, seed):
+    """On a right tanh RNN of 32 units, with a recurrent gain of 2 to 5, over 25 to 130 steps."""
+    random = np.random.default_rng(seed)
+    tr.manual_seed(seed)
+    rnn, xs = nn.RNN(2, 32), 0.3 * tr.randn(int(random.integers(25, 131)), 1, 2)
+    rnn.weight_hh_l0.data = tr.randn(32, 32) * random.uniform(2, 5) / 32**0.5
+    return ours(lambda xs: loss(rnn(xs)[0]), [xs], params=rnn)[0]
+
+
+def chaos():
+    print_row("output", "passed", "undecided", "false alarms", header=True)
+    for label, loss in LOSSES.items():
+        counts = Counter(exploding_verdict(loss, seed) for seed in range(CHAOTIC_RUNS))
+        print_row(label, counts["passed"], counts["undecided"], counts["failed"])
+
+
 def ops(chosen, first, cases, torch_cases, minutes):
     """The ops take turns, so a run that is cut short by `minutes` has given each the same number of cases."""
     counts, end = {op: Counter() for op in chosen}, time.monotonic() + 60 * minutes
@@ -111,7 +136,7 @@ def ops(chosen, first, cases, torch_cases, minutes):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=["faults", "ops"])
+    parser.add_argument("part", choices=["faults", "chaos", "ops"])
     parser.add_argument("--cases", type=int, default=10_000, help="for each op")
     parser.add_argument("--first", type=int, default=0, help="the case to go on from, after a run that stopped early")
     parser.add_argument("--torch-cases", type=int, default=1000, help="how many of them PyTorch checks too")
@@ -121,4 +146,9 @@ if __name__ == "__main__":
     args = parser.parse_args()
     chosen = [op for op in OPS if op.__name__ in (args.only or [op.__name__]) and op.__name__ not in args.skip]
     print_machine(np, torch)
-    faults() if args.part == "faults" else ops(chosen, args.first, args.cases, args.torch_cases, args.minutes)
+    if args.part == "faults":
+        faults()
+    elif args.part == "chaos":
+        chaos()
+    else:
+        ops(chosen, args.first, args.cases, args.torch_cases, args.minutes)

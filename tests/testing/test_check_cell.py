@@ -8,7 +8,7 @@ import pytest
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, rng, testing
 from tinygrad_rnn.nn import functional as F
-from tinygrad_rnn.testing import cells
+from tinygrad_rnn.testing import cell_checks
 from tinygrad_rnn.tracing import Trace
 
 check_cell = partial(testing.check_cell, input_size=2, max_steps=3, max_examples=3)
@@ -106,7 +106,7 @@ def test_a_cell_that_reads_the_future():
         return x + whole_sequence[-1]
 
     with pytest.raises(testing.GradientError, match="not causal"):
-        cells.Trial(cell, np.arange(6.0).reshape(3, 1, 2), None).check_causal()
+        cell_checks.Case(cell, np.arange(6.0).reshape(3, 1, 2), None).check_causal()
 
 
 def test_shares_that_do_not_add_up(monkeypatch):

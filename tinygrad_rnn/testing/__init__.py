@@ -1,14 +1,14 @@
 """Is this gradient right, and if not, where?
 
-In reading order: subject, differences, comparison, blame, hints, audit, gradients; then strategies, properties, cells.
-`grading` stands apart, and checks plain NumPy code.
+In reading order: subject, differences, comparison, blame, hints, audit, gradients. Then, for drawn inputs:
+strategies, op_checks, cell_checks. `grading` stands apart, and checks plain NumPy code.
 """
 
 from .blame import GradientError, UndecidedWarning
-from .cells import check_cell
+from .cell_checks import check_cell
 from .gradients import gradcheck
 from .grading.grader import grade
-from .properties import check_op
+from .op_checks import check_op
 from .strategies import broadcastable_shapes, sequences, states, tensors
 
 __all__ = [

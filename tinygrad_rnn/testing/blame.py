@@ -51,13 +51,16 @@ def check_each_op(subject: Subject, whole: Comparison | None) -> OpsChecked:
         if found.lost_in_chaos and not found.mismatch:
             checked.any_chaotic = True
             if calm := _calmed(suspect):
-                suspect, moved = calm, ", with all values scaled down, out of chaos"
+                moved = ", with all values scaled down, out of chaos"
+                suspect = calm
                 alone = suspect.alone()
                 found = compare(alone, MAX_ELEMENTS)
         if found.kinked and not found.mismatch:
-            found, moved = compare(nudged(alone), MAX_ELEMENTS), ", with values moved just off a kink"
+            moved = ", with values moved just off a kink"
+            found = compare(nudged(alone), MAX_ELEMENTS)
         if found.faint and not found.mismatch:
-            suspect, moved = _unsaturated(suspect), ", with any large values pulled in"
+            moved = ", with any large values pulled in"
+            suspect = _unsaturated(suspect)
             found = compare(suspect.alone(), MAX_ELEMENTS, strict=True)
         if found.mismatch:
             raise GradientError(_op_report(suspect, moved, found, whole), suspect.op.__name__)

@@ -44,15 +44,13 @@ def compare(subject: Subject, max_elements: int, strict: bool = False) -> Compar
     With `strict`, no mismatch is too faint to count.
     """
     random = np.random.default_rng(0)
-    # Upstream gradients of 1 would hide a VJP that ignores them. Each output gets one of either sign.
-    upstream = random.uniform(0.5, 1.5, (2, subject.y.size)) * _signs(random, subject.y.size)
-    upstream[1] *= -1
-    result = Comparison(Differences(subject, upstream * np.isfinite(subject.y)))
+    result = Comparison(Differences(subject, _upstream(subject.y, random)))
     movable = np.isfinite(subject.x)
     # A saturated gate rounds to 0 or 1, and whatever multiplies it magnifies what was lost.
     faint = 0 if strict else SAFETY * EPS * np.square(result.differences.magnitude)
     for name, span in subject.spans.items():
-        slopes, elements = [], span.start + np.flatnonzero(movable[span])
+        elements = span.start + np.flatnonzero(movable[span])
+        slopes = []
         for where, direction in _lines(elements, subject.x.size <= max_elements, random):
             slope = result.differences.slope(where, direction)
             slopes.append(slope)
@@ -61,13 +59,15 @@ def compare(subject: Subject, max_elements: int, strict: bool = False) -> Compar
                 continue
             miss = abs(slope.claimed - slope.measured)
             if (miss <= faint).all():
-                result.faint, slope.error = True, miss
+                result.faint = True
+                slope.error = miss
                 continue
             mismatch = _narrowed(result.differences, where, direction, slope)
             if not _at_a_tie(result.differences, mismatch):
                 result.mismatch = mismatch
                 return result
-            result.kinked, slope.bend = True, miss
+            result.kinked = True
+            slope.bend = miss
         if not _decided(slopes):
             result.undecided.append(name)
         elif not any(slope.claimed.any() for slope in slopes):
@@ -88,7 +88,15 @@ def nudged(subject: Subject) -> Subject:
     return subject.at(np.where(abs(x) < 1e-6, x + shift, x * (1 + shift)))
 
 
+def _upstream(y: Array, random: np.random.Generator) -> Array:
+    """Two gradients for each finite output, one of either sign. Ones would hide a VJP that ignores them."""
+    upstream = random.uniform(0.5, 1.5, (2, y.size)) * _signs(random, y.size)
+    upstream[1] *= -1
+    return np.asarray(upstream * np.isfinite(y))
+
+
 def _lines(where: Array, by_element: bool, random: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+    """The lines along which to measure: for each, the elements that move, and how fast."""
     if by_element or len(where) <= DIRECTIONS:
         yield from ((element, np.ones(1)) for element in where[:, None])
     else:

@@ -81,7 +81,8 @@ class Differences:
     def slope(self, where: Array, direction: Array) -> Slope:
         """Along the line on which x[where] moves by `direction` and the rest stays."""
         terms = self.grads[:, where] * direction
-        claimed, allowed = terms.sum(1), RTOL * np.hypot.reduce(terms, 1, initial=0)
+        claimed = terms.sum(1)
+        allowed = RTOL * np.hypot.reduce(terms, 1, initial=0)
         scale = float(abs(self.subject.x[where]).mean()) or 1.0
 
         def central(h: float) -> Array:
@@ -96,7 +97,8 @@ class Differences:
                 return Slope(claimed, claimed, allowed)
         elif np.isfinite(claimed).all():
             for h in short, long, short / 100:
-                if (abs((measured := central(h)) - claimed) <= allowed).all():
+                measured = central(h)
+                if (abs(measured - claimed) <= allowed).all():
                     return Slope(claimed, measured, allowed)
         return self._climb(where, direction, scale, claimed, allowed)
 
@@ -115,14 +117,7 @@ class Differences:
         error = SAFETY * (abs(curvature) + noise[:-1])
         error[:2] = np.inf  # no rungs below these to show their noise
         error[~np.isfinite(error + measured)] = np.inf
-        best = int(error.sum(1).argmin())
-
-        # Long steps can all leap over a narrow feature, and short ones all lose a term to rounding. If another
-        # rung contradicts the best and sides with backward(), it wins: a longer one only if it sees a slope at all.
-        rivals = (abs(measured - claimed) <= error) & ((h[:-1] < h[best]) | (error < abs(claimed)))
-        rivals &= abs(measured - measured[best]) > error + error[best]
-        if rivals.all(1).any():
-            best = int(np.where(rivals.all(1), error.sum(1), np.inf).argmin())
+        best = _best_rung(h[:-1], measured, error, claimed)
 
         # Curvature's bend shrinks with the step. A kink's does not.
         kinked = (bend[best] > np.maximum(bend[best + 1] / 2, SAFETY * noise[best])).any()
@@ -139,6 +134,19 @@ class Differences:
         # If nothing moved, the step may have been lost in a sum that we cannot see, such as log(1 + tiny).
         lost = np.where(moved.any(1, keepdims=True), 0, self.magnitude)
         return np.asarray(EPS * (seen + lost))
+
+
+def _best_rung(h: Array, measured: Array, error: Array, claimed: Array) -> int:
+    """The one with the least error, unless another contradicts it and sides with backward().
+
+    Long steps can all leap over a narrow feature, and short ones can all lose a term to rounding.
+    """
+    best = int(error.sum(1).argmin())
+    sides_with_backward = abs(measured - claimed) <= error
+    contradicts_best = abs(measured - measured[best]) > error + error[best]
+    is_credible = (h < h[best]) | (error < abs(claimed))  # a longer step must see a slope at all
+    rivals = (sides_with_backward & contradicts_best & is_credible).all(1)
+    return int(np.where(rivals, error.sum(1), np.inf).argmin()) if rivals.any() else best
 
 
 def _in_chaos(slope: Slope, shortest: Array) -> Slope:

@@ -7,7 +7,7 @@ import numpy as np
 from ...autograd.arrays import Array
 from ..comparison import SHARP
 from ..differences import EPS, RATIO
-from .recognition import Model, Replay
+from .model import Model, Replay
 from .submission import Attempt, Problem, Submission, floating
 
 SAFETY = 5  # an estimate of an error is itself rough

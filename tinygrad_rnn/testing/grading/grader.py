@@ -15,7 +15,7 @@ from .report import Report, Verdict
 from .submission import Inputs, Problem, Submission, floating, quietly
 from .trials import Status, Trial
 
-MAX_ELEMENTS = 20_000  # in all the floating inputs. Finite differences take four forward passes for each
+MAX_FLOATS = 20_000  # in all the inputs. Finite differences take four forward passes for each
 
 
 def grade(
@@ -141,9 +141,9 @@ def _as_arrays(inputs: Mapping[str, Any]) -> Inputs:
     count = sum(arrays[name].size for name in floating(arrays))
     if not count:
         raise ValueError("There is nothing to grade: no input holds floats. Arrays of whole numbers have no gradient.")
-    if count > MAX_ELEMENTS:
+    if count > MAX_FLOATS:
         raise ValueError(
-            f"The inputs hold {count:,} floats, and grade() takes up to {MAX_ELEMENTS:,}. "
+            f"The inputs hold {count:,} floats, and grade() takes up to {MAX_FLOATS:,}. "
             "Use sizes such as 3, 4 and 5: a mistake shows there just as well."
         )
     return arrays

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...autograd.arrays import Array
 from .equations import LSTM_GATES, Arrays, Slips
-from .recognition import Model, Replay
+from .model import Model, Replay
 from .trials import Trial
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...autograd.arrays import Array
-from .recognition import Model
+from .model import Model
 from .trials import Trial
 
 
@@ -75,9 +75,8 @@ def _by_step(is_wrong: Array) -> list[str]:
     if is_wrong.all():
         return ["It is wrong at every step."]
     if len(wrong) > 1 and wrong == list(range(len(wrong))):
-        return [
-            f"It is right at {_span('step', list(range(len(wrong), last + 1)))}, and wrong from step {wrong[-1]} back."
-        ]
+        right = np.flatnonzero(~is_wrong).tolist()
+        return [f"It is right at {_span('step', right)}, and wrong from step {wrong[-1]} back."]
     return [f"It is wrong only at {_span('step', wrong)}, of steps 0 to {last}."]
 
 
@@ -93,7 +92,8 @@ def _block(name: str, trial: Trial, model: Model | None) -> str | None:
         if len(gates) == len(blocks):
             return None
         return f"the {'block' if len(gates) == 1 else 'blocks'} of the {' and the '.join(gates)}"
-    for axis, word in enumerate({1: ["element"], 2: ["row", "column"]}.get(is_wrong.ndim, [])):
+    axis_words = {1: ["element"], 2: ["row", "column"]}
+    for axis, word in enumerate(axis_words.get(is_wrong.ndim, [])):
         wrong = np.flatnonzero(_wrong_along(is_wrong, axis)).tolist()
         if len(wrong) < is_wrong.shape[axis] and _is_unbroken(wrong):
             return _span(word, wrong)

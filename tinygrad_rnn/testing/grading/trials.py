@@ -8,7 +8,7 @@ import numpy as np
 
 from ...autograd.arrays import Array
 from .answers import Answer, from_differences, from_model
-from .recognition import Model
+from .model import Model
 from .submission import Inputs, Problem, Submission, floating
 
 Status: TypeAlias = Literal["right", "wrong", "undecided"]
@@ -37,8 +37,11 @@ class Trial:
         """The same trial with one step and with two, if the code runs on them."""
         if self.time_axis is None or self.inputs[self.sequence].shape[self.time_axis] == 1:
             return {}
-        names, trials = _cut_together(self.submission, self.inputs, self.time_axis), {}
-        for steps in (1, 2) if names else ():
+        names = _cut_together(self.submission, self.inputs, self.time_axis)
+        if not names:
+            return {}
+        trials = {}
+        for steps in 1, 2:
             with suppress(Problem):
                 inputs = _with_steps(steps, self.inputs, names, self.time_axis)
                 trials[steps] = Trial(self.submission, inputs, self.time_axis, model=None)
@@ -82,10 +85,11 @@ def _cut_together(submission: Submission, inputs: Inputs, time_axis: int) -> lis
     sequence = next(iter(inputs))
     length = inputs[sequence].shape[time_axis]
     as_long = [name for name, x in inputs.items() if x.ndim and x.shape[min(time_axis, x.ndim - 1)] == length]
-    whole_numbers = [name for name in as_long if name not in floating(inputs)]
+    surely = [sequence, *(name for name in as_long if name not in floating(inputs))]
+    with_float_targets = [[*surely, name] for name in as_long if name not in surely]
     # Not one step: that would broadcast against targets that were left whole, and seem to run.
     other_length = 3 if length == 2 else 2
-    for names in [sequence, *whole_numbers], *([sequence, *whole_numbers, name] for name in as_long):
+    for names in surely, *with_float_targets:
         with suppress(Problem):
             submission.outputs(_with_steps(other_length, inputs, names, time_axis))
             return names

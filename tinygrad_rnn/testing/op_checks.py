@@ -45,7 +45,7 @@ def check_op(
 
 
 def _for_all(cases: st.SearchStrategy[Any], check: Callable[[Any], None], max_examples: int) -> None:
-    """Seeded, so that the same program draws the same cases on every run."""
+    """Seeded. Hypothesis also draws on the constants in the user's modules, so an edit there can change the cases."""
     __tracebackhide__ = True
     seeded = settings(
         max_examples=max_examples, derandomize=True, database=None, deadline=None, report_multiple_bugs=False,

@@ -21,7 +21,7 @@ from ..tracing import trace_steps
 from .blame import GradientError
 from .differences import EPS
 from .gradients import Params, as_tensors, named_parameters, verify
-from .properties import explained, warn_if_mostly_undecided
+from .op_checks import explained, warn_if_mostly_undecided
 from .subject import InFloat64, flat, widened
 
 TOLERANCE = 1e-9  # between two float64 runs that differ only in the order of their sums
@@ -52,12 +52,12 @@ def check_cell(
             _check_repeats(cell, xs, start)
             # A state that the cell reached by itself is valid, whatever its parts must satisfy.
             reached = _run(cell, random.standard_normal((2, batch, input_size)), start)[1]
-            for trial in Trial(cell, xs, start), Trial(cell, xs, reached):
-                trial.check_causal()
-                trial.check_rows_independent()
-                trial.check_chunks()
-                doubts.append(trial.check_gradients(parameters, hold_detached))
-            trial.check_weight_shares(parameters, random)
+            for case in Case(cell, xs, start), Case(cell, xs, reached):
+                case.check_causal()
+                case.check_rows_independent()
+                case.check_chunks()
+                doubts.append(case.check_gradients(parameters, hold_detached))
+            case.check_weight_shares(parameters, random)
 
     try:
         for seed, (steps, batch) in enumerate(_sizes(max_steps, max_examples)):
@@ -89,7 +89,7 @@ def _smallest_failure(check: Callable[[int, int, int], None], steps: int, batch:
 
 
 @dataclass
-class Trial:
+class Case:
     """One sequence through the cell, from one state."""
 
     cell: Cell
@@ -97,7 +97,7 @@ class Trial:
     state: Any
 
     def outputs(self, xs: Array) -> Array:
-        """The cell's output at every step of `xs`, from this trial's state."""
+        """The cell's output at every step of `xs`, from this case's state."""
         return _run(self.cell, xs, self.state)[0]
 
     def check_causal(self) -> None:
