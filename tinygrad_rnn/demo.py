@@ -14,7 +14,7 @@ from .nn import functional as F
 from .rng import manual_seed
 from .testing import gradcheck
 from .tracing import Trace, trace_steps
-from .viz.frames.walkthrough import Walkthrough
+from .viz.frames.sequence import Walkthrough
 
 TEXT = "hello, the state goes on and the gradient stops"
 WINDOW, PASSES = 4, 40

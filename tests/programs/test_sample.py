@@ -14,7 +14,7 @@ from tests.programs.recipes import Recipe, choose
 from tests.programs.verdicts import Trial
 from tinygrad_rnn import viz
 
-SEEDS = range(80)
+SEEDS = [*range(80), 647, 782, 821]  # the last three have a decoder of two layers and one or two steps
 
 
 @cache

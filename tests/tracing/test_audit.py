@@ -17,8 +17,8 @@ def layer():
 
 
 def test_a_lost_link_is_noticed(layer, monkeypatch):
-    def all_but_one(reach, target, sources):
-        return [edge for edge in edges.edges_into(reach, target, sources) if edge.as_state or edge.source.column != 2]
+    def all_but_one(*args):
+        return [edge for edge in edges.edges_into(*args) if edge.as_state or edge.source.column != 2]
 
     monkeypatch.setattr(structure, "edges_into", all_but_one)
     with pytest.warns(UserWarning, match="arrows into step 2 do not add up"):

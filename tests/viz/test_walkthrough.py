@@ -231,6 +231,7 @@ def test_extreme_gradients_are_written_as_they_are(scale, sign, tmp_path):
         (rnn(tr.randn(2, 1, 2, dtype=tr.float64))[0] * scale).sum().backward()
     frames = viz.walkthrough(run)
     assert any(sign in text for text in texts(frames[3]))
+    assert "This is weight_hh_l0.grad." in texts(frames[-1])
     assert frames.save(tmp_path / "extreme.html").exists()
 
 

@@ -99,3 +99,42 @@ def test_four_compact_steps_are_legible_in_a_column_of_a_paper(tmp_path):
     svg = figure.save(tmp_path / "grid.svg").read_text(encoding="utf-8")
     shrunk = (8.5 / 2.54 * 72) / float(re.search(f'<svg width="({NUMBER})pt"', svg)[1])
     assert shrunk * min(map(float, re.findall(f'font-size="({NUMBER})"', svg))) >= 6
+
+
+def test_a_join_of_x_and_h_that_the_output_also_reads_is_called_by_both():
+    class Cell(nn.Module):
+        def __init__(self):
+            self.to_state, self.to_output = nn.Linear(5, 3), nn.Linear(5, 2)
+
+        def forward(self, x, h):
+            both = tr.cat([x, h], 1)
+            return self.to_output(both), self.to_state(both)
+
+    cell, h, loss = Cell(), tr.zeros(1, 3), 0
+    with tr.trace_steps() as run:
+        for x in tr.randn(3, 1, 2):
+            y, h = cell(x, h)
+            loss = loss + y.sum()
+        loss.backward()
+    assert [box.lines[0] for box in nodes(viz.step(run, 1), "input").values()] == ["[xₜ; hₜ₋₁]"]
+    frames = viz.walkthrough(run)
+    assert "[x₁; h₀]" in frames[0].source
+    assert "[x₂; h₁]" in frames[1].source
+
+
+def test_a_run_under_no_grad_has_no_gradient_to_stop():
+    with tr.trace_steps() as run, tr.no_grad():
+        nn.Linear(4, 2)(nn.GRU(3, 4)(tr.randn(3, 3))[0])
+    assert {link.passage for link in run.snapshot().links} == {"open"}
+
+
+def test_the_zeros_that_a_memory_is_written_into_are_no_input_and_give_no_direction():
+    encoder, decoder, memory, h = nn.GRUCell(2, 3), nn.GRUCell(3, 3), tr.zeros(4, 3), None
+    with tr.trace_steps() as run:
+        for t, x in enumerate(tr.randn(2, 1, 2)):
+            h = encoder(x, h)
+            memory[t] = h[0]
+        for _ in range(2):
+            h = decoder(F.softmax(h @ memory.T, 1) @ memory, h)
+    assert set(nodes(viz.unrolled(run), "input")) == {"input_0", "input_1"}
+    assert [band.reverse for band in run.snapshot().bands] == [False, False]

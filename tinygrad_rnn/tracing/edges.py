@@ -25,10 +25,12 @@ class Edge:
     ways: set[Via]
 
 
-def edges_into(reach: Reach, target: Block | Part, sources: Mapping[Value, Mapping[Value, set[Via]]]) -> list[Edge]:
+def edges_into(
+    reach: Reach, target: Block | Part, sources: Mapping[Value, Mapping[Value, set[Via]]], has_gradients: bool = True
+) -> list[Edge]:
     """`sources` gives, for each port of the target, the cells' values that reach it."""
     state = list(target.before.values()) if isinstance(target, Block) else []
-    wants_gradient = isinstance(target, Part) or any(call.tracked for call in target.calls[-1:])
+    wants_gradient = has_gradients if isinstance(target, Part) else any(call.tracked for call in target.calls[-1:])
     closed = _closed_inside(reach, target) if isinstance(target, Block) else {}
     edges: dict[tuple[Value, bool, Passage], Edge] = {}
     for port, reaching in sources.items():

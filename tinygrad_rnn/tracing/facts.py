@@ -30,6 +30,7 @@ class Facts:
     elementwise: bool = False
     rearranges: bool = False  # it only moves, copies or joins elements
     picks: bool = False  # it takes part of its input, as x[t] does
+    fills: bool = False  # it writes into its first input, which is room and no data
     cuts: bool = False
     collects: bool = False  # it only adds or chooses, as a running total does
     scales: bool = False  # it multiplies or divides element by element
@@ -135,7 +136,7 @@ _TABLE: dict[Op | None, Facts] = {
     more_ops.flip: _MOVES,
     more_ops.expand: _MOVES,
     more_ops.index: replace(_MOVES, picks=True),
-    more_ops.put: replace(_JOINS, strands=strands.overwritten),
+    more_ops.put: replace(_JOINS, strands=strands.overwritten, fills=True),
     more_ops.cat: _JOINS,
     more_ops.chunk: replace(_MOVES, symbol="split"),
     more_ops.discrete: Facts(_discrete, symbol="choice"),

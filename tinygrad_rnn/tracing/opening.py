@@ -34,6 +34,7 @@ def opened(structure: Structure, cell: Block, flow: Flow | None, beside: Sequenc
     weights, highway = set(structure.strip_of[cell].weights), _highways(cell)
     incoming = dict.fromkeys([*structure.inputs(cell), cell.x], "xₜ")
     incoming |= {value: f"{name}ₜ₋₁" for name, value in cell.before.items() if value not in incoming}
+    incoming.update(_joined_outside(structure, cell).items())
     if structure.strip_of[cell].reverse:
         incoming = {value: name.replace("ₜ₋₁", "ₜ₊₁") for value, name in incoming.items()}
     outgoing = {value: f"{name}ₜ" for name, value in cell.computed.items()}
@@ -65,6 +66,19 @@ def opened(structure: Structure, cell: Block, flow: Flow | None, beside: Sequenc
         for call in calls
     ]
     return Ops(tuple(map(quantity, values)), tuple(operations), cell.column)
+
+
+def _joined_outside(structure: Structure, cell: Block) -> dict[Value, str]:
+    """Names such as [xₜ; hₜ₋₁], where the old state comes in beside an input. The band's last step shows the order."""
+    strip, names = structure.strip_of[cell], {}
+    last = strip.cells[0 if strip.reverse else -1]
+    for name, value in cell.before.items():
+        join = structure.tape.maker.get(last.before.get(name, value))
+        if join is not None and value in structure.inputs(cell) and facts_of(join).rearranges:
+            parts = [f"{name}ₜ₋₁" if structure.lineage.comes_from_cells(part) else "xₜ" for part in join.inputs]
+            if len(set(parts)) > 1:
+                names[value] = f"[{'; '.join(parts)}]"
+    return names
 
 
 def values_in(calls: list[Call]) -> list[Value]:

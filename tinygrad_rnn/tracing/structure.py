@@ -24,8 +24,8 @@ from .tape import Tape
 
 EMPTY = (
     "The trace is empty: no recurrent step ran inside `with tr.trace_steps()`. Run an nn.RNN, GRU or LSTM, a cell or "
-    "tr.unroll there, or mark each step of your own loop with `with tr.step(t):`. PyTorch's code needs "
-    "`with tinygrad_rnn.pytorch.trace_steps(model)`."
+    "tr.unroll there, or mark each step of your own loop with `with tr.step(t):`. PyTorch's code takes the "
+    "same marks, inside `with pytorch.trace_steps(model)`, after `from tinygrad_rnn import pytorch`."
 )
 
 
@@ -128,7 +128,8 @@ class Structure:
         """Where data is set beside what came from cells, as in [h; x], or in a decoder that also reads a context."""
         joined: set[Value] = set()
         for call in self.lineage.glue:
-            from_cells = [self.lineage.comes_from_cells(value) for value in call.inputs]
+            parts = call.inputs[1:] if facts_of(call).fills else call.inputs
+            from_cells = [self.lineage.comes_from_cells(value) for value in parts]
             joins = self._is_a_join(call) and any(from_cells) and not all(from_cells)
             if joins or not joined.isdisjoint(call.inputs):
                 joined.update(call.results)
@@ -146,6 +147,8 @@ class Grid:
         self.structure, reach = structure, structure.reach
         self.losses = Losses(structure.tape, structure.lineage.glue, seeds, structure.columns)
         self.edges: list[Edge] = list(structure.edges)
+        # A run that is all under no_grad has no gradient to stop.
+        has_gradients = self.losses.had_backward or any(call.tracked for call in structure.owner)
         for part in self.losses.parts:
             sources = {term: reach.sources(term, elements) for term, elements in part.elements.items()}
-            self.edges += edges_into(reach, part, sources)
+            self.edges += edges_into(reach, part, sources, has_gradients)

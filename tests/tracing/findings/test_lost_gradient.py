@@ -137,3 +137,10 @@ def test_a_short_window_and_the_window_that_is_advised():
 
 def test_a_window_longer_than_the_memory_is_well():
     assert kinds(in_chunks(rnn_with_gain(0.5), series(24), window=8)) == []
+
+
+def test_a_first_state_that_wants_a_gradient_and_is_detached_is_no_weight():
+    h0 = tr.zeros(1, 1, 3).requires_grad_()
+    with tr.trace_steps() as run:
+        nn.RNN(2, 3)(tr.randn(3, 1, 2), h0.detach())[0].sum().backward()
+    assert run.diagnose() == []

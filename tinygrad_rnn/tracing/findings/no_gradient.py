@@ -100,7 +100,10 @@ def _where_it_stops(structure: Structure, whole: Totals, weights: list[Value]) -
 def _trained_weights(grid: Grid) -> list[Value]:
     """Those that want a gradient. A bare tensor that a cell takes as its input or its state is no weight."""
     tape = grid.structure.tape
-    given = {value for cell in grid.structure.cells for value in [cell.x, *cell.before.values()]} - tape.parameters
+    states = {value for cell in grid.structure.cells for value in cell.before.values()}
+    moves = tape.behind(states, lambda call: facts_of(call).rearranges)  # as in h0.detach()[layer]
+    inputs = {cell.x for cell in grid.structure.cells}
+    given = inputs.union(states, *(call.inputs for call in moves)) - tape.parameters
     return [v for v in list(tape.readers) if v.requires_grad and v not in tape.maker and v not in given]
 
 

@@ -56,6 +56,10 @@ def _shared_weights(tape: Tape, blocks: list[Block], all_cells: list[Block]) -> 
     # What several blocks read at a single t is that step's input, unless t never changes.
     t_changes = len({block.t for block in blocks}) > 1
     shared = {value for value, steps in steps_using.items() if len(set(steps) if t_changes else steps) > 1}
+    # The layers of a one-step decoder share nothing, so their own weights tell them apart.
+    alone = [(block, values) for block, values in zip(blocks, used) if shared.isdisjoint(values)]
+    if len(alone) > 1 and len({block.t for block, _ in alone}) == 1:
+        shared.update(value for _, values in alone for value in values if tape.is_weight(value))
     return [values if block.core else values & shared for block, values in zip(blocks, used)]
 
 

@@ -11,6 +11,8 @@ from ..facts import facts_of
 from ..tape import Tape
 from .places import places
 
+Read = tuple[Value, int]  # a value, and its place in a sequence
+
 
 def loops_of_unmarked_cells(tape: Tape, blocks: list[Block], all_cells: list[Block]) -> list[Loop]:
     """A call continues the loop whose last cell, of the same module, gave it its state."""
@@ -56,9 +58,9 @@ def _number_the_steps(tape: Tape, loop: Loop, cell_of: Mapping[Call, Block], fed
     count = len(loop.cells)
     inputs = [[cell.x] if cell.x else ports_of(cell.calls) for cell in loop.cells]
     owner = loop.cells[0].owner
-    found = [
-        set[int]().union(*[_step_read(tape, value, owner, cell_of, fed_at) for value in values]) for values in inputs
-    ]
+    read = [set[Read]().union(*[_steps_read(tape, x, owner, cell_of, fed_at) for x in values]) for values in inputs]
+    by_all = set.intersection(*read) if count > 1 else set()  # such as a memory: it says nothing of the order
+    found = [{step for _, step in own - by_all} for own in read]
     if all(cell.step for cell in loop.cells) and len({cell.step.t for cell in loop.cells if cell.step}) == count:
         found = [{cell.step.t} for cell in loop.cells if cell.step]
 
@@ -69,30 +71,32 @@ def _number_the_steps(tape: Tape, loop: Loop, cell_of: Mapping[Call, Block], fed
     for i, (cell, values) in enumerate(zip(loop.cells, inputs)):
         cell.t = count - 1 - i if loop.reverse else i
         for value in values:
-            fed_at.setdefault(value, cell.t)
+            maker = tape.maker.get(value)
+            if maker is None or maker not in cell_of or cell_of[maker].owner is not owner:  # not its own old state
+                fed_at.setdefault(value, cell.t)
 
 
-def _step_read(
+def _steps_read(
     tape: Tape, start: Value, owner: object, cell_of: Mapping[Call, Block], fed_at: dict[Value, int]
-) -> set[int]:
+) -> set[Read]:
     """The place in a sequence that the value was taken from, as by `xs[t]` or `xs[:, t]`, or in a lower layer."""
-    steps: set[int] = set()
-    cells: set[int] = set()
+    steps: set[Read] = set()
+    cells: set[Read] = set()
     stack, seen = [start], {start}
     while stack and len(seen) < 100:  # an input is fetched in a few ops
         value = stack.pop()
         call = tape.maker.get(value)
         if value in fed_at:
-            steps.add(fed_at[value])
+            steps.add((value, fed_at[value]))
         elif call in cell_of and call is not None:
             if cell_of[call].owner is not owner:
-                cells.add(cell_of[call].t)
+                cells.add((value, cell_of[call].t))
         elif call is not None and (picked := _places_picked(tape, call, value)):
-            steps |= picked
+            steps |= {(value, place) for place in picked}
         elif call is not None:
             stack += [older for older in call.inputs if older not in seen]
             seen.update(call.inputs)
-    return set() if len(cells) > 1 else steps | cells  # attention reads every step
+    return set() if len({step for _, step in cells}) > 1 else steps | cells  # attention reads every step
 
 
 def _places_picked(tape: Tape, call: Call, result: Value) -> set[int]:

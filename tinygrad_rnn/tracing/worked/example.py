@@ -137,7 +137,10 @@ class Example:
         if self._flow is None or weight.grad is None:
             return False
         total = self._flow.totals[weight]
-        return norm(total - weight.grad) <= _rounding(total) * norm(total)
+        finite = np.isfinite(total)
+        if (finite != np.isfinite(weight.grad)).any():
+            return False
+        return norm(total[finite] - weight.grad[finite]) <= _rounding(total) * norm(total[finite])
 
     @np.errstate(all="ignore")
     def _grads(self, flow: Flow, links: tuple[Link, ...]) -> Tables:

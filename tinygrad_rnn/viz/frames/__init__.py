@@ -16,7 +16,7 @@ from ..choices import is_dark, shown_steps, step_labels
 from ..slots import Slots
 from ..text import visible
 from .deck import Storyboard
-from .walkthrough import Walkthrough
+from .sequence import Walkthrough
 from .wording import Wording
 
 MOST_CELLS, MOST_ROWS, MOST_SLOTS = 3000, 8, 18

@@ -192,10 +192,15 @@ class Formulas:
     def _old_state(self, part: str, i: int) -> str:
         """h₂ only if it is the h₂ on the board: it may have been changed on its way, or come from elsewhere."""
         wording, stop = self.wording, self.stop
-        if part in wording.run.cells[stop.id].starts:
-            return wording.start(part, stop)
         band, values = wording.run.bands[stop.band], wording.worked.values
         column = self.column + (1 if band.reverse else -1)
+        is_a_start = part in wording.run.cells[stop.id].starts
+        if (name := self.quantities[i].name or "").startswith("["):  # [xₜ; hₜ₋₁]
+            old = wording.start(part, stop) if is_a_start else wording.at(part, column)
+            parts = [wording.at("x", self.column) if word == "xₜ" else old for word in name[1:-1].split("; ")]
+            return f"[{'; '.join(parts)}]"
+        if is_a_start:
+            return wording.start(part, stop)
         shown = values.get(Key("state", f"cell_{band.row}_{column}", part))
         if shown is None:
             is_same = column in band.columns
