@@ -63,6 +63,7 @@ def test_a_truncated_file_is_refused(tmp_path, length):
      (lambda facts, arrays: facts["settings"].update(hidden=9), "damaged.*shape"),
      (lambda facts, arrays: facts["settings"].update(hidden=4096, layers=16), "damaged.*limit"),
      (lambda facts, arrays: arrays.pop("head.bias"), "damaged.*head.bias"),
+     (lambda facts, arrays: arrays.update({"head.bias": arrays["head.bias"] > 0}), "damaged.*wrong type, bool"),
      (lambda facts, arrays: arrays["head.bias"].fill(np.nan), "damaged.*not finite")],
 )  # fmt: skip
 def test_what_is_wrong_with_a_file_is_named(tmp_path, spoil, message):

@@ -1,3 +1,5 @@
+import os
+import sys
 import tracemalloc
 import unicodedata
 
@@ -31,6 +33,22 @@ def test_the_size_limit_counts_all_the_files(tmp_path, monkeypatch):
     assert lm.read_text(file, file) == "12345\n12345"
     with pytest.raises(ValueError, match="limit of 10 bytes"):
         lm.read_text(file, file, file)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names a pipe by /dev/fd")
+def test_a_pipe_is_read_whole_or_refused_and_never_cut_short(tmp_path, monkeypatch):
+    def read_file_then_pipe(data):
+        reader, writer = os.pipe()
+        with open(reader, "rb"):
+            os.write(writer, data)
+            os.close(writer)
+            return lm.read_text(file, f"/dev/fd/{reader}")
+
+    monkeypatch.setattr(texts, "MAX_BYTES", 10)
+    (file := tmp_path / "text").write_text("1234")
+    assert read_file_then_pipe(b"abcdef") == "1234\nabcdef"
+    with pytest.raises(ValueError, match="limit of 10 bytes"):
+        read_file_then_pipe(b"abcdefg")
 
 
 def test_a_long_text_takes_a_few_bytes_per_character():

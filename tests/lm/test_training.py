@@ -6,7 +6,7 @@ import pytest
 import tinygrad_rnn as tr
 from tests.lm.tiny import TEXT, TINY
 from tinygrad_rnn import lm
-from tinygrad_rnn.lm import checkpoint, evaluation, generation, training
+from tinygrad_rnn.lm import checkpoint, evaluation, generation, settings, training
 from tinygrad_rnn.lm.resuming import resumed
 from tinygrad_rnn.lm.settings import Settings
 from tinygrad_rnn.lm.trainer import Trainer
@@ -117,6 +117,36 @@ def test_a_diverged_run_leaves_the_last_good_file_and_its_plot(tmp_path, monkeyp
     assert "gradient norm" in (tmp_path / "history.svg").read_text("utf-8")
 
 
+@pytest.mark.parametrize(("characters", "limit"), [(4, 9), (100, 3 * np.log(100))])
+def test_a_run_diverges_at_a_loss_above_both_9_and_three_times_guessing(characters, limit):
+    trainer = Trainer("".join(chr(0x100 + i) for i in range(characters)) * 10, Settings(**TINY))
+    trainer._stop_if_diverged(limit - 0.01, norm=1)
+    with pytest.raises(ValueError, match="diverged"):
+        trainer._stop_if_diverged(limit + 0.01, norm=1)
+
+
+def test_the_bar_ends_on_the_latest_numbers_of_a_run_checked_every_100_steps(tmp_path, capsys):
+    train(tmp_path / "m", TEXT, cell="rnn", batch=1, window=2, steps=100, quiet=False)
+    history = checkpoint.read(tmp_path / "m")[1]
+    losses, norms, checks = (history[f"training.history.{name}"] for name in ("loss", "grad_norm", "held_out"))
+    assert checks[:, 0].tolist() == [0, 100]
+    assert f"loss {losses[-1]:.3f}, held out {checks[-1, 1]:.3f}, grad {norms[-1]:.2f}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("cell", "layers", "embedding"), [("rnn", 1, 0), ("gru", 2, 5), ("lstm", 3, 4)])
+def test_the_limits_count_what_the_model_really_has(monkeypatch, cell, layers, embedding):
+    chosen, vocabulary = Settings(cell, layers, hidden=7, embedding=embedding, window=6, batch=3), lm.Vocabulary("abc")
+    parameters = sum(weight.numel() for weight in chosen.new_model(vocabulary).parameters())
+    activations = 6 * 3 * (embedding + layers * 7 + 3)
+    for limit, count in [("MAX_ACTIVATIONS", activations), ("MAX_PARAMETERS", parameters)]:
+        monkeypatch.setattr(settings, limit, count)
+        with monkeypatch.context() as lowered:
+            lowered.setattr(settings, limit, count - 1)
+            with pytest.raises(ValueError, match=f" {count:,} "):
+                chosen.new_model(vocabulary)
+    chosen.new_model(vocabulary)  # at both limits, and past neither
+
+
 def test_the_plot_shows_the_history_that_the_checkpoint_holds(tmp_path, monkeypatch):
     plots = []
     monkeypatch.setattr(Plot, "save", lambda plot, path: plots.append(plot))
@@ -152,7 +182,8 @@ def test_scoring_and_prompts_do_not_depend_on_the_size_of_a_piece_or_on_dropout(
     model.train()
     monkeypatch.setattr(evaluation, "PIECE", 7)
     monkeypatch.setattr(generation, "PIECE", 7)
-    assert lm.evaluate(model, TEXT[:50]) == pytest.approx(F.cross_entropy(logits[:-1], ids[1:]).item())
+    for end in (43, 44, 45):  # the last piece predicts 7 characters, 1 and 2
+        assert lm.evaluate(model, TEXT[:end]) == pytest.approx(F.cross_entropy(logits[: end - 1], ids[1:end]).item())
     following = [lm.generate(model, TEXT[:end], 1, beam=1) for end in range(1, 51)]
     assert "".join(following) == model.vocabulary.decode(logits.argmax(1))
     assert model.training

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tinygrad_rnn as tr
@@ -91,6 +92,21 @@ def test_a_large_model_reads_and_shows_fewer_characters(monkeypatch):
     monkeypatch.setattr(page, "MAX_VALUES_SHOWN", 16 * 10)
     html = lm.cells_page(lm.load(VERSION_1), TEXT)
     assert "read 40 characters" in html and "characters 21 to 30." in html
+    assert "ranked on the first 20 and scored on the other 20" in html
+
+
+def test_a_feature_of_large_numbers_has_no_more_say_in_what_is_shown():
+    labels = {name: np.zeros(1000) for name in ("position", "quotes", "comment")}
+    labels["position"][500:750:2] = 80
+    labels["quotes"][750::2] = labels["comment"][750::2] = 1
+    assert page._stretch_to_show(labels, 1000, 250) == slice(750, 1000)
+
+
+def test_the_library_code_on_a_page_is_held_out_and_starts_at_a_class(tmp_path, monkeypatch):
+    source = "class Seen: pass\n" * 20 + '"""\nclass New: pass\n'
+    monkeypatch.setattr(page, "library_source", lambda: source)
+    lm.train(source, tmp_path / "m", quiet=True, **TINY)
+    assert page.held_out_source(tmp_path / "m") == "class New: pass\n"
 
 
 def test_two_characters_make_a_page():
