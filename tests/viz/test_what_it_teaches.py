@@ -118,8 +118,8 @@ def test_a_join_of_x_and_h_that_the_output_also_reads_is_called_by_both():
         loss.backward()
     assert [box.lines[0] for box in nodes(viz.step(run, 1), "input").values()] == ["[xₜ; hₜ₋₁]"]
     frames = viz.walkthrough(run)
-    assert "[x₁; h₀]" in frames[0].source
-    assert "[x₂; h₁]" in frames[1].source
+    for frame, name in (frames[0], "[x₁; h₀]"), (frames[1], "[x₂; h₁]"):
+        assert any(name in line for item in statements(frame) for line in item.lines)
 
 
 def test_a_run_under_no_grad_has_no_gradient_to_stop():
