@@ -81,6 +81,8 @@ else:
 
     def __getattr__(name):
         """Tracing is a third of the package's import time, so it waits until it is asked for."""
+        if name in ("lm", "pytorch", "testing", "viz"):
+            raise AttributeError(f"{name} is loaded only when you ask for it: from tinygrad_rnn import {name}")
         if name not in ("ReachLog", "trace_steps"):
             _missing.refuse(f"module {__name__!r}", name, _missing.TOP_LEVEL)
         from . import tracing

@@ -56,7 +56,6 @@ TOP_LEVEL = _FUNCTIONS_AND_METHODS | {
     "int int32 int16 int8 uint8": "tr.long, or NumPy's dtype of that name",
     "linalg": "tr.norm, or np.linalg on x.detach()",
     "accelerator backends mps amp autocast compile jit set_num_threads": "the CPU as it is: leave this out",
-    "pytorch viz testing lm": "an import of its own, as in `from tinygrad_rnn import pytorch, viz`",
     "onnx serialization": "tr.save(model.state_dict(), path)",
 }
 AUTOGRAD = {
