@@ -130,7 +130,17 @@ def test_the_bar_ends_on_the_latest_numbers_of_a_run_checked_every_100_steps(tmp
     history = checkpoint.read(tmp_path / "m")[1]
     losses, norms, checks = (history[f"training.history.{name}"] for name in ("loss", "grad_norm", "held_out"))
     assert checks[:, 0].tolist() == [0, 100]
-    assert f"loss {losses[-1]:.3f}, held out {checks[-1, 1]:.3f}, grad {norms[-1]:.2f}" in capsys.readouterr().err
+    log = capsys.readouterr().err
+    assert f"loss {losses[-1]:.3f}, held out {checks[-1, 1]:.3f}, grad {norms[-1]:.2f}" in log
+    assert log.count("/100 ") < 50  # a log file keeps every redraw
+
+
+def test_the_last_lines_say_which_step_was_kept_and_why(tmp_path, capsys):
+    train(tmp_path / "last", quiet=False)
+    assert "with the weights of step 12.\n" in capsys.readouterr().out
+    train(tmp_path / "early", NOISE, **OVERFITS, steps=30, quiet=False)
+    kept = checkpoint.read(tmp_path / "early")[0]["model_step"]
+    assert kept < 30 and f"step {kept}; later ones did no better on held-out text." in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("cell", "layers", "embedding"), [("rnn", 1, 0), ("gru", 2, 5), ("lstm", 3, 4)])
