@@ -1,7 +1,7 @@
 """python browser/run_tests.py [PYTEST'S ARGUMENTS]: the core tests, under Pyodide in Node.
 
 A new test under one of the paths in CORE joins by itself. It is skipped if it starts a thread or a process,
-or imports matplotlib. Mark it `native` if it cannot run there for another reason.
+or imports matplotlib or torch. Mark it `native` if it cannot run there for another reason.
 """
 
 import shutil
@@ -14,7 +14,7 @@ import runtime
 
 CORE = [
     "tests/autograd", "tests/nn", "tests/tracing", "tests/viz", "tests/testing", "tests/test_bptt.py",
-    "tests/test_creation.py", "tests/test_files.py", "tests/test_optim.py",
+    "tests/test_creation.py", "tests/test_files.py", "tests/test_mistakes.py", "tests/test_optim.py",
 ]  # fmt: skip
 PYTEST_WHEELS = ["pytest==9.2.0", "pluggy==1.7.0", "iniconfig==2.3.1"]
 # Pyodide cannot redirect file descriptors or catch a crash, and the checkout should stay as it is.

@@ -18,6 +18,7 @@ from .splitting import training_size
 from .text import library_source
 
 READ, WRITTEN, SHOWN = 60_000, 20_000, 5000  # characters: of a given text, of the model's own, and on the page
+STRIDE = 250  # characters between the stretches that compete to be shown
 # A large model reads and shows fewer characters.
 MAX_VALUES_READ = 64_000_000  # 256 MB of memory
 MAX_VALUES_SHOWN = 4_000_000  # a page of about 5 MB
@@ -90,6 +91,6 @@ def _stretch_to_show(labels: dict[str, Array], characters: int, length: int) -> 
     length = min(length, characters)
     last_start = characters - length
     first_start = min(characters // 2, last_start)
-    stretches = [slice(start, start + length) for start in range(first_start, last_start + 1, 250)]
+    stretches = [slice(start, start + length) for start in range(first_start, last_start + 1, STRIDE)]
     changing = [label / label.std() for label in labels.values() if label.std()]
     return max(stretches, key=lambda stretch: sum(label[stretch].std() for label in changing))

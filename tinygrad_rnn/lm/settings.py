@@ -45,11 +45,8 @@ class Settings:
 
     def new_model(self, vocabulary: Vocabulary) -> CharModel:
         """A model with random weights. One too large is refused before any memory is taken."""
-        characters, gates = len(vocabulary), CELLS[self.cell]._gates
-        inputs = (self.embedding or characters) + (self.layers - 1) * self.hidden  # of all the layers together
-        recurrent = gates * self.hidden * (inputs + self.layers * (self.hidden + 2))  # a gate has two biases
-        embedding, head = characters * self.embedding, characters * (self.hidden + 1)
-        parameters = embedding + recurrent + head
+        characters = len(vocabulary)
+        parameters = self._parameter_count(characters)
         if parameters > MAX_PARAMETERS:
             raise ValueError(
                 f"This model would have {parameters:,} parameters, and the limit is {MAX_PARAMETERS:,}. "
@@ -64,6 +61,14 @@ class Settings:
         model = CharModel(vocabulary, self.cell, self.layers, self.hidden, self.embedding, self.dropout)
         model.lines = self.lines
         return model
+
+    def _parameter_count(self, characters: int) -> int:
+        rows = CELLS[self.cell]._gates * self.hidden
+        input_sizes = [self.embedding or characters] + [self.hidden] * (self.layers - 1)
+        recurrent = sum(rows * (size + self.hidden + 2) for size in input_sizes)  # W_ih, W_hh and two biases
+        embedding = characters * self.embedding
+        head = characters * (self.hidden + 1)
+        return int(embedding + recurrent + head)
 
 
 NUMBERS = [setting for setting in fields(Settings) if setting.metadata]
