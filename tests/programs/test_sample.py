@@ -14,7 +14,8 @@ from tests.programs.recipes import Recipe, choose
 from tests.programs.verdicts import Trial
 from tinygrad_rnn import viz
 
-SEEDS = [*range(80), 647, 782, 821]  # the last three have a decoder of two layers and one or two steps
+SEEDS = range(80)
+RARE = [647, 782, 821, 1075, 1236, 3696, 4605, 4904]  # loops or chunks of one or two steps; padding from no state
 
 
 @cache
@@ -23,7 +24,7 @@ def outcome(seed):
     return trial.verdict, trial.is_acceptable, trial.report()
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, *RARE])
 def test_a_trace_is_right_or_says_that_it_is_unsure(seed):
     _, is_acceptable, report = outcome(seed)
     assert is_acceptable, report

@@ -88,6 +88,8 @@ def _layer_above_its_own_weights(
     cells: list[Block], weights: list[Value], edges: Mapping[Block, Sequence[Edge]], strip_of: Mapping[Block, Strip]
 ) -> int:
     """One cell may be stacked on itself. Then each step reads the same step of the pass before."""
+    if cells[0].x is None and any(edge.as_state for edge in edges[cells[0]]):
+        return 0  # the next chunk of a cell that also reads h[t−2] looks much the same
     read = [{edge.source for edge in edges[cell] if not edge.as_state} for cell in cells[:2]]
     for source in read[0] if len(cells) > 1 else ():
         strip = strip_of.get(source)

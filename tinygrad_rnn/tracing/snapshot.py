@@ -110,6 +110,11 @@ class Snapshot:
         attends = is_mixed or any(facts_of(call).is_softmax for call in target.calls)
         return "attention" if attends and len(self._steps_read[target, strip]) > 1 else "context"
 
+    def _holds_its_start(self, cell: Block) -> bool:
+        """From a state of None, padded rows hold another 0 than the cell's own, which so gets only part of dh₀."""
+        holding = [self.structure.tape.maker[value] for value in cell.carried.values()]
+        return not set(cell.before.values()).isdisjoint(value for call in holding for value in call.inputs)
+
     @np.errstate(all="ignore")
     def gradients(self, flow: Flow) -> Gradients:
         structure, ids = self.structure, self.ids
@@ -124,6 +129,8 @@ class Snapshot:
             inputs[ids[cell]] = tuple(sent[x] for x in wanted if x not in cell.before.values())
             if cell.carried != cell.computed and (passing := joint_norm(flow.passing_by(cell))):
                 held[ids[cell]] = passing
+                if cell.kind == "unroll" and not self._holds_its_start(cell):
+                    starts[ids[cell]] = {}
 
         share_norms, band_norms = {}, {}
         for number, strip in enumerate(structure.strips):

@@ -47,7 +47,7 @@ class Structure:
         self.reach = Reach(tape, self.lineage.glue, self.home, self.step_of)
         self.doubts += self.reach.doubts
         for chain in found.chains:
-            infer_incoming(tape, self.reach, chain)
+            infer_incoming(tape, self.reach, chain, self.doubts)
 
         self._cells_reading = Counter(port for cell in self.cells for port in cell.ports)
         into = {cell: edges_into(self.reach, cell, self._sources(cell.ports)) for cell in self.cells}

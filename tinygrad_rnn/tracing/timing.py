@@ -57,7 +57,9 @@ class Timing:
         read = [self._span_read(call) for call in calls]
         fed = [min(int(self._fed_by(value)[0].min(initial=NO_FIRST)) for value in call.results) for call in calls]
         all_lead_on = all(step != NO_FIRST and not low <= step <= high for step, (low, high, _) in zip(fed, read))
-        is_one_query = len(calls) == 1 and read[0][2] and self._fed_by(calls[0].results[0])[1].max(initial=0) == fed[0]
+        _, last_read, reads_one_step = read[0]
+        last_fed = self._fed_by(calls[0].results[0])[1].max(initial=0)
+        is_one_query = len(calls) == 1 and reads_one_step and fed[0] == last_fed == last_read + 1
         works_ahead = all_lead_on and (len(set(fed)) > 1 or is_one_query)
         for call, step, (_, high, _) in zip(calls, fed, read):
             if call in self.structure.step_of and len(calls) > 1:

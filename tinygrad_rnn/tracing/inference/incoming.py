@@ -11,7 +11,7 @@ from ..tape import Tape
 from .places import places_in_each
 
 
-def infer_incoming(tape: Tape, reach: Reach, chain: list[Block]) -> None:
+def infer_incoming(tape: Tape, reach: Reach, chain: list[Block], doubts: list[str]) -> None:
     """It is what came most directly from the last step's state. A first step reads its own at the same place."""
     for cell in chain:
         if not cell.before and cell.core:
@@ -23,6 +23,18 @@ def infer_incoming(tape: Tape, reach: Reach, chain: list[Block]) -> None:
     example = next((cell for cell in chain if cell.before), None)
     for cell in (chain[i] for i in missing):
         cell.before = _at_the_same_places(tape, cell, example) if example else _by_shape(tape, cell)
+    if len(chain) == 1 and len(chain[0].before) < len(chain[0].computed) and _reads_a_last_state(reach, chain[0]):
+        doubts.append(
+            "A lone step reads another loop's last state, and nothing shows whether as its own old state or as an "
+            "input. It is drawn as an input. Trace two steps or more, or write it with tr.unroll."
+        )
+
+
+def _reads_a_last_state(reach: Reach, cell: Block) -> bool:
+    """Of a loop with several steps, as a decoder of one token does."""
+    ports = [port for port in cell.ports if port is not cell.x and port not in cell.before.values()]
+    sources = [(reach.home[port], port) for port in ports if port in reach.home]
+    return cell.x is None and any(source.t > 0 and source.lane(port) for source, port in sources)
 
 
 def _given_to_the_core(tape: Tape, cell: Block, core: Block) -> State:

@@ -1,7 +1,7 @@
 """The state of a loop that did not declare one: what a step hands on, less running totals and fed-back outputs."""
 
 import math
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 from ...autograd.graph import Value
 from ...autograd.watchers import Call
@@ -49,6 +49,8 @@ def _set_states(tape: Tape, blocks: list[Block], in_cells: Container[Call], doub
         memory = [role for role in memory if role not in of_core.values()]
         if any(_has_its_own_matrix(roles, role) for role in memory):
             own_doubts.append("Beside its built-in cell, a step carries a second recurrence, drawn as part of it.")
+        if len(blocks) == 1 and blocks[0].core and _is_mixed_with_its_old_state(tape, blocks[0].core):
+            own_doubts.append("A lone step masks what its cell made, and the cell's own result is taken for the state.")
     elif len(memory) > 1:
         memory = _output_first(roles, memory, own_doubts)
     if own_doubts and not all(named):
@@ -64,6 +66,21 @@ def _set_states(tape: Tape, blocks: list[Block], in_cells: Container[Call], doub
             state = {"h": h} | {name: value for name, value in state.items() if name != "h" and value is not h}
         others = {role: values[role] for role in memory if role in values and values[role] not in state.values()}
         block.computed = block.carried = _with_names(roles, state, others)
+
+
+def _is_mixed_with_its_old_state(tape: Tape, core: Block) -> bool:
+    """As by m * new + (1 − m) * old. In a longer loop, the next step shows which is the state."""
+    inside = set(tape.calls[core.span.start : core.span.stop])
+
+    def mixing(values: Iterable[Value]) -> set[Call]:
+        calls = {call for value in values for call in tape.readers[value]} - inside
+        return {call for call in calls if facts_of(call).elementwise and facts_of(call).linear_in}
+
+    def within_two_ops(value: Value) -> set[Call]:
+        first = mixing([value])
+        return first | mixing(result for call in first for result in call.results)
+
+    return any(within_two_ops(old) & within_two_ops(core.computed[name]) for name, old in core.before.items())
 
 
 def _with_names(roles: Roles, state: State, others: dict[Role, Value]) -> State:
