@@ -9,6 +9,7 @@ import tinygrad_rnn as tr
 import tinygrad_rnn.nn.functional as F
 from tests.tracing.runs import along, grads, links, randn, upward, values, weight
 from tinygrad_rnn import nn
+from tinygrad_rnn.tracing import evidence
 
 pytestmark = pytest.mark.filterwarnings("error")
 T, BATCH, SIZE = 4, 2, 3
@@ -47,6 +48,13 @@ def test_a_users_op_keeps_the_steps_apart_where_it_is_zero_too():
         errors.sum().backward()
     assert links(run) == along(0, range(T)) | along(1, range(T)) | upward(0, 1, range(T)) | upward(1, "out", range(T))
     np.testing.assert_allclose(run.losses(), errors.detach().numpy().sum((1, 2)))
+
+
+def test_a_users_op_on_a_batch_of_one_needs_no_probe_for_each_element(monkeypatch):
+    monkeypatch.setattr(evidence, "MOST_PROBES", 0)
+    with tr.trace_steps() as run:
+        own_relu(1 - nn.RNN(SIZE, SIZE, batch_first=True).double()(randn(1, T, SIZE))[0]).sum().backward()
+    assert links(run) == along(0, range(T)) | upward(0, "out", range(T))
 
 
 def test_causal_attention_links_each_loss_to_its_past_alone():
@@ -121,14 +129,16 @@ def test_named_values_come_by_step():
 
 
 @tr.op
-def smoothed(x):
-    """Each step plus half of the one before."""
-    return x + np.insert(x[:-1], 0, 0, 0) / 2, lambda g: (g + np.insert(g[1:], len(g) - 1, 0, 0) / 2,)
+def smoothed(signs, x):
+    """Each step, with its sign, plus half of the one before."""
+    y = signs * x + np.insert(x[:-1], 0, 0, 0) / 2
+    return y, lambda g: (None, signs * g + np.insert(g[1:], len(g) - 1, 0, 0) / 2)
 
 
 def test_a_users_op_that_mixes_steps_links_only_those_that_it_mixes():
     with tr.trace_steps() as run:
-        mixed = smoothed(nn.RNN(SIZE, SIZE).double()(randn(T, BATCH, SIZE))[0])
+        h, _ = nn.RNN(SIZE, SIZE).double()(randn(T, BATCH, SIZE))
+        mixed = smoothed(2 * (h > 0).long() - 1, h)
         (mixed**2).sum().backward()
     from_the_step_before = {((0, t - 1), ("out", t)) for t in range(1, T)}
     assert links(run) == along(0, range(T)) | upward(0, "out", range(T)) | from_the_step_before

@@ -67,6 +67,7 @@ def test_a_broken_run_is_drawn_and_marked(how):
     for plot in plots:
         plot.figure.draw_without_rendering()
         assert "NaN" in words_in(plot)
+    assert {0.5 < text.get_position()[1] < 1 for text in plots[0].figure.axes[0].texts} == {True}
 
 
 def test_a_broken_run_leaves_the_others_readable():

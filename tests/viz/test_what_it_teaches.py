@@ -1,6 +1,7 @@
 """Grids that could teach something false, and the other forms of the grid."""
 
 import re
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -138,3 +139,21 @@ def test_the_zeros_that_a_memory_is_written_into_are_no_input_and_give_no_direct
             h = decoder(F.softmax(h @ memory.T, 1) @ memory, h)
     assert set(nodes(viz.unrolled(run), "input")) == {"input_0", "input_1"}
     assert [band.reverse for band in run.snapshot().bands] == [False, False]
+
+
+def test_no_two_boxes_overlap_and_each_arrow_runs_between_its_own():
+    lstm = nn.LSTM(3, 4, 2, bidirectional=True).double()
+    figure = viz.unrolled(classify(lstm, steps=3)[0])
+    boxes = {name: box for kind in ("cell", "loss", "input", "start") for name, box in nodes(figure, kind).items()}
+
+    def corners(box):
+        centre = np.array(re.findall(NUMBER, box.attributes["pos"]), float)
+        half = 36 * np.array([box.attributes["width"], box.attributes["height"]], float)
+        return centre - half, centre + half
+
+    for (low, high), (other_low, other_high) in combinations(map(corners, boxes.values()), 2):
+        assert (high <= other_low).any() or (other_high <= low).any()
+    for arrow in edges(figure, "forward"):
+        ends = np.array([corners(boxes[name]) for name in (arrow.name, arrow.head)]).reshape(-1, 2)
+        points = np.array(re.findall(NUMBER, arrow.attributes["pos"]), float).reshape(-1, 2)
+        assert (ends.min(0) - 1 <= points).all() and (points <= ends.max(0) + 1).all()
