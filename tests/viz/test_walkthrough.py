@@ -100,6 +100,7 @@ def test_an_lstms_gates_and_their_gradients_are_the_textbooks():
         "to h₁: W_hhᵀ da₂": W_hh.T @ da,
     }
     assert_shows(frames[3], expected)
+    assert "Back through the gates" in texts(frames[3])
     assert any("row 3 of 3" in text and "all rows" in text for text in texts(frames[3]))
 
 

@@ -157,3 +157,12 @@ def test_no_two_boxes_overlap_and_each_arrow_runs_between_its_own():
         ends = np.array([corners(boxes[name]) for name in (arrow.name, arrow.head)]).reshape(-1, 2)
         points = np.array(re.findall(NUMBER, arrow.attributes["pos"]), float).reshape(-1, 2)
         assert (ends.min(0) - 1 <= points).all() and (points <= ends.max(0) + 1).all()
+
+
+def test_a_decoder_that_joins_its_word_with_a_context_still_has_an_input():
+    encoder, decoder, h = nn.GRU(2, 3), nn.GRUCell(5, 3), None
+    with tr.trace_steps() as run:
+        context = encoder(tr.randn(2, 2))[1][0]
+        for word in tr.randn(2, 2):
+            h = decoder(tr.cat([word, context]), h)
+    assert set(nodes(viz.unrolled(run), "input")) == {f"input_{t}" for t in range(4)}

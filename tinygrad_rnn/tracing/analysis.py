@@ -126,6 +126,10 @@ class Analysis:
             strips = [strip for strip in strips if not chosen.isdisjoint(strip.weights)]
             if not strips:
                 raise ValueError("No step of this run used the weights given as of=. Give a recurrent layer's.")
+            if any(map(_shares_nothing, strips)):
+                warn(
+                    "The steps of this layer share no weight, so of= chooses them all, and not only those that use it."
+                )
         layers = sorted({strip.layer for strip in strips})
         if of is not None or layer < 0:  # count among the layers found
             layer = layers[layer] if -len(layers) <= layer < len(layers) else -1
@@ -156,6 +160,12 @@ class Analysis:
     def _tell(self, doubts: Iterable[str]) -> None:
         for doubt in doubts:
             warn(doubt)
+
+
+def _shares_nothing(strip: Strip) -> bool:
+    """As an encoder and a decoder of one step each do, which look like one loop with untied weights."""
+    ports = [port for cell in strip.cells for port in cell.ports]
+    return len(strip.cells) > 1 and len(set(ports)) == len(ports) and set(ports).issuperset(strip.weights)
 
 
 def called(weight: Tensor) -> str:

@@ -78,3 +78,10 @@ def test_it_needs_no_backward():
     with tr.trace_steps() as run, tr.no_grad():
         rnn_with_gain(1)(x)
     assert list(only(run, "not finite").steps) == [3]
+
+
+def test_a_nan_that_arises_after_the_steps_losses_are_added_up_is_found():
+    with np.errstate(all="ignore"), tr.trace_steps() as run:
+        total = (nn.RNN(2, 3)(tr.randn(3, 1, 2))[0] ** 2).sum()
+        (total * np.inf - total * np.inf).backward()
+    assert (run.diagnose()[0].kind, run.diagnose()[0].names) == ("not finite", ("mul",))
