@@ -15,7 +15,8 @@ from tests.programs.verdicts import Trial
 from tinygrad_rnn import viz
 
 SEEDS = range(80)
-RARE = [647, 782, 821, 1075, 1236, 3696, 4605, 4904, 5305, 7873]  # mostly loops or chunks of one or two steps
+# Kinds that the first seeds lack: mostly loops or chunks of one or two steps.
+RARE = [647, 782, 821, 1075, 1236, 3696, 4605, 4904, 5305, 7873, 10790, 12549, 13169]
 
 
 @cache

@@ -31,10 +31,10 @@ def infer_incoming(tape: Tape, reach: Reach, chain: list[Block], doubts: list[st
 
 
 def _reads_a_last_state(reach: Reach, cell: Block) -> bool:
-    """Of a loop with several steps, as a decoder of one token does."""
+    """As a decoder of one token does."""
     ports = [port for port in cell.ports if port is not cell.x and port not in cell.before.values()]
     sources = [(reach.home[port], port) for port in ports if port in reach.home]
-    return cell.x is None and any(source.t > 0 and source.lane(port) for source, port in sources)
+    return cell.x is None and any(source.lane(port) for source, port in sources)
 
 
 def _given_to_the_core(tape: Tape, cell: Block, core: Block) -> State:

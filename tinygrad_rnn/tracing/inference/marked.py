@@ -47,7 +47,7 @@ def _shared_weights(tape: Tape, blocks: list[Block], all_cells: list[Block]) -> 
     for block in blocks:
         calls = tape.calls[block.core.span.start : block.core.span.stop] if block.core else block.calls
         ports = ports_of(calls)
-        leaves = {port for port in ports if port not in tape.maker}
+        leaves = {port for port in ports if port not in tape.maker and not _is_a_zero_start(tape, port)}
         used.append(leaves & tape.parameters if block.core else leaves.union(*map(lineage.weights, ports)))
     steps_using: dict[Value, list[int]] = defaultdict(list)
     for block, values in zip(blocks, used):
@@ -61,6 +61,10 @@ def _shared_weights(tape: Tape, blocks: list[Block], all_cells: list[Block]) -> 
     if len(alone) > 1 and len({block.t for block, _ in alone}) == 1:
         shared.update(value for _, values in alone for value in values if tape.is_weight(value))
     return [values if block.core else values & shared for block, values in zip(blocks, used)]
+
+
+def _is_a_zero_start(tape: Tape, leaf: Value) -> bool:
+    return not tape.is_weight(leaf) and not tape.data[leaf].any()
 
 
 def _are_alike(first: set[Value], second: set[Value]) -> bool:

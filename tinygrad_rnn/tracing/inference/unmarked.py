@@ -11,6 +11,7 @@ from ..facts import facts_of
 from ..tape import Tape
 from .places import places
 
+NOT_YET = -1  # the step of a cell whose loop is still to be numbered
 Read = tuple[Value, int]  # a value, and its place in a sequence
 
 
@@ -25,6 +26,7 @@ def loops_of_unmarked_cells(tape: Tape, blocks: list[Block], all_cells: list[Blo
         loop = ending_in.pop(_previous(tape, block, cell_of), None)
         if loop is None:
             loops.append(loop := Loop([], block.step.layer if block.step else 0))
+        block.t = NOT_YET
         loop.cells.append(block)
         ending_in[block] = loop
     fed_at: dict[Value, int] = {}
@@ -89,7 +91,7 @@ def _steps_read(
         if value in fed_at:
             steps.add((value, fed_at[value]))
         elif call in cell_of and call is not None:
-            if cell_of[call].owner is not owner:
+            if cell_of[call].owner is not owner and cell_of[call].t != NOT_YET:
                 cells.add((value, cell_of[call].t))
         elif call is not None and (picked := _places_picked(tape, call, value)):
             steps |= {(value, place) for place in picked}
