@@ -15,9 +15,10 @@ import numpy as np
 
 import tinygrad_rnn as tr
 import tinygrad_rnn.nn.functional as F
-from tinygrad_rnn import nn, viz
+from tinygrad_rnn import marks, nn, viz
 
-STEPS, BATCH, SIZE, CLASSES = 400, 4, 16, 30
+STEPS, BATCH, SIZE, CLASSES = 100, 4, 16, 30
+marks.MOST_CELLS_AS_EQUATIONS = 0  # or only the long run's layer would be recorded fused, which would flatter it
 embedding, head = nn.Embedding(CLASSES, SIZE), nn.Linear(SIZE, CLASSES)
 layer, cell = nn.LSTM(SIZE, SIZE), nn.LSTMCell(SIZE, SIZE)
 
@@ -64,7 +65,7 @@ def main():
         ratios = []
         for program in PROGRAMS.values():
             runs = [partial(ask, program, question, steps) for steps in (STEPS, 10 * STEPS)]
-            short, long = in_turns(*runs, rounds=3, seconds=1)
+            short, long = in_turns(*runs, rounds=5, seconds=0.5)
             ratios.append(f"{long / short:.1f}, {peak_bytes(runs[1]) / peak_bytes(runs[0]):.1f}")
         print_row(name, *ratios)
 

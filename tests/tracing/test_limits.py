@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 
@@ -43,3 +45,11 @@ def test_an_op_too_wide_to_probe_is_doubted(monkeypatch):
         (running_sum(nn.RNN(3, 4).double()(randn(5, 3))[0]) ** 2).sum().backward()
     with pytest.warns(UserWarning, match="running_sum mixes steps"):
         run.losses()
+
+
+def test_a_question_leaves_the_cycle_collector_on_even_if_it_is_refused():
+    run = classify(nn.RNN(3, 4).double())[0]
+    run.states()
+    with pytest.raises(ValueError, match="no such layer"):
+        run.states(5)
+    assert gc.isenabled()

@@ -37,8 +37,8 @@ def spelled_out(tape: Tape) -> Tape:
     for call in [*tape.earlier.values(), *full.calls]:
         for value in call.inputs:
             full.readers[value].append(call)
-        for value, array in zip(call.results, call.result_arrays):
-            full.maker[value] = call
+        full.maker.update(dict.fromkeys(call.results, call))
+        for value, array in [*zip(call.inputs, call.arrays), *zip(call.results, call.result_arrays)]:
             full.data.setdefault(value, array)
     return full
 

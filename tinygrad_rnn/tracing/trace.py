@@ -21,6 +21,7 @@ from .blocks import Block, State
 from .findings import diagnose
 from .findings.report import Findings
 from .findings.way_back import WaysBack
+from .garbage import collector_paused
 from .named import named_values
 from .run import Run
 from .shares import share_of_a_cell
@@ -50,6 +51,7 @@ def _taking_what_the_tape_knows(cls: Class) -> Class:
 
     def taking(method: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(method)
+        @collector_paused()
         def with_ours(self: "Trace", *args: Any, **options: Any) -> Any:
             ours = self._analysis.tape.ours
             return method(self, *map(ours, args), **{name: ours(option) for name, option in options.items()})

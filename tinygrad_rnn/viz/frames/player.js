@@ -183,13 +183,11 @@ class Player {
     const frame = view.frames[state.frame];
     const painter = new Painter(example, view, state.loss);
     const focused = /** @type {SVGElement} */ (document.activeElement).dataset.loss;
-    for (const id of ["board", "panels", "ops"]) part(id).replaceChildren();
+    for (const id of ["panels", "ops"]) part(id).replaceChildren();
     part("explanation").hidden = true;
 
     part("caption").textContent = state.loss ? `${frame.caption} (${example.losses[state.loss]} alone)` : frame.caption;
-    for (const [item, start, stop] of view.cues) {
-      if (start <= state.frame && state.frame < stop) painter.item(part("board"), example.items[item]);
-    }
+    this.drawBoard(painter);
     part("panels").hidden = Boolean(state.cell);
     part("opened").hidden = !state.cell;
     if (state.cell) {
@@ -203,6 +201,25 @@ class Player {
     if (focused) /** @type {SVGElement | null} */ (document.querySelector(`[data-loss="${focused}"]`))?.focus();
     const stage = part("stage");
     stage.scrollLeft = (stage.scrollWidth * frame.focus) / example.size.width - stage.clientWidth / 2;
+  }
+
+  /**
+   * Each cue has a group, which is left alone for as long as its item stays and the numbers are the same.
+   * @param {Painter} painter
+   */
+  drawBoard(painter) {
+    const board = part("board");
+    const { frame, view, loss } = this.state;
+    if (board.dataset.numbers !== `${view} ${loss}`) {
+      board.dataset.numbers = `${view} ${loss}`;
+      board.replaceChildren();
+      this.view.cues.forEach(() => addSvg(board, "g", {}));
+    }
+    this.view.cues.forEach(([item, start, stop], cue) => {
+      const group = board.children[cue];
+      if (frame < start || frame >= stop) group.replaceChildren();
+      else if (!group.firstChild) painter.item(group, this.example.items[item]);
+    });
   }
 
   /** @param {Frame} frame */
