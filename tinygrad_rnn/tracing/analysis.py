@@ -37,21 +37,19 @@ class Analysis:
         self._whole: Flow | None = None
         self._timings: dict[tuple[Grid, Value], Timing] = {}
         self.doubts: list[str] = []
-        self._in_full: tuple[int, Analysis] | None = None
+        self._in_full: dict[object, Analysis] = {}  # the latest, under the tape's extent
 
     def in_full(self) -> "Analysis":
         """That of the same run with every cell's equations on the tape, for questions about a cell's insides."""
         if not self.tape.equations:
             return self
-        recorded = len(self.tape.calls) + len(self.tape.marked)
-        if self._in_full is None or self._in_full[0] != recorded:
-            self._in_full = recorded, Analysis(spelled_out(self.tape))
-        return self._in_full[1]
+        if self.tape.extent not in self._in_full:
+            self._in_full = {self.tape.extent: Analysis(spelled_out(self.tape))}
+        return self._in_full[self.tape.extent]
 
     def grid(self) -> Grid:
         """Worked out again whenever more has been recorded, or backward() has run again. It warns of its doubts."""
-        recorded = len(self.tape.calls), len(self.tape.marked), len(self.tape.declared), self.tape.why_stopped
-        seeds = self.tape.seeds()
+        recorded, seeds = self.tape.extent, self.tape.seeds()
         same_seeds = self._seeds is not None and list(map(id, self._seeds)) == list(map(id, seeds.values()))
         if recorded != self._recorded or not same_seeds:
             self._grid = Grid(Structure(self.tape), seeds)
@@ -100,7 +98,7 @@ class Analysis:
     def snapshot(self, loss: Loss, weight: Tensor | None) -> Run:
         flow = self.flow_to_draw(loss)
         grid = flow.grid if flow else self.grid()
-        return Snapshot(grid, None if weight is None else self.used(weight)).run(flow, self.doubts)
+        return Snapshot(grid, self.chosen(weight)).run(flow, self.doubts)
 
     def shares(self, flow: Flow, weight: Value) -> dict[int, Array]:
         """dW_t by column, with the remainder under NO_STEP."""
@@ -140,6 +138,10 @@ class Analysis:
 
     def cells(self, layer: int, of: Which) -> list[Block]:
         return [cell for strip in self.strips(layer, of) for cell in strip.cells]
+
+    def chosen(self, weight: Tensor | None) -> Value | None:
+        """What a picture's `weight=` stands for, if one is given."""
+        return None if weight is None else self.used(self.tape.ours(weight))
 
     def used(self, weight: Any) -> Value:
         self.grid()  # an empty trace is the better error

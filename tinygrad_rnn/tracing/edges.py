@@ -26,11 +26,13 @@ class Edge:
 
 
 def edges_into(
-    reach: Reach, target: Block | Part, sources: Mapping[Value, Mapping[Value, set[Via]]], has_gradients: bool = True
+    reach: Reach, target: Block | Part, sources: Mapping[Value, Mapping[Value, set[Via]]], wants_gradient: bool
 ) -> list[Edge]:
-    """`sources` gives, for each port of the target, the cells' values that reach it."""
+    """`sources` gives, for each port of the target, the cells' values that reach it.
+
+    A way back counts as cut only if the target wants a gradient.
+    """
     state = list(target.before.values()) if isinstance(target, Block) else []
-    wants_gradient = has_gradients if isinstance(target, Part) else any(call.tracked for call in target.calls[-1:])
     closed = _closed_inside(reach, target) if isinstance(target, Block) else {}
     edges: dict[tuple[Value, bool, Passage], Edge] = {}
     for port, reaching in sources.items():

@@ -106,7 +106,7 @@ def _cells_in(tape: Tape, block: Block) -> list[Block]:
 def _give_calls(tape: Tape, cells: list[Block]) -> None:
     """Each cell gets the ops of its span, less those that only fetch its input or cut its state."""
     for cell in cells:
-        cell.calls = tape.calls[cell.span.start : cell.span.stop]
+        cell.calls = tape.calls_in(cell)
     picks = Counter(_what_is_picked(call) for cell in cells for call in cell.calls if facts_of(call).picks)
     for cell in cells:
         made: set[Value] = set()

@@ -18,7 +18,7 @@ class Lineage:
         self._in_cells = in_cells
         self._after_cells: set[Call] = set()
         self._weights: dict[Call, dict[Value, None]] = {}
-        for call in [*sorted(tape.earlier.values(), key=lambda call: call.order), *self.glue]:
+        for call in [*tape.earlier_calls(), *self.glue]:
             if any(map(self.comes_from_cells, call.inputs)):
                 self._after_cells.add(call)
             elif len(call.inputs) == 1:

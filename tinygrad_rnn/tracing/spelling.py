@@ -17,7 +17,7 @@ from .tape import Tape
 
 def spelled_out(tape: Tape) -> Tape:
     """A copy of the tape, as if each of those steps had run as its equations."""
-    fused = {block.span.start: block for block in tape.marked if block in tape.equations}
+    fused = {block.span.start: block for block in tape.equations}
     full = copy.copy(tape)
     full.calls, full.equations, full.sites = [], {}, {}
     moved_to = {0: 0}  # from a position between the tape's calls to the same place in the copy

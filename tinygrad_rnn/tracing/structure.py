@@ -1,7 +1,6 @@
 """The time × depth grid as it lies on the tape: cells, bands, the parts of the loss, and the edges between them."""
 
 from collections import Counter
-from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +14,7 @@ from .edges import Edge, edges_into
 from .facts import facts_of
 from .finding import find_cells
 from .inference.incoming import infer_incoming
-from .labels import NO_LAST, Label, Via
+from .labels import NO_LAST, Label
 from .lineage import Lineage
 from .losses import Losses
 from .placement import place
@@ -50,7 +49,7 @@ class Structure:
             infer_incoming(tape, self.reach, chain, self.doubts)
 
         self._cells_reading = Counter(port for cell in self.cells for port in cell.ports)
-        into = {cell: edges_into(self.reach, cell, self._sources(cell.ports)) for cell in self.cells}
+        into = {cell: self._edges_into(cell) for cell in self.cells}
         self.edges = [edge for edges in into.values() for edge in edges]
         self.forms_of_weights: set[Value] = set()  # such as W.T, made once and read by every step
         self.strips = place(found.loops, {loop: self._weights(loop) for loop in found.loops}, into)
@@ -79,8 +78,10 @@ class Structure:
         ports = [cell.x] if cell.x else [port for port in cell.ports if self._could_be_input(port, cell)]
         return [port for port in ports if not self.lineage.comes_from_cells(port) or port in self._joined_with_data]
 
-    def _sources(self, ports: Iterable[Value]) -> dict[Value, dict[Value, set[Via]]]:
-        return {port: self.reach.sources(port) for port in ports if self.lineage.comes_from_cells(port)}
+    def _edges_into(self, cell: Block) -> list[Edge]:
+        sources = {port: self.reach.sources(port) for port in cell.ports if self.lineage.comes_from_cells(port)}
+        ran_with_gradients = bool(cell.calls) and cell.calls[-1].tracked
+        return edges_into(self.reach, cell, sources, ran_with_gradients)
 
     def _steps_of_the_glue(self, around: list[tuple[Block, list[Block]]], loops: list[Loop]) -> dict[Call, Block]:
         """The cell in whose step each op of the glue is written, where the program shows that."""
@@ -89,7 +90,7 @@ class Structure:
         for block, cells in around:
             workers = [frozenset(port for port in cell.ports if self.tape.is_weight(port)) for cell in cells[:50]]
             if len(set(workers)) == len({loop_of[cell] for cell in cells}) == len(cells):  # each layer runs once
-                for call in self.tape.calls[block.span.start : block.span.stop]:
+                for call in self.tape.calls_in(block):
                     if call not in self.owner:
                         step_of.setdefault(call, cells[-1])
         return step_of

@@ -97,6 +97,18 @@ class Tape(StepRecorder):
         refuse_torch(argument)
         return argument
 
+    @property
+    def extent(self) -> object:
+        """It changes whenever more is recorded."""
+        return len(self.calls), len(self.marked), len(self.declared), self.why_stopped
+
+    def calls_in(self, block: Block) -> list[Call]:
+        return self.calls[block.span.start : block.span.stop]
+
+    def earlier_calls(self) -> list[Call]:
+        """Those from before the trace, oldest first."""
+        return sorted(self.earlier.values(), key=lambda call: call.order)
+
     def seeds(self) -> dict[Value, Array]:
         """Where backward() has been called, and with what gradient."""
         return {value: value.seed for value in self.maker if value.seed is not None}

@@ -97,7 +97,7 @@ class Timing:
     def _steps_fed(self, weight: Value) -> dict[Value, tuple[Array, Array]]:
         self._feeds, tape, owner = {}, self.structure.tape, self.structure.owner
         later, calls = {weight}, []
-        for call in [*sorted(tape.earlier.values(), key=lambda call: call.order), *self.structure.lineage.glue]:
+        for call in [*tape.earlier_calls(), *self.structure.lineage.glue]:
             if not later.isdisjoint(call.inputs):
                 later.update(call.results)
                 calls.append(call)

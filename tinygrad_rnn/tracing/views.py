@@ -29,8 +29,7 @@ def as_run(run: Trace | Run, loss: Loss = None, weight: Tensor | None = None, gr
     analysis = analysis_of(run)
     if gradients:
         return run.snapshot(loss=loss, weight=weight)
-    only = None if weight is None else analysis.used(analysis.tape.ours(weight))
-    return Snapshot(analysis.grid(), only).run(None, analysis.doubts)
+    return Snapshot(analysis.grid(), analysis.chosen(weight)).run(None, analysis.doubts)
 
 
 def one_step(run: Trace, t: int, layer: int, of: Which, loss: Loss) -> Ops:
@@ -47,8 +46,7 @@ def one_step(run: Trace, t: int, layer: int, of: Which, loss: Loss) -> Ops:
 
 def example_of(trace: Trace, slots: Sequence[range], shown: set[int], row: int, weight: Tensor | None) -> Example:
     analysis = analysis_of(trace).in_full()
-    only = None if weight is None else analysis.used(analysis.tape.ours(weight))
-    return Example(analysis, analysis.snapshot(None, None), slots, shown, row, only)
+    return Example(analysis, analysis.snapshot(None, None), slots, shown, row, analysis.chosen(weight))
 
 
 def graph_of(tensor: Tensor, run: Trace | None) -> Ops:

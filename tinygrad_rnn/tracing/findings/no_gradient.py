@@ -86,7 +86,7 @@ def _name_and_shape(weight: Value) -> str:
 def _where_it_stops(structure: Structure, whole: Totals, weights: list[Value]) -> Call | None:
     """The last op that gets a gradient, and sends only zeros towards these weights."""
     downstream, last = set(weights), None
-    for call in [*sorted(structure.tape.earlier.values(), key=lambda call: call.order), *structure.tape.calls]:
+    for call in [*structure.tape.earlier_calls(), *structure.tape.calls]:
         towards = [value for value in call.inputs if value in downstream]
         if not (towards and passes_gradient(call)):
             continue

@@ -45,7 +45,7 @@ def _shared_weights(tape: Tape, blocks: list[Block], all_cells: list[Block]) -> 
     lineage = Lineage(tape, {call for cell in all_cells for call in cell.calls})
     used = []
     for block in blocks:
-        calls = tape.calls[block.core.span.start : block.core.span.stop] if block.core else block.calls
+        calls = tape.calls_in(block.core) if block.core else block.calls
         ports = ports_of(calls)
         leaves = {port for port in ports if port not in tape.maker and not _is_a_zero_start(tape, port)}
         used.append(leaves & tape.parameters if block.core else leaves.union(*map(lineage.weights, ports)))

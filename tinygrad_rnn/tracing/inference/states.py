@@ -70,7 +70,7 @@ def _set_states(tape: Tape, blocks: list[Block], in_cells: Container[Call], doub
 
 def _is_mixed_with_its_old_state(tape: Tape, core: Block) -> bool:
     """As by m * new + (1 − m) * old. In a longer loop, the next step shows which is the state."""
-    inside = set(tape.calls[core.span.start : core.span.stop])
+    inside = set(tape.calls_in(core))
 
     def mixing(values: Iterable[Value]) -> set[Call]:
         calls = {call for value in values for call in tape.readers[value]} - inside
@@ -94,7 +94,7 @@ def _with_names(roles: Roles, state: State, others: dict[Role, Value]) -> State:
 
 def _named_h(tape: Tape, block: Block) -> Value | None:
     """The last value that the user has called h. A built-in cell's own h may yet be masked."""
-    built_in = tape.calls[block.core.span.start : block.core.span.stop] if block.core else []
+    built_in = tape.calls_in(block.core) if block.core else []
     named = [value for call in block.calls if call not in built_in for value in call.results if value.name == "h"]
     return named[-1] if named else None
 

@@ -90,7 +90,7 @@ def _core(structure: Structure, cell: Block, position: dict[Value, int]) -> Core
     core = cell.core
     if core is None or core.formula is None or core.x is None:
         return None
-    calls = structure.tape.calls[core.span.start : core.span.stop]
+    calls = structure.tape.calls_in(core)
     if not set(cell.calls).issuperset(calls):
         return None
     gates = {value.name.split()[-1]: value for call in calls for value in call.results if value.name}
