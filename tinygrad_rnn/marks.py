@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, ParamSpec, TypeVar
+from typing import Any, Literal, ParamSpec, TypeVar, cast
 
 from .autograd.interface import value_of
 from .autograd.scope import current_watcher
@@ -62,20 +62,18 @@ def built_in_cell(step: Callable[P, R], equations: Callable[..., R] | None = Non
 
     If the step is a fused one, a trace can later run its `equations` in its place.
     """
+    run_step: Callable[..., R] = step
 
     @functools.wraps(step)
-    def marked(*args: P.args, **options: P.kwargs) -> R:
-        arguments: tuple[Any, ...] = (*args, options.get("w"))
-        x, state, weights = arguments[:3]
-        mark = Mark("cell", value_of(weights.weight_ih), formula=step.__name__, x=x, before=state)
+    def marked(x: Any, state: Any, w: Any, *others: Any, **options: Any) -> R:
+        mark = Mark("cell", value_of(w.weight_ih), formula=step.__name__, x=x, before=state)
         if equations is not None:
-            others = {name: option for name, option in options.items() if name != "w"}
-            mark.equations = functools.partial(equations, x, state, weights, *args[3:], **others)
+            mark.equations = functools.partial(equations, x, state, w, *others, **options)
         with marking(mark):
-            mark.computed = new_state = step(*args, **options)
+            mark.computed = new_state = run_step(x, state, w, *others, **options)
         return new_state
 
-    return marked
+    return cast(Callable[P, R], marked)
 
 
 def step_to_run(equations: Callable[P, R], fused: Callable[P, R], cells: int = 1) -> Callable[P, R]:

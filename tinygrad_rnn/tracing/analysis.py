@@ -167,7 +167,9 @@ class Analysis:
 def _shares_nothing(strip: Strip) -> bool:
     """As an encoder and a decoder of one step each do, which look like one loop with untied weights."""
     ports = [port for cell in strip.cells for port in cell.ports]
-    return len(strip.cells) > 1 and len(set(ports)) == len(ports) and set(ports).issuperset(strip.weights)
+    each_is_read_once = len(set(ports)) == len(ports)
+    weights_are_read_directly = set(strip.weights) <= set(ports)  # not through a W[t] or W.T made for each step
+    return len(strip.cells) > 1 and each_is_read_once and weights_are_read_directly
 
 
 def called(weight: Tensor) -> str:

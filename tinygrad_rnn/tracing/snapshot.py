@@ -111,9 +111,12 @@ class Snapshot:
         return "attention" if attends and len(self._steps_read[target, strip]) > 1 else "context"
 
     def _holds_its_start(self, cell: Block) -> bool:
-        """From a state of None, padded rows hold another 0 than the cell's own, which so gets only part of dh₀."""
-        holding = [self.structure.tape.maker[value] for value in cell.carried.values()]
-        return not set(cell.before.values()).isdisjoint(value for call in holding for value in call.inputs)
+        """Whether the padded rows are held at the same start that the cell reads.
+
+        With no state given, they are held at a separate 0. The start then gets only part of dh₀, so it is not shown.
+        """
+        holding_calls = [self.structure.tape.maker[value] for value in cell.carried.values()]
+        return any(start in call.inputs for call in holding_calls for start in cell.before.values())
 
     @np.errstate(all="ignore")
     def gradients(self, flow: Flow) -> Gradients:

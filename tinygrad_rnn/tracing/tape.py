@@ -20,7 +20,7 @@ from ..nn.module import Parameter
 from .blocks import Block, State, default_names
 
 MOST_OPS, MOST_BYTES = 1_000_000, 1_000_000_000
-VALUES_IN_A_STEP = 20  # about how many times the size of h an LSTM's equations take, and so a fused step may
+VALUES_IN_A_STEP = 20  # an LSTM's equations keep about this many arrays of the size of h
 TOO_LONG = (
     f"A trace keeps every value, up to {MOST_OPS:,} ops or {MOST_BYTES / 1e9:g} GB, and this one went past that and "
     "stopped. Is it around a whole training? Trace one batch, inside the loop."
@@ -81,7 +81,8 @@ class Tape(StepRecorder):
             block.carried = block.computed if mark.carried is None else self._state(names, mark.carried)
         if mark.equations is not None:
             self.equations[block] = mark.equations
-            self._bytes += VALUES_IN_A_STEP * self.data[next(iter(block.computed.values()))].nbytes
+            h, *_ = block.computed.values()
+            self._bytes += VALUES_IN_A_STEP * self.data[h].nbytes  # count now what spelling it out will take
         self.marked.append(block)
 
     def saw_state(self, step: Step, parts: dict[str, Tensor]) -> None:

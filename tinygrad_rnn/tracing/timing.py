@@ -57,7 +57,10 @@ class Timing:
         read = [self._span_read(call) for call in calls]
         fed = [min(int(self._fed_by(value)[0].min(initial=NO_FIRST)) for value in call.results) for call in calls]
         all_lead_on = all(step != NO_FIRST and not low <= step <= high for step, (low, high, _) in zip(fed, read))
-        works_ahead = all_lead_on and (len(set(fed)) > 1 or (len(calls) == 1 and self._is_a_query(calls[0])))
+        if len(calls) == 1:
+            works_ahead = all_lead_on and self._is_a_query(calls[0], read[0])
+        else:
+            works_ahead = all_lead_on and len(set(fed)) > 1
         for call, step, (_, high, _) in zip(calls, fed, read):
             if call in self.structure.step_of and len(calls) > 1:
                 self.steps[call] = [self.structure.step_of[call].column] * len(call.results)
@@ -66,9 +69,9 @@ class Timing:
             else:
                 self.steps[call] = [self._read_or_else_fed(value) for value in call.results]
 
-    def _is_a_query(self, call: Call) -> bool:
+    def _is_a_query(self, call: Call, span_read: tuple[int, int, bool]) -> bool:
         """It applies the weight to one step, for the next alone. A residual that adds an embedded input does not."""
-        _, last_read, reads_one_step = self._span_read(call)
+        _, last_read, reads_one_step = span_read
         first_fed, last_fed = self._fed_by(call.results[0])
         applies_it = not facts_of(call).collects or self.forms[0] in call.inputs
         is_for_the_next = first_fed.min(initial=NO_FIRST) == last_fed.max(initial=0) == last_read + 1

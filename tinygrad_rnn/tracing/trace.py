@@ -47,7 +47,10 @@ def trace_steps(*model: Never) -> Iterator["Trace"]:
 
 
 def _taking_what_the_tape_knows(cls: Class) -> Class:
-    """Each public method's arguments go through `Tape.ours`, so that a run of PyTorch's is asked in its own terms."""
+    """Each public method's arguments go through `Tape.ours`, so that a run of PyTorch's is asked in its own terms.
+
+    The method then runs with the cycle collector paused.
+    """
 
     def taking(method: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(method)

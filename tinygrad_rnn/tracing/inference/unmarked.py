@@ -60,9 +60,12 @@ def _number_the_steps(tape: Tape, loop: Loop, cell_of: Mapping[Call, Block], fed
     count = len(loop.cells)
     inputs = [[cell.x] if cell.x else ports_of(cell.calls) for cell in loop.cells]
     owner = loop.cells[0].owner
-    read = [set[Read]().union(*[_steps_read(tape, x, owner, cell_of, fed_at) for x in values]) for values in inputs]
-    by_all = set.intersection(*read) if count > 1 else set()  # such as a memory: it says nothing of the order
-    found = [{step for _, step in own - by_all} for own in read]
+    read_by_cell: list[set[Read]] = []
+    for values in inputs:
+        read_by_cell.append({read for value in values for read in _steps_read(tape, value, owner, cell_of, fed_at)})
+    # What every step reads, such as a memory, says nothing of their order.
+    read_by_all = set.intersection(*read_by_cell) if count > 1 else set()
+    found = [{step for _, step in reads - read_by_all} for reads in read_by_cell]
     if all(cell.step for cell in loop.cells) and len({cell.step.t for cell in loop.cells if cell.step}) == count:
         found = [{cell.step.t} for cell in loop.cells if cell.step]
 
