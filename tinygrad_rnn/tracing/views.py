@@ -7,6 +7,7 @@ from ..autograd.foreign import refuse_torch
 from ..autograd.tensor import Tensor
 from .analysis import Loss, Which
 from .findings.growth import REACHED
+from .findings.report import counted
 from .named import names_in_every_step
 from .opening import graph_behind, leading_to_names, opened
 from .run import Ops, Run
@@ -16,8 +17,8 @@ from .units import over_time
 from .worked.example import Example
 
 __all__ = [
-    "REACHED", "Example", "Loss", "Which", "as_run", "example_of", "graph_of", "one_step", "state_names",
-    "units_over_time",
+    "REACHED", "Example", "Loss", "Which", "as_run", "counted", "example_of", "graph_of", "one_step",
+    "state_names", "units_over_time",
 ]  # fmt: skip
 
 

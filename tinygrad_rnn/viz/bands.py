@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..tracing.run import Band, Run, Weight
+from ..tracing.views import counted
 from .scene import Line
 from .style import PAPER
-from .text import counted, number
+from .text import number
 
 LONGEST_LIST = 22  # characters
 

@@ -30,10 +30,6 @@ def width_of(text: str, size: float) -> int:
     return math.ceil(size * hundredths / 100)
 
 
-def counted(count: int, thing: str) -> str:
-    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
-
-
 def subscript(text: object) -> str:
     return str(text).translate(_BELOW)
 

@@ -22,19 +22,15 @@ def recurrent_modules(tape: Tape, outermost: list[Block], cells: list[Block]) ->
     if not candidates:
         return []
     inner_first = sorted(candidates, key=lambda blocks: len(blocks[0].span))
-    taken = {call for cell in cells for call in _calls(tape, cell)}
+    taken = {call for cell in cells for call in tape.calls_in(cell)}
     chosen: list[Block] = []
     for order, is_light in (inner_first, _only_moves), (inner_first[::-1], _has_no_matrix):
         for blocks in order:
-            own = {call for block in blocks for call in _calls(tape, block)}
+            own = {call for block in blocks for call in tape.calls_in(block)}
             if own.isdisjoint(taken) and _reads_itself(tape, blocks, taken, is_light):
                 chosen += blocks
                 taken |= own
     return chosen
-
-
-def _calls(tape: Tape, block: Block) -> list[Call]:
-    return tape.calls[block.span.start : block.span.stop]
 
 
 def _collect(block: Block, cells: set[Block], calls_of: dict[object, list[Block]]) -> bool:
@@ -49,16 +45,16 @@ def _collect(block: Block, cells: set[Block], calls_of: dict[object, list[Block]
 
 def _could_be_cells(tape: Tape, blocks: list[Block]) -> bool:
     """A module with a loop inside runs a chunk, and not a step."""
-    calls = _calls(tape, blocks[-1])
+    calls = tape.calls_in(blocks[-1])
     has_weights = any(map(tape.is_weight, ports_of(calls))) or any(facts_of(call).is_product for call in calls)
-    return has_weights and not any(most_repeats(tape, _calls(tape, block))[0] for block in blocks)
+    return has_weights and not any(most_repeats(tape, tape.calls_in(block))[0] for block in blocks)
 
 
 def _reads_itself(tape: Tape, blocks: list[Block], taken: set[Call], is_light: Callable[[Call], bool]) -> bool:
     def read_from_before(block: Block, after: Block) -> Iterator[bool]:
-        own = set(_calls(tape, block))
+        own = set(tape.calls_in(block))
         between = {call for call in tape.calls[block.span.stop : after.span.start] if call not in taken}
-        ports = ports_of(_calls(tape, after))
+        ports = ports_of(tape.calls_in(after))
         glue = tape.behind(ports, lambda call: call in between and is_light(call))
         return (tape.maker.get(value) in own for value in [*ports, *ports_of(glue)])
 

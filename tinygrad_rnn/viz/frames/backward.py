@@ -3,11 +3,11 @@
 from collections import defaultdict
 
 from ...tracing.run import Link, Run
+from ...tracing.views import counted
 from ...tracing.worked.data import Key, Stop, Tables
 from ..choices import column_of
 from ..scene import Box, Line, Text
 from ..style import FORWARD, GRADIENT, tint
-from ..text import counted
 from .formulas import Formulas
 from .items import FONT_SIZE, Bar, Drawn, Piece, Words
 from .order import Order

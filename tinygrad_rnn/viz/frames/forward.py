@@ -3,10 +3,11 @@
 import math
 
 from ...tracing.run import Output
+from ...tracing.views import counted
 from ...tracing.worked.data import Key, Readout, Stop
 from ..scene import Box, Line, Shape, Text
 from ..style import FORWARD, INK, LOSS_LINE, tint
-from ..text import counted, number
+from ..text import number
 from .formulas import Formulas
 from .items import FONT_SIZE, Drawn, Hint, Piece, Words
 from .pieces import LINE_HEIGHT, Content, Equation, Term, lone_number, text_width

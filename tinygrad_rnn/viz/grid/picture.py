@@ -8,11 +8,12 @@ from itertools import pairwise
 from ...autograd.arrays import Array
 from ...norms import norm
 from ...tracing.run import Band, Cell, Output, Run
+from ...tracing.views import counted
 from ..bands import band_heading
 from ..choices import column_of, cuts_the_state
 from ..scene import Arrow, Box, Line, Scene, Shape, Text
 from ..style import FAINT, FORWARD, GRADIENT, INK, INPUT_FILL, LOSS_FILL, LOSS_LINE, PAPER, layer_colour, tint
-from ..text import counted, number, subscript, summary, superscript, width_of
+from ..text import number, subscript, summary, superscript, width_of
 from .arrows import Pen
 from .layout import COMPACT, Layout, Sizes
 from .wiring import Wiring
