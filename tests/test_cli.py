@@ -45,6 +45,8 @@ def test_draw_writes_the_player(open_page, tmp_path):
     assert main(["draw", "--text", "hello", "--window", "2", "--out", "grid.html"]) == 0
     page = open_page((tmp_path / "grid.html").read_text(encoding="utf-8"))
     assert page.locator("#frame").get_attribute("max") == str(2 * (2 + 1 + 2))  # two chunks, and then the sum
+    page.click("#open")
+    assert re.search(r"demo\.py:\d+\s+out, state = self\.rnn\(", page.inner_text("#ops"))
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import warnings
 from types import FrameType
 
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_DEMO = _OURS + "demo.py"  # it uses the library as a user would; above it is only the command's launcher
 _PASSED_THROUGH = ("contextlib", "functools", "torch", "numpy")
 
 
@@ -27,5 +28,5 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 def _is_library(frame: FrameType) -> bool:
     if frame.f_code.co_filename.startswith(_OURS):
-        return True
+        return frame.f_code.co_filename != _DEMO
     return frame.f_globals.get("__name__", "").partition(".")[0] in _PASSED_THROUGH
