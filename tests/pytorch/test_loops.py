@@ -25,7 +25,7 @@ class Cell(nn.Module):
         self.mix = nn.Sequential(nn.Linear(5, 3), nn.Mish()).double()
 
     def forward(self, x, h):
-        return self.mix(torch.cat([x, h], 1))  # the line of the cell
+        return self.mix(torch.cat([x, h], 1))
 
 
 def loop(cell, steps=4):
@@ -50,7 +50,7 @@ def test_ops_show_the_users_line():
     with pytorch.trace_steps(cell) as run:
         loop(cell)
     lines = {op.line for op in one_step(run, 1, 0, cell, None).operations}
-    assert len(lines) == 1 and lines.pop().endswith("# the line of the cell")
+    assert len(lines) == 1 and lines.pop().endswith("return self.mix(torch.cat([x, h], 1))")
 
 
 @pytest.mark.parametrize("declared", [False, True])

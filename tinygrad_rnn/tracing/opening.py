@@ -1,9 +1,7 @@
 """One step opened up, or all that a tensor came from, as `Ops`: plain data again."""
 
-import linecache
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -13,6 +11,7 @@ from ..autograd.graph import Node, Value, ancestors
 from ..autograd.interface import array_of, value_of
 from ..autograd.tensor import Tensor
 from ..autograd.watchers import Call
+from ..source import quoted_line
 from .blocks import Block, ports_of
 from .facts import facts_of, symbol_of, written
 from .flow import Flow
@@ -110,12 +109,8 @@ def _highways(cell: Block) -> set[Value | Call]:
 
 
 def line_of(site: Site) -> str | None:
-    file = site.code.co_filename
     number = next((line for start, end, line in site.code.co_lines() if start <= site.instruction < end), None)
-    text = linecache.getline(file, number or 0).strip()
-    is_in_a_notebook = Path(file).stem.isdigit() or file.startswith("<")  # where a cell's name is made up
-    place = f"line {number}:" if is_in_a_notebook else f"{Path(file).name}:{number}"
-    return f"{place}  {text}" if text else None
+    return quoted_line(site.code.co_filename, number or 0)
 
 
 def graph_behind(tensor: Tensor, tape: Tape | None) -> Ops:
