@@ -1,6 +1,7 @@
 """The `demo` and `draw` commands."""
 
 import re
+from xml.etree import ElementTree
 
 import pytest
 
@@ -20,6 +21,27 @@ def test_the_demo_learns_checks_and_draws(capsys, tmp_path):
     assert last < first / 5
     assert (tmp_path / "demo.dot").read_text(encoding="utf-8").count('class="cell"') == 2 * 8
     assert "<title>BPTT, step by step</title>" in (tmp_path / "demo.html").read_text(encoding="utf-8")
+
+
+def test_the_demo_leaves_alone_a_page_that_it_was_not_told_to_write(capsys, tmp_path):
+    for name in ("report.html", "report.dot"):
+        (tmp_path / name).write_text("mine")
+    assert main(["demo", "--out", "report.dot"]) == 0
+    assert "open report-2.html" in capsys.readouterr().out
+    assert [path.name for path in tmp_path.iterdir() if path.read_bytes() == b"mine"] == ["report.html"]
+
+
+def test_without_a_name_draw_replaces_only_its_own_unchanged_picture(capsys, tmp_path):
+    def drawn(steps):
+        assert main(["draw", "--steps", str(steps)]) == 0
+        return capsys.readouterr().out.split()[-1]
+
+    picture = tmp_path / "grid.svg"
+    assert drawn(1) == drawn(2) == "grid.svg"
+    assert len(ElementTree.parse(picture).findall(".//*[@class='node cell']")) == 2
+    edited = picture.read_bytes().replace(b"<svg", b"<svg id='mine'")
+    picture.write_bytes(edited)
+    assert drawn(1) == "grid-2.svg" and picture.read_bytes() == edited
 
 
 def test_the_demos_check_can_fail(monkeypatch):

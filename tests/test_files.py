@@ -70,6 +70,15 @@ def test_a_read_only_file_is_not_replaced(old, monkeypatch):
     assert folder_of(old) == {"file": b"old"}
 
 
+@pytest.mark.skipif(sys.platform in ("win32", "emscripten"), reason="needs POSIX permissions")
+def test_a_private_file_is_private_while_it_is_written_too(old, monkeypatch):
+    modes = []
+    old.chmod(0o600)
+    monkeypatch.setattr(os, "fsync", lambda file: modes.append(stat.S_IMODE(os.fstat(file).st_mode)))
+    files.write_atomically(old, b"new")
+    assert modes == [0o600] == [stat.S_IMODE(old.stat().st_mode)]
+
+
 def test_a_missing_folder_keeps_its_kind_of_error(tmp_path):
     with pytest.raises(FileNotFoundError, match="folder exists"):
         files.write_atomically(tmp_path / "missing" / "file", b"new")

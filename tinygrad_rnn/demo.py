@@ -9,6 +9,8 @@ import numpy as np
 from . import nn, optim, viz
 from .autograd.tensor import Tensor
 from .bptt import detach, truncated_bptt
+from .creation import tensor
+from .files import save_unnamed
 from .lm.model import CELLS
 from .nn import functional as F
 from .rng import manual_seed
@@ -30,7 +32,7 @@ class Speller(nn.Module):
 
     def pairs(self, text: str) -> tuple[Tensor, Tensor]:
         """The inputs, and as targets the same shifted by one."""
-        ids = Tensor([self.letters.index(letter) for letter in text])
+        ids = tensor([self.letters.index(letter) for letter in text])
         return ids[:-1], ids[1:]
 
     def forward(self, x: Tensor, y: Tensor, state: Any) -> tuple[Tensor, Any]:
@@ -45,7 +47,8 @@ class Speller(nn.Module):
         return run
 
 
-def demo(out: Path) -> None:
+def demo(out: Path | None) -> None:
+    """The picture goes to `out`, or else to demo.svg, and the player goes beside it."""
     manual_seed(0)
     model = Speller(TEXT, "rnn", layers=2, hidden=24)
     x, y = model.pairs(TEXT)
@@ -59,7 +62,7 @@ def demo(out: Path) -> None:
             optimizer.zero_grad()
             total += loss.item()
         if done == 1 or done % 10 == 0:
-            print(f"  pass {done:2}: {total / len(x):.3f} nats per character")
+            print(f"  pass {done:2}: training loss {total / len(x):.3f} nats per character")
 
     shown = TEXT[: 2 * WINDOW + 1]
 
@@ -75,9 +78,12 @@ def demo(out: Path) -> None:
     run, weight = model.traced(shown, WINDOW), dict(model.named_parameters())["rnn.weight_hh_l0"]
     gap = np.abs(run.weight_grads(weight).sum(0) - np.asarray(weight.grad)).max()
     print(f"The steps' shares add up: Σ dW_t differs from W.grad by at most {gap:.0e}.")
-    print(f"Drew its first two chunks in {viz.unrolled(run, shown[:-1], targets=shown[1:]).save(out)}")
+    grid = viz.unrolled(run, shown[:-1], targets=shown[1:])
+    drawn = grid.save(out) if out else save_unnamed(grid.save, Path("demo.svg"), "demo")
+    print(f"Drew its first two chunks in {drawn}")
     frames = viz.walkthrough(run, shown[:-1], targets=shown[1:], classes=model.letters)
-    print(f"To step through them, open {frames.save(out.with_suffix('.html'))} in a browser.")
+    player = save_unnamed(frames.save, drawn.with_suffix(".html"), "demo")
+    print(f"To step through them, open {player} in a browser.")
 
 
 def draw(

@@ -1,8 +1,10 @@
 """Writing a file so that nothing is lost on the way. Every file that the library saves goes through here."""
 
+import hashlib
+import itertools
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,11 +44,11 @@ def write_atomically(path: Path, data: bytes) -> None:
     unfinished = _unused_name_beside(path)
     try:
         with unfinished.open("xb") as file:
+            if path.exists():
+                unfinished.chmod(path.stat().st_mode)  # first, so that a private file is never open to others
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        if path.exists():
-            unfinished.chmod(path.stat().st_mode)
         _replace_patiently(unfinished, path)
     except OSError as error:
         remedy = "Check that its folder exists, is yours and has room, and that no program holds the file open"
@@ -55,6 +57,28 @@ def write_atomically(path: Path, data: bytes) -> None:
         ) from None
     finally:
         _discard(unfinished)
+
+
+def save_unnamed(save: Callable[[Path], object], wanted: Path, command: str) -> Path:
+    """For an .svg or .html file whose name a command chose, and not its user. Returns the path that `save` wrote.
+
+    The file ends in a comment with its checksum, by which the command knows its own unchanged output.
+    Any other file keeps its name, and this one takes the next: demo-2.html.
+    """
+
+    def stamped(content: bytes) -> bytes:
+        return content + f"<!-- tinygrad-rnn {command} {hashlib.sha256(content).hexdigest()} -->\n".encode()
+
+    def is_own_output(path: Path) -> bool:
+        data = path.read_bytes() if path.is_file() and os.access(path, os.R_OK) else b""
+        return data == stamped(data.rpartition(b"<!--")[0])
+
+    path, numbers = wanted, itertools.count(2)
+    while os.path.lexists(path) and not is_own_output(path):
+        path = wanted.with_stem(f"{wanted.stem}-{next(numbers)}")
+    save(path)
+    write_atomically(path, stamped(path.read_bytes()))
+    return path
 
 
 def _unused_name_beside(path: Path) -> Path:
