@@ -57,7 +57,7 @@ def test_a_truncated_file_is_refused(tmp_path, length):
 
 @pytest.mark.parametrize(
     ("spoil", "message"),
-    [(lambda facts, arrays: facts.update(format_version=3), "version 3.*Upgrade"),
+    [(lambda facts, arrays: facts.update(format_version=4), "version 4.*Upgrade"),
      (lambda facts, arrays: facts.clear(), "damaged.*format_version"),
      (lambda facts, arrays: facts.update(vocabulary=facts["vocabulary"][::-1]), "damaged.*out of order"),
      (lambda facts, arrays: facts["settings"].update(hidden=9), "damaged.*shape"),

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from tests.lm.tiny import FLAGS, TEXT
+from tests.lm.tiny import FLAGS, NAMES, TEXT
 from tinygrad_rnn import lm
 from tinygrad_rnn.cli import language
 from tinygrad_rnn.lm import page
@@ -24,7 +24,7 @@ def test_train_shows_its_progress_and_eval_agrees_with_it(run):
     assert status == 0 and all(word in err for word in ("loss", "grad", "step/s", "12/12"))
     assert re.findall(r"--- step (\d+) ---", err) == ["3", "5", "8", "10", "12"]  # as each fifth ends
     assert Path("history.png").read_bytes().startswith(b"\x89PNG")
-    Path("tail.txt").write_bytes(TEXT[len(TEXT) * 9 // 10 :].encode())
+    Path("tail.txt").write_bytes(TEXT[len(TEXT) * 19 // 20 :].encode())
     scored = run("eval m tail.txt")[1]
     assert out.endswith(scored)
     nats, bits, perplexity = map(float, re.fullmatch(r"(\S+) nats/char, (\S+) bits/char, \w+ (\S+)\n", scored).groups())
@@ -47,6 +47,13 @@ def test_with_no_file_it_learns_from_the_standard_library(run, monkeypatch):
     assert "500 characters of the text" in Path("cells.html").read_text("utf-8")
     assert run("cells old")[0] == 0
     assert "50 characters of its own writing" in Path("cells.html").read_text("utf-8")
+
+
+def test_cells_replaces_its_own_page_and_no_other_that_it_was_not_told_to(run):
+    Path("cells.html").write_text("mine")
+    assert ["Saved cells-2.html" in run("cells old text.txt")[1] for _ in range(2)] == [True, True]
+    assert Path("cells.html").read_text() == "mine"
+    assert run("cells old text.txt --out cells.html")[0] == 0 and Path("cells.html").read_bytes() != b"mine"
 
 
 def test_sample(run):
@@ -87,9 +94,10 @@ MISTAKES = {
     "train text.txt --batch 2 --hidden 4096 --layers 9": "parameters, and the limit",
     "train --batch 500 --window 1000": "Lower --window",
     "train text.txt --batch 2 --lr 1000 --quiet --out old --overwrite": "Lower --lr",
-    "train text.txt --out old --resume --lines": "trained without --lines",
+    "train text.txt --out old --resume --lines": "trained with --no-lines",
     "train short.txt --lines": "only 1",
-    "train text.txt --lines": "at least 1,601 to train on",
+    "train text.txt --lines": "only 6",
+    "train names.txt": "at least 1,601 to train on",
     "sample old --prompt q": "'q'",
     "sample old --temperature 0": "--temperature",
     "sample old --beam 0": "--beam",
@@ -110,6 +118,7 @@ def test_a_mistake_gets_one_line_and_harms_no_file(run, line, message):
     files = {"empty": b"", "one": b"A", "short": b"Annex", "latin": b"caf\xe9", "wide": "Ann".encode("utf-16-le")}
     for name, data in files.items():
         Path(name + ".txt").write_bytes(data)
+    Path("names.txt").write_text("\n".join(NAMES))
     with open("huge.txt", "wb") as huge:
         huge.truncate(MAX_BYTES + 1 if "huge" in line else 0)
     Path("pictures").mkdir()

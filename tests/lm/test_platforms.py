@@ -5,7 +5,6 @@ import io
 import os
 import subprocess
 import sys
-import types
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,7 @@ import pytest
 from tests.lm.test_training import after_step, train
 from tests.lm.tiny import FLAGS, TEXT, THREE_FILES, written
 from tinygrad_rnn import files, lm
-from tinygrad_rnn.lm import lock, training
+from tinygrad_rnn.lm import training
 from tinygrad_rnn.lm.resuming import resumed
 
 TRAIN = [sys.executable, "-m", "tinygrad_rnn", "train", "text.txt", "--out", "m", *FLAGS]
@@ -140,20 +139,16 @@ def test_a_second_run_to_the_same_file_is_refused(run, monkeypatch):
     assert steps_in("m") == 7 and sorted(os.listdir()) == ["m", "old", "text.txt"]
 
 
-def test_a_lock_holds_one_file_and_only_while_its_run_lasts(run):
-    Path(".m.lock").touch()  # as a run that was killed leaves it
-    with lock.reserved(Path("m")):
+def test_a_lock_holds_one_file_and_only_while_its_run_lasts(run, monkeypatch):
+    def meanwhile(_):
         for flag in ("", "--resume", "--overwrite"):
             assert "Another training run" in run(f"train text.txt --out {Path('m').resolve().as_posix()} {flag}")[2]
-        train("other")
-    train("m")
+        train("other", steps=1)
 
-
-@pytest.mark.parametrize(("code", "status"), [(errno.EACCES, 1), (errno.ENOLCK, 0)], ids=["locked", "no locks there"])
-def test_windows_has_its_own_lock(run, monkeypatch, code, status):
-    def locking(*_):
-        raise OSError(code, os.strerror(code))
-
-    monkeypatch.setitem(sys.modules, "msvcrt", types.SimpleNamespace(locking=locking, LK_NBLCK=2))
-    monkeypatch.setattr(lock, "sys", types.SimpleNamespace(platform="win32"))
-    assert run("train text.txt --out m", *FLAGS)[0] == status
+    Path(".tinygrad-rnn-m.lock").touch()  # as a run that was killed leaves it
+    Path(".m.lock").write_text("mine")
+    after_step(monkeypatch, 3, meanwhile)
+    train("m", steps=3)
+    train("m", resume=True)
+    assert sorted(os.listdir()) == [".m.lock", "m", "old", "other", "text.txt"]
+    assert Path(".m.lock").read_text() == "mine"

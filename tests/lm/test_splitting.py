@@ -1,6 +1,7 @@
 """What is trained on and what is held out: of one text, of several files, and of a list of lines."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,7 +32,7 @@ def test_the_size_that_the_error_asks_for_is_the_least_that_works(batch, window)
         parts(TEXT[:5], batch=batch, window=window)
     needed = int(re.search(r"at least (\d+)", str(error.value))[1])
     training, held_out = parts(TEXT[:needed], batch=batch, window=window)
-    assert training + held_out == TEXT[:needed] and len(training) > batch * window and len(held_out) > 1
+    assert training + held_out == TEXT[:needed] and len(training) > batch * window and len(held_out) >= 4
     with pytest.raises(ValueError, match=f"at least {needed},"):
         parts(TEXT[: needed - 1], batch=batch, window=window)
 
@@ -43,7 +44,7 @@ def test_the_end_of_each_file_is_held_out_in_whole_lines():
 
 
 def test_a_long_line_is_cut_and_a_tiny_file_is_trained_on():
-    assert parts("a\n" + "b" * 17 + "\n", "c") == ("a\n" + "b" * 16 + "\nc\n", "b\n")
+    assert parts("a\n" + "b" * 37 + "\n", "c") == ("a\n" + "b" * 34 + "\nc\n", "bbb\n")
 
 
 @pytest.mark.parametrize("lines", [False, True])
@@ -62,6 +63,35 @@ def test_lines_are_held_out_whole_and_the_seed_shuffles_them():
     assert set(parts(text, lines=True, seed=2**64 - 1)[1].split()) != set(held_out.split())
 
 
+@given(st.lists(st.sampled_from(NAMES), max_size=200), st.integers(0, 9))
+def test_equal_lines_fall_on_the_same_side_even_from_different_files(copies, seed):
+    training, held_out = parts("\n".join(NAMES) + "\n", " \n".join(copies), lines=True, seed=seed)
+    sides = [side.split() for side in (training, *splitting.halves(held_out, files=2, lines=True))]
+    assert [len(set(side)) for side in sides] == [54, 3, 3]  # of 60, so no line is on two sides
+    assert sorted(line for side in sides for line in side) == sorted(NAMES + copies)
+
+
+def test_repeated_lines_that_were_learned_by_heart_earn_no_good_score(run):
+    words = ["".join(word) for word in np.random.default_rng(0).choice(list("abcdefgh"), (40, 6))]
+    written(".", {"list.txt": "\n".join(words * 8)})
+    out = run("train list.txt --hidden 48 --batch 8 --window 14 --steps 120 --lr 0.03")[1]
+    entropy = 6 * np.log(8) / 7  # six random letters and a line end
+    assert float(re.search(r"Held-out loss: (\S+)", out)[1]) > 0.95 * entropy
+
+
+def test_the_validation_text_and_the_test_text_each_draw_on_all_the_files():
+    assert splitting.halves("abcdef", files=1, lines=False) == ("abc", "def")
+    assert splitting.halves("aaAAbbBB", files=2, lines=False) == ("aabb", "AABB")
+
+
+def test_the_text_that_gives_the_reported_loss_has_no_say_in_the_weights(tmp_path):
+    def kept(test):
+        model = lm.train("a" * 171 + "b" * 9 + "a" * 10 + test, tmp_path / test, quiet=True, **TINY | {"steps": 40})
+        return model.head.bias.tolist()
+
+    assert kept("a" * 10) == kept("b" * 10)
+
+
 def test_the_lines_of_different_files_are_mixed():
     for part in parts(numbered("a", 100), numbered("b", 100), lines=True):
         files = [line[0] for line in part.split()]
@@ -77,12 +107,12 @@ def test_blank_lines_and_spaces_at_the_ends_of_lines_change_nothing(run):
 
 
 def test_there_are_limits_on_the_number_of_lines(monkeypatch):
-    monkeypatch.setattr(splitting, "MAX_LINES", 10)
-    assert len(parts(numbered("a", 10), lines=True)[1].split()) == 1
-    with pytest.raises(ValueError, match="only 9"):
-        parts(numbered("a", 9), lines=True)
-    with pytest.raises(ValueError, match="up to 10 lines"):
-        parts(numbered("a", 11), lines=True)
+    monkeypatch.setattr(splitting, "MAX_LINES", 20)
+    assert len(parts(numbered("a", 20), lines=True)[1].split()) == 2
+    with pytest.raises(ValueError, match="only 19"):
+        parts(numbered("a", 19) + "a00", lines=True)
+    with pytest.raises(ValueError, match="up to 20 lines"):
+        parts(numbered("a", 21), lines=True)
 
 
 def test_a_model_of_lines_learns_the_end_of_the_alphabet(tmp_path):
@@ -102,10 +132,14 @@ LISTS = {"sorted": NAMES, "unsorted": NAMES[::2] + NAMES[::-2], "long": SENTENCE
 
 
 @pytest.mark.parametrize("lines", LISTS.values(), ids=LISTS)
-def test_a_list_gets_a_note_that_suggests_lines(run, lines):
+def test_a_list_is_trained_as_one_unless_told_otherwise(run, lines):
     written(".", {"list.txt": "\n".join(lines)})
-    assert "Add --lines" in run("train list.txt --out a", *FLAGS)[2]
-    assert "--lines" not in run("train list.txt --out b --lines", *FLAGS)[2]
+    assert "add --no-lines" in run("train list.txt --out guessed", *FLAGS)[2]
+    assert "-lines" not in run("train list.txt --out told --lines", *FLAGS)[2]
+    assert Path("guessed").read_bytes() == Path("told").read_bytes()
+    assert "-lines" not in run("train list.txt --out text --no-lines", *FLAGS)[2]
+    assert run("train list.txt --out text --resume --steps 13")[0] == 0
+    assert lm.load("guessed").lines and not lm.load("text").lines
 
 
 def test_other_texts_do_not():

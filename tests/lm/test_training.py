@@ -68,7 +68,7 @@ def test_clipping_bounds_the_gradient_and_the_history_has_it_unclipped():
 
 def test_the_held_out_text_is_never_trained_on_yet_is_in_the_vocabulary():
     trainer = Trainer("ab" * 45 + "z" * 10, Settings(**TINY))
-    assert trainer.vocabulary.decode(trainer.held_out) == "z" * 10
+    assert trainer.held_out == "z" * 10
     assert set(trainer.vocabulary.decode(trainer.streams.ids.ravel())) == {"a", "b"}
 
 
@@ -131,7 +131,7 @@ def test_the_bar_ends_on_the_latest_numbers_of_a_run_checked_every_100_steps(tmp
     losses, norms, checks = (history[f"training.history.{name}"] for name in ("loss", "grad_norm", "held_out"))
     assert checks[:, 0].tolist() == [0, 100]
     log = capsys.readouterr().err
-    assert f"loss {losses[-1]:.3f}, held out {checks[-1, 1]:.3f}, grad {norms[-1]:.2f}" in log
+    assert f"loss {losses[-1]:.3f}, validation {checks[-1, 1]:.3f}, grad {norms[-1]:.2f}" in log
     assert log.count("/100 ") < 50  # a log file keeps every redraw
 
 
@@ -140,7 +140,7 @@ def test_the_last_lines_say_which_step_was_kept_and_why(tmp_path, capsys):
     assert "with the weights of step 12.\n" in capsys.readouterr().out
     train(tmp_path / "early", NOISE, **OVERFITS, steps=30, quiet=False)
     kept = checkpoint.read(tmp_path / "early")[0]["model_step"]
-    assert kept < 30 and f"step {kept}; later ones did no better on held-out text." in capsys.readouterr().out
+    assert kept < 30 and f"step {kept}; later ones did no better on the validation text." in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("cell", "layers", "embedding"), [("rnn", 1, 0), ("gru", 2, 5), ("lstm", 3, 4)])

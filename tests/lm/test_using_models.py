@@ -8,7 +8,7 @@ import pytest
 import tinygrad_rnn as tr
 from tests.lm.tiny import FLAGS, NAMES, TEXT, TINY, VERSION_1, VERSION_2_LINES, written
 from tinygrad_rnn import lm
-from tinygrad_rnn.lm import generation, page
+from tinygrad_rnn.lm import generation, page, splitting
 from tinygrad_rnn.lm.resuming import resumed
 from tinygrad_rnn.nn import functional as F
 
@@ -18,7 +18,10 @@ def twins(tmp_path_factory):
     """A model of lines that knows two names by heart."""
     path = tmp_path_factory.mktemp("twins") / "m"
     settings = TINY | {"hidden": 16, "window": 12, "steps": 100, "lr": 0.05}
-    lm.train("abcde\nvwxyz\n" * 40, path, lines=True, quiet=True, **settings)
+    with pytest.MonkeyPatch.context() as patch:  # a fair split would hold both names out, or neither
+        patch.setattr(splitting, "MIN_LINES", 2)
+        patch.setattr(splitting, "_every_nth_line", lambda lines, _: (lines, lines[:8]))
+        lm.train("abcde\nvwxyz\n" * 40, path, lines=True, quiet=True, **settings)
     return path
 
 
@@ -51,7 +54,7 @@ def test_eval_on_the_held_out_lines_agrees_with_train(run):
     written(".", {"names.txt": "\n".join(NAMES)})
     out = run("train names.txt --lines --out m", *FLAGS)[1]
     trainer = resumed(Path("m"), "\n".join(NAMES), {})
-    written(".", {"held-out.txt": trainer.vocabulary.decode(trainer.held_out).strip()})
+    written(".", {"held-out.txt": trainer.test.strip()})
     assert out.endswith("Held-out loss: " + run("eval m held-out.txt")[1])
 
 

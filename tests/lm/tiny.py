@@ -9,6 +9,7 @@ FLAGS = [part for name, value in TINY.items() for part in (f"--{name}", str(valu
 
 NAMES = ["".join(letters) for letters in itertools.product("abcdwz", "aeiou", "nl")]  # 60, all different
 THREE_FILES = {"a.txt": "\n".join(NAMES[:20]), "b.txt": "\n".join(NAMES[20:40]) + "\n", "c.txt": "\n".join(NAMES[40:])}
+REPEATS = "\n".join(NAMES + NAMES[:30] * 2)
 
 # Never rewrite these: users have such files. All have the settings of TINY, but for the steps.
 HERE = Path(__file__).parent
@@ -17,6 +18,9 @@ VERSION_1_FILES = HERE / "version-1-files.safetensors"  # THREE_FILES, 12 steps
 VERSION_1_FILES_RESUMED = HERE / "version-1-files-resumed.safetensors"  # that, taken to 30 by the release that wrote it
 VERSION_2_FILES = HERE / "version-2-files.safetensors"  # THREE_FILES, 12 steps
 VERSION_2_LINES = HERE / "version-2-lines.safetensors"  # the same, with --lines
+VERSION_2_REPEATS = HERE / "version-2-repeats.safetensors"  # REPEATS with --lines, 12 steps
+VERSION_2_REPEATS_RESUMED = HERE / "version-2-repeats-resumed.safetensors"  # taken to 30 by the release that wrote it
+VERSION_3_REPEATS = HERE / "version-3-repeats.safetensors"  # REPEATS, 12 steps
 
 
 def written(folder, texts):

@@ -1,13 +1,14 @@
 """The character model's commands: train, sample, eval and cells."""
 
 import sys
-from argparse import SUPPRESS, Namespace
+from argparse import SUPPRESS, BooleanOptionalAction, Namespace
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .. import lm
-from ..files import check_distinct, check_writable, write_atomically
+from ..files import check_distinct, check_writable, save_unnamed, write_atomically
 from ..lm.evaluation import cleaned_for, described, readable
 from ..lm.model import CELLS
 from ..lm.page import characters_read, held_out_source
@@ -37,7 +38,8 @@ def _add_train(commands: Any) -> None:
     _add_encoding(parser)
     # Only flags that were typed reach the namespace, so that --resume can take the rest from the file.
     group = parser.add_argument_group("settings", argument_default=SUPPRESS)
-    group.add_argument("--lines", action="store_true", help="each line is an example, as in a list of names")
+    lines = "each line is an example, as in a list of names (default: if the text looks like a list)"
+    group.add_argument("--lines", action=BooleanOptionalAction, help=lines)
     group.add_argument("--cell", choices=list(CELLS), help=f"the recurrence (default: {Settings.cell})")
     for setting in NUMBERS:
         about, default = setting.metadata, getattr(Settings, setting.name)
@@ -99,21 +101,26 @@ def _add_cells(commands: Any) -> None:
     parser = _command(commands, "cells", "colour a text by what each hidden unit does", _cells)
     _add_model(parser)
     _add_files(parser, "*", "default: held-out library code if the model learned that, else its own writing")
-    parser.add_argument("--out", type=Path, default="cells.html", help="the page (default: %(default)s)")
+    parser.add_argument("--out", type=Path, help="the page (default: cells.html)")
     _add_encoding(parser)
     _add_skip_unknown(parser)
 
 
 def _cells(args: Namespace) -> None:
-    if args.out.suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"The result is a web page, so --out must end in .html; got {args.out}.")
-    check_distinct([args.out], [args.model, *text_files(args.files)])
-    check_writable(args.out)
+    out = args.out or Path("cells.html")
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"The result is a web page, so --out must end in .html; got {out}.")
+    check_distinct([out], [args.model, *text_files(args.files)])
+    check_writable(out)
     model = lm.load(args.model)
     text = _text(args) if args.files else held_out_source(args.model)
     manual_seed(0)  # if the model writes the text, it is the same each time
-    write_atomically(args.out, lm.cells_page(model, text, skip_unknown=args.skip_unknown).encode())
-    print(f"Saved {args.out}. Open it in a browser.")
+    save = partial(write_atomically, data=lm.cells_page(model, text, skip_unknown=args.skip_unknown).encode())
+    if args.out:
+        save(out)
+    else:
+        out = save_unnamed(save, out, "cells")
+    print(f"Saved {out}. Open it in a browser.")
     if args.skip_unknown and text:
         _count_skipped(model, cleaned_for(model, text)[: characters_read(model)])
 

@@ -20,7 +20,7 @@ from .text import fingerprint
 from .trainer import Trainer
 from .vocabulary import Vocabulary
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 KEY = "tinygrad_rnn.lm"  # one key for all: safetensors orders several at random, and equal runs should be equal files
 
 
@@ -47,6 +47,7 @@ def save(trainer: Trainer, path: Path) -> None:
         "model_step": kept.step,
         "text_sha256": trainer.fingerprint,
         "file_lengths": trainer.file_lengths if len(trainer.file_lengths) > 1 else None,
+        "split_version": trainer.split_version,
         "rng": rng.get_state(),
     }
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
@@ -104,8 +105,10 @@ def _facts(path: Path, metadata: dict[str, str]) -> dict[str, Any]:
     with reporting_damage(path):
         facts: dict[str, Any] = json.loads(metadata[KEY])
         version = facts["format_version"]
-        if version == 1:
-            return _from_version_1(facts)
+        if version == 1:  # it had no --lines, and treated any number of files as one text
+            facts |= {"settings": facts["settings"] | {"lines": False}, "file_lengths": None}
+        if version in (1, 2):
+            return facts | {"format_version": FORMAT_VERSION, "split_version": 1}
         if version == FORMAT_VERSION:
             return facts
         if version < FORMAT_VERSION:
@@ -114,11 +117,6 @@ def _facts(path: Path, metadata: dict[str, str]) -> dict[str, Any]:
         f"{path} has format version {version}, and this tinygrad-rnn reads up to {FORMAT_VERSION}. "
         "Upgrade tinygrad-rnn."
     )
-
-
-def _from_version_1(facts: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 had no --lines, and treated any number of files as one text."""
-    return facts | {"format_version": 2, "settings": facts["settings"] | {"lines": False}, "file_lengths": None}
 
 
 def model_weights(arrays: dict[str, Array]) -> dict[str, Array]:

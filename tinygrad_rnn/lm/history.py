@@ -30,9 +30,9 @@ def _draw(trainer: Trainer, above: Any, below: Any) -> None:
 
     steps = np.arange(1, trainer.steps_done + 1)
     kept = trainer.result()
-    checked_steps, held_out_losses = zip(*trainer.checks)
+    checked_steps, validation_losses = zip(*trainer.checks)
     above.plot(steps, trainer.losses, linewidth=0.7, label="training window")
-    above.plot(checked_steps, held_out_losses, linewidth=2, label="held out, averaged weights")
+    above.plot(checked_steps, validation_losses, linewidth=2, label="validation, averaged weights")
     above.plot(kept.step, kept.loss, "o", color=ink(above), label=f"kept: step {kept.step:,}")
     above.set(ylabel="loss, nats per character")
     below.plot(steps, trainer.grad_norms, linewidth=0.7, label="before clipping")

@@ -64,7 +64,7 @@ class Progress:
     def advance(self) -> None:
         """Count the step just taken."""
         trainer = self._trainer
-        status = f"loss {trainer.losses[-1]:.3f}, held out {trainer.checks[-1][1]:.3f}"
+        status = f"loss {trainer.losses[-1]:.3f}, validation {trainer.checks[-1][1]:.3f}"
         self._bar.set_postfix_str(f"{status}, grad {trainer.grad_norms[-1]:.2f}", refresh=False)
         self._bar.update()
 

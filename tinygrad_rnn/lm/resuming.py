@@ -11,6 +11,7 @@ from ..autograd.arrays import Array
 from ..autograd.tensor import Tensor
 from .checkpoint import model_weights, read, reporting_damage
 from .settings import Settings
+from .splitting import SPLIT_VERSION
 from .text import JoinedFiles, cleaned, fingerprint
 from .trainer import Snapshot, Trainer
 
@@ -32,7 +33,9 @@ def resumed(path: Path, text: str, changes: dict[str, Any]) -> Trainer:
     text = _text_it_began_with(path, text, digest)
     with reporting_damage(path):
         file_lengths = _file_lengths(facts["file_lengths"], len(text))
-    trainer = Trainer(text, settings, file_lengths)
+        if facts["split_version"] not in (1, SPLIT_VERSION):
+            raise ValueError(f"there is no split version {facts['split_version']}")
+    trainer = Trainer(text, settings, file_lengths, facts["split_version"])
     with reporting_damage(path):
         _restore_history(trainer, arrays)
         _restore_weights(trainer, arrays)
@@ -44,7 +47,7 @@ def resumed(path: Path, text: str, changes: dict[str, Any]) -> Trainer:
 
 def _difference(name: str, saved: Any, wanted: Any) -> str:
     if name == "lines":
-        return "with --lines" if saved else "without --lines"
+        return "with --lines" if saved else "with --no-lines"
     return f"with --{name.replace('_', '-')} {saved}, not {wanted}"
 
 

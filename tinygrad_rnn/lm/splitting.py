@@ -1,4 +1,8 @@
-"""Which part of a text is trained on, and which tenth is held out to test the model."""
+"""Which part of a text is trained on, and which tenth is held out.
+
+Half of that tenth, the validation text, chooses the weights to keep. They suit it a little by luck, so the loss
+that we report comes from the other half, the test text.
+"""
 
 import itertools
 import math
@@ -11,22 +15,37 @@ from .settings import Settings
 from .text import as_lines, filled_lines
 from .vocabulary import Vocabulary
 
-MIN_LINES, MAX_LINES = 10, 5_000_000  # with --lines
+MIN_LINES, MAX_LINES = 20, 5_000_000  # with --lines; the minimum counts different lines
+# A stored run goes on as it began. Version 1 validates on all that is held out, and may hold out a copy of a line.
+SPLIT_VERSION = 2
 
 
-def split(text: str, file_lengths: Sequence[int], settings: Settings) -> tuple[Vocabulary, Array, Array]:
+def split(
+    text: str, file_lengths: Sequence[int], settings: Settings, version: int = SPLIT_VERSION
+) -> tuple[Vocabulary, Array, Array]:
     """The vocabulary, the ids to train on and the ids held out. `file_lengths` counts each file's characters."""
     spans = list(itertools.pairwise(itertools.accumulate(file_lengths, initial=0)))
     if settings.lines or len(spans) > 1:
-        parts = _by_lines(text, spans, settings.seed) if settings.lines else _by_files(text, spans)
+        parts = _by_lines(text, spans, settings.seed, version) if settings.lines else _by_files(text, spans)
         vocabulary = Vocabulary("".join(parts))
         training, held_out = map(vocabulary.encode, parts)
     else:
         vocabulary = Vocabulary(text)
         ids, cut = vocabulary.encode(text), training_size(len(text))
         training, held_out = ids[:cut], ids[cut:]
-    _check_enough(len(text), len(training), len(held_out), settings)
+    _check_enough(len(text), len(training), len(held_out), settings, version)
     return vocabulary, training, held_out
+
+
+def halves(held_out: str, files: int, lines: bool) -> tuple[str, str]:
+    """The validation text and the test text. Lines go to each in turn, or else two stretches for each file do."""
+    if lines:
+        validation, test = _every_nth_line(filled_lines(held_out), 2)
+        return as_lines(validation), as_lines(test)
+    count = min(2 * files, len(held_out) // 2)
+    cuts = [len(held_out) * i // count for i in range(count + 1)]
+    stretches = [held_out[start:end] for start, end in itertools.pairwise(cuts)]
+    return "".join(stretches[::2]), "".join(stretches[1::2])
 
 
 def training_size(characters: int) -> int:
@@ -37,7 +56,7 @@ def training_size(characters: int) -> int:
 def looks_like_a_list(text: str) -> bool:
     """Whether the text starts with lines that are nearly all a word or two, or nearly all sorted, up or down."""
     lines = filled_lines(text[:100_000].casefold())
-    if len(set(lines)) < 20:
+    if len(set(lines)) < MIN_LINES:
         return False
     share_brief = np.mean([len(line) <= 30 and len(line.split()) <= 2 for line in lines])
     share_rising = np.mean([before < after for before, after in itertools.pairwise(lines) if before != after])
@@ -62,10 +81,10 @@ def _on_their_own_lines(parts: list[str]) -> str:
     return "".join(part.removesuffix("\n") + "\n" for part in parts if part)
 
 
-def _by_lines(text: str, spans: list[tuple[int, int]], seed: int) -> tuple[str, str]:
+def _by_lines(text: str, spans: list[tuple[int, int]], seed: int, version: int) -> tuple[str, str]:
     """Nine lines in ten, and the rest, each in random order."""
     if text.count("\n") > MAX_LINES:
-        raise ValueError(f"--lines shuffles up to {MAX_LINES:,} lines, and the text has more. Use a part of it.")
+        raise ValueError(f"A list can have up to {MAX_LINES:,} lines. Use a part of this one, or add --no-lines.")
     # A resumed run shuffles again. NumPy promises that RandomState, unlike Generator, repeats in every version.
     shuffle = np.random.RandomState(np.random.PCG64(seed)).shuffle
     lines: list[str] = []
@@ -73,27 +92,36 @@ def _by_lines(text: str, spans: list[tuple[int, int]], seed: int) -> tuple[str, 
         of_one_file = filled_lines(text[start:end])
         shuffle(of_one_file)
         lines += of_one_file
-    if len(lines) < MIN_LINES:
-        raise ValueError(
-            f"--lines holds out one line in ten, and the text has only {len(lines)}. Give more, or leave --lines out."
-        )
     # The lines are still grouped by file, so taking every tenth gives each file its share.
-    held_out = lines[9::10]
-    del lines[9::10]
+    if version == 1:
+        held_out = lines[9::10]
+        del lines[9::10]
+    elif (different := len(set(lines))) < MIN_LINES:
+        raise ValueError(
+            f"--lines needs {MIN_LINES} different lines, and this has only {different}. Give more, or use --no-lines."
+        )
+    else:
+        lines, held_out = _every_nth_line(lines, 10)
     shuffle(lines)
     shuffle(held_out)
     return as_lines(lines), as_lines(held_out)
 
 
-def _check_enough(characters: int, training: int, held_out: int, settings: Settings) -> None:
+def _every_nth_line(lines: list[str], n: int) -> tuple[list[str], list[str]]:
+    """The rest, and every nth of the different lines. Copies stay together, or a model could pass from memory."""
+    taken = set(list(dict.fromkeys(lines))[n - 1 :: n])
+    return [line for line in lines if line not in taken], [line for line in lines if line in taken]
+
+
+def _check_enough(characters: int, training: int, held_out: int, settings: Settings, version: int) -> None:
     one_step = settings.batch * settings.window + 1
-    if training >= one_step and held_out >= 2:
+    if training >= one_step and held_out >= (2 if version == 1 else 4):  # scoring a text takes 2 characters
         return
     if training == training_size(characters):
-        fewest = max(math.ceil(one_step * 10 / 9), 11)  # a text of 11 is the shortest that holds out 2
+        fewest = max(math.ceil(one_step * 10 / 9), 31)  # a text of 31 is the shortest that holds out 4
         needed = f"at least {fewest:,}, since 10% is held out"
     else:
-        needed = f"at least {one_step:,} to train on and 2 to hold out, and it gives {training:,} and {held_out:,}"
+        needed = f"at least {one_step:,} to train on and 4 to hold out, and it gives {training:,} and {held_out:,}"
     raise ValueError(
         f"The text has {characters:,} characters, but a batch of {settings.batch:,} and a window of "
         f"{settings.window:,} need {needed}. Give more text, or lower --batch or --window."

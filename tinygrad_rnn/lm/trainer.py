@@ -15,13 +15,13 @@ from ..rng import manual_seed
 from .evaluation import mean_loss
 from .model import CharModel
 from .settings import Settings
-from .splitting import split
+from .splitting import SPLIT_VERSION, halves, split
 from .streams import Streams, side_by_side
 from .text import fingerprint
 
 AVERAGING = 16  # the average remembers about the last sixteenth of the steps so far
 CHECK_EVERY = 100  # steps, or once an epoch if that is sooner
-CHECK_ROWS, CHECK_LENGTH = 32, 1024  # a check reads this much of the held-out text, at most
+CHECK_ROWS, CHECK_LENGTH = 32, 1024  # a check reads this much of the validation text, at most
 
 
 class Diverged(ValueError):
@@ -29,7 +29,7 @@ class Diverged(ValueError):
 
 
 class Snapshot(NamedTuple):
-    """The averaged weights after some step, and their loss on held-out text."""
+    """The averaged weights after some step, and their loss on the validation text."""
 
     step: int
     loss: float
@@ -41,18 +41,24 @@ class Trainer:
 
     At a constant learning rate the weights jitter around a good place. Their running average sits
     closer to it than any one of them, and is what we test and keep. A small text is soon learned by
-    heart, so of those averages we keep the one that does best on held-out text.
+    heart, so of those averages we keep the one that does best on the validation text.
     """
 
-    def __init__(self, text: str, settings: Settings, file_lengths: list[int] | None = None) -> None:
+    def __init__(
+        self, text: str, settings: Settings, file_lengths: list[int] | None = None, split_version: int = SPLIT_VERSION
+    ) -> None:
         self.settings = settings
         self.fingerprint = fingerprint(text)
         self.file_lengths = file_lengths or [len(text)]
-        self.vocabulary, training, held_out = split(text, self.file_lengths, settings)
+        self.split_version = split_version
+        self.vocabulary, training, held_out = split(text, self.file_lengths, settings, split_version)
         self.streams = Streams(training, settings.batch, settings.window)
-        self.held_out = held_out.copy()  # a view would keep all the ids in memory
-        rows = min(math.ceil(len(held_out) / CHECK_LENGTH), CHECK_ROWS)
-        self.checked_ids = side_by_side(held_out, rows, min(len(held_out), CHECK_LENGTH))
+        self.held_out = self.vocabulary.decode(held_out)
+        validation, self.test = self.held_out, ""
+        if split_version > 1:
+            validation, self.test = halves(self.held_out, len(self.file_lengths), settings.lines)
+        rows = min(math.ceil(len(validation) / CHECK_LENGTH), CHECK_ROWS)
+        self.checked_ids = side_by_side(self.vocabulary.encode(validation), rows, min(len(validation), CHECK_LENGTH))
 
         self._spare = settings.new_model(self.vocabulary).eval()  # to try other weights in
         manual_seed(settings.seed)
@@ -63,7 +69,7 @@ class Trainer:
         self.losses: list[float] = []
         self.grad_norms: list[float] = []
         self.best = self.snapshot()
-        self.checks = [(0, self.best.loss)]  # (step, held-out loss)
+        self.checks = [(0, self.best.loss)]  # (step, validation loss)
 
     @property
     def steps_done(self) -> int:
@@ -91,7 +97,7 @@ class Trainer:
         self.grad_norms.append(norm.item())
 
     def check_if_due(self) -> None:
-        """Now and then, score the averaged weights on held-out text, and remember them if they are the best yet."""
+        """Now and then, score the averaged weights on the validation text, and remember them if they are the best."""
         if self.steps_done % min(self.streams.windows, CHECK_EVERY) == 0:
             now = self.snapshot()
             self.checks.append((now.step, now.loss))

@@ -4,16 +4,15 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from ..files import check_distinct, check_writable
 from . import checkpoint
-from .evaluation import described, mean_loss
+from .evaluation import described, evaluate
 from .history import history_drawer
-from .lock import reserved
 from .model import CharModel
 from .progress import Console, Progress
 from .resuming import resumed
@@ -24,8 +23,12 @@ from .trainer import Diverged, Trainer
 
 SAVE_EVERY = 100  # steps
 LIST_NOTE = (
-    "Note: this text looks like a list. The model will learn the order of its lines, and is never trained on the "
-    "last tenth of them. Add --lines to shuffle them, and treat each as an example."
+    "This text looks like a list, so its lines are shuffled and each is an example. "
+    "If their order matters, add --no-lines."
+)
+NO_TEST_NOTE = (
+    "This run began under version 0.1.0, which kept no text apart for a final test. "
+    "For a fair loss, use `tinygrad-rnn eval` on new text."
 )
 
 
@@ -42,13 +45,13 @@ def train(
     if not isinstance(text, JoinedFiles):  # which is clean already
         text = cleaned(text)
 
-    with reserved(out):
+    with _locked(out):
         if out.exists() and not (resume or overwrite):
             raise FileExistsError(
                 f"{out} exists. Continue it with --resume, replace it with --overwrite, or change --out."
             )
         draw_history = history_drawer(plot) if plot else None
-        trainer = resumed(out, text, settings) if resume else _started(text, Settings(**settings), quiet)
+        trainer = resumed(out, text, settings) if resume else _started(text, settings, quiet)
         if trainer.steps_done > trainer.settings.steps:
             raise ValueError(
                 f"{out} is at step {trainer.steps_done:,} already. --steps counts the whole run: raise it."
@@ -63,15 +66,40 @@ def train(
     model = trainer.model_with(kept.weights)
     if not quiet:
         console = Console(sys.stdout)
-        reason = "" if kept.step == trainer.steps_done else "; later ones did no better on held-out text"
+        reason = "" if kept.step == trainer.steps_done else "; later ones did no better on the validation text"
         print(f"Saved {out}, with the weights of step {kept.step:,}{reason}.", file=console)
-        print(f"Held-out loss: {described(mean_loss(model, trainer.held_out[:, None]))}", file=console)
+        if trainer.test:
+            print(f"Held-out loss: {described(evaluate(model, trainer.test))}", file=console)
+        else:
+            print(NO_TEST_NOTE, file=console)
     return model
 
 
-def _started(text: str, settings: Settings, quiet: bool) -> Trainer:
-    trainer = Trainer(text, settings, text.lengths if isinstance(text, JoinedFiles) else None)
-    if not quiet and not settings.lines and looks_like_a_list(text):
+@contextmanager
+def _locked(out: Path) -> Iterator[None]:
+    """Refuse a second run to this checkpoint. The lock is on a file beside it, since each save replaces `out`."""
+    from filelock import FileLock, Timeout  # here, so that the rest of `lm` works without it, as in a browser
+
+    target = out.resolve()
+    marker = target.with_name(f".tinygrad-rnn-{target.name}.lock")
+    try:
+        lock = FileLock(marker).acquire(timeout=0)
+    except Timeout:
+        raise FileExistsError(f"Another training run is writing {out}. Wait for it to end, or change --out.") from None
+    with lock:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # a marker that is left behind stops nobody
+                marker.unlink()
+
+
+def _started(text: str, settings: dict[str, Any], quiet: bool) -> Trainer:
+    is_a_list = "lines" not in settings and looks_like_a_list(text)
+    if is_a_list:
+        settings = settings | {"lines": True}
+    trainer = Trainer(text, Settings(**settings), text.lengths if isinstance(text, JoinedFiles) else None)
+    if is_a_list and not quiet:
         print(LIST_NOTE, file=Console(sys.stderr))
     return trainer
 

@@ -37,10 +37,10 @@ class Vocabulary:
 
     def decode(self, ids: Iterable[Any]) -> str:
         """The characters that these ids stand for."""
-        numbers = [int(i) for i in ids]
-        if bad := [i for i in numbers if not 0 <= i < len(self)]:
+        numbers = ids if isinstance(ids, np.ndarray) and ids.dtype.kind in "iu" else np.array(list(map(int, ids)), int)
+        if len(bad := numbers[(numbers < 0) | (numbers >= len(self))]):
             raise IndexError(f"Got id {bad[0]}, but the {len(self)} ids run from 0 to {len(self) - 1}.")
-        return "".join(self.characters[i] for i in numbers)
+        return bytes(self._code_points[numbers]).decode("utf-32-le", "surrogatepass")
 
     def check(self, text: str, remedy: str = "Leave such characters out, or train on a text that has them.") -> None:
         """Raise a ValueError if the text has characters that this vocabulary lacks. It names them, then the remedy."""
