@@ -167,11 +167,12 @@ def test_it_opens_on_the_best_unit_whose_underlines_stay_for_the_next(open_page,
     page = open_page(html)
     half = len(TEXT) // 2
     row = page.locator("tr", has=page.locator("[aria-pressed=true]")).first.inner_text()
-    name, *scores = row.split("\t")
+    name, *scores, strength = row.split("\t")
     assert name.endswith(f"unit {QUOTES_UNIT}")
     values = states[int("tanh" in name), :, QUOTES_UNIT]
     expected = [np.corrcoef(values[part], QUOTED[part])[0, 1] for part in (slice(half), slice(half, None))]
     assert list(map(number, scores)) == pytest.approx(expected, abs=0.005)
+    assert strength == ["weak", "moderate", "strong"][np.digitize(abs(expected[1]), [0.6, 0.8])]
 
     pick_quotes_unit(page)
     for button, unit in [("Next unit", 21), ("Next unit", 22), ("Previous unit", 21)]:
@@ -180,9 +181,37 @@ def test_it_opens_on_the_best_unit_whose_underlines_stay_for_the_next(open_page,
         assert underlined(page) == QUOTED
     page.select_option("#underline", "nothing")
     assert not any(underlined(page))
-    for unit, button in [("0", "#previous"), ("127", "#next")]:
-        page.fill("#unit", unit)
-        assert page.is_disabled(button)
+    for near, end, button in [("1", "0", "previous"), ("126", "127", "next")]:
+        page.fill("#unit", near)
+        page.focus(f"#{button}")
+        for _ in range(2):
+            page.keyboard.press("Enter")
+        assert page.is_disabled(f"#{button}") and page.input_value("#unit") == end
+        assert page.evaluate("document.activeElement.id") == button
+
+
+def test_a_clicked_character_and_the_place_in_the_text_outlast_the_pointer_and_a_reload(open_page, model):
+    page = open_page(lm.cells_page(model, "no\n" * 100 + TEXT))
+    page.locator("#text span").nth(200).click()
+    page.locator("#text span").nth(190).hover()
+    page.click("#next")
+    page.evaluate("document.getElementById('text').scrollTop = 300")
+    page.wait_for_function("history.state.scrollTop === 300")
+    for _ in range(2):
+        assert np.flatnonzero(of_each_character(page, "span.matches('.current')")).tolist() == [200]
+        assert page.evaluate("document.getElementById('text').scrollTop") == 300
+        page.reload()
+
+
+def test_a_large_screen_and_a_printer_get_all_they_can_show(open_page, model):
+    page = open_page(lm.cells_page(model, ("no " * 26 + "so\n") * 30), 1920, 1080)
+    box, first, last = (
+        page.locator(name).bounding_box() for name in ("#text", "#text > * >> nth=0", "#text > * >> nth=79")
+    )
+    assert first["y"] == last["y"] and last["x"] - first["x"] > 0.85 * box["width"]
+    page.emulate_media(media="print")
+    assert page.eval_on_selector("#text", "text => text.scrollHeight === text.clientHeight")
+    assert set(of_each_character(page, "getComputedStyle(span).printColorAdjust")) == {"exact"}
 
 
 def test_a_weak_model_opens_on_a_unit_that_varies_and_claims_nothing(open_page):
@@ -196,17 +225,17 @@ def test_a_weak_model_opens_on_a_unit_that_varies_and_claims_nothing(open_page):
 
     assert page.input_value("#unit") == "2" and page.is_hidden("#flat")
     groups = [group.strip() for group in page.locator("#scores tbody").all_inner_texts()]
-    assert "position in the line\nNo unit tracks this." in groups
+    assert "position in the line\nNo unit tracks mainly this." in groups
     assert "inside quotes\nToo rare in this text to score." in groups
     assert not re.search(r"\d\.\d\d", "".join(groups))
     page.fill("#unit", "0")
     assert page.is_visible("#flat")
-    assert page.locator("dt").all_inner_texts() == ["h", "Colour", "r", "Underline"]  # an RNN has no c
+    assert page.locator("dt").all_inner_texts() == ["h", "Colour", "r", "Match", "Underline"]  # an RNN has no c
 
 
 def test_the_page_explains_itself_in_the_dark_too(open_page, html, states):
     page = open_page(html, color_scheme="dark")
-    assert page.locator("dt").all_inner_texts() == ["h", "tanh(c)", "Colour", "r", "Underline"]
+    assert page.locator("dt").all_inner_texts() == ["h", "tanh(c)", "Colour", "r", "Match", "Underline"]
     assert "at least 0.3 from zero" in page.inner_text("#help")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") != "rgb(255, 255, 255)"
     pick_quotes_unit(page)

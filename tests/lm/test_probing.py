@@ -4,8 +4,13 @@ import numpy as np
 import pytest
 
 from tinygrad_rnn import lm
+from tinygrad_rnn.lm import probing
 from tinygrad_rnn.lm.features import features
-from tinygrad_rnn.lm.probing import Match, activations, best_units, state_names
+from tinygrad_rnn.lm.probing import Match, activations, state_names
+
+
+def best_units(values, feature):
+    return probing.best_units(values, {"it": feature}).get("it", [])
 
 
 @pytest.mark.parametrize(
@@ -47,6 +52,14 @@ def test_a_unit_is_chosen_on_one_half_and_scored_on_the_other():
 )
 def test_a_unit_tracks_a_feature_if_both_halves_agree(ranked, tested, tracks):
     assert Match(0, ranked, tested).tracks == tracks
+
+
+def test_a_unit_that_is_on_in_all_prose_is_not_listed_under_quotes():
+    labels = features('x = "some words here"  # short\ny = 1 + 2 + 3\n' * 20)
+    quoted, comment = labels["inside quotes"], labels["inside a comment"]
+    found = probing.best_units(np.stack([0.7 * quoted + comment, -quoted], axis=1), labels)
+    listed = {name: [match.unit for match in matches] for name, matches in found.items() if matches}
+    assert listed == {"inside quotes": [1], "inside quotes or a comment": [0]}
 
 
 def test_a_unit_that_looks_flat_is_not_ranked():

@@ -32,6 +32,7 @@ def features(text: str) -> dict[str, Array]:
     return {
         "inside quotes": quoted,
         "inside a comment": comment,
+        **({"inside quotes or a comment": quoted + comment} if quoted.any() and comment.any() else {}),
         "inside an if condition": _conditions(code),
         "position in the line": column,
         "indentation": indentation,

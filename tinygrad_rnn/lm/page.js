@@ -20,13 +20,14 @@ export {};
  * @property {string} hundredths  base64 of one signed byte for each unit and character
  * @property {Feature[]} features
  * @property {number[]} mostVaried
- * @property {number} minR
+ * @property {[string, number][]} strengths  a word for a match, and its least r; the weakest first
  * @property {string} about
  *
  * @typedef {object} View
  * @property {number} state  an index into data.states
  * @property {number} unit  within that state
  * @property {string} underline  a feature's name, or NOTHING
+ * @property {number} character  the one chosen by a click or the keys; -1 for none
  */
 
 const NOTHING = "nothing";
@@ -44,10 +45,11 @@ const hundredths = Int8Array.from(atob(data.hundredths), (byte) => byte.charCode
 const underlinable = data.features.filter((feature) => feature.underlined);
 const spans = data.characters.map((character) => add(textBox, "span", character, character === "\n" ? "line-end" : ""));
 
-/** @type {{button: HTMLElement, view: View}[]} */
+/** @type {{button: HTMLElement, view: Omit<View, "character">}[]} */
 const picks = [];
 let view = viewInAddress();
-let current = -1; // the character whose value is shown
+let current = -1; // the character whose value is shown: the one under the pointer, or else the chosen one
+let scrolling = 0; // a timer
 let typing = false; // the digits of one number make one entry in the browser's history
 
 // ---- Views
@@ -55,7 +57,6 @@ let typing = false; // the digits of one number make one entry in the browser's 
 /**
  * @param {number} unit  counted through all the states
  * @param {Feature} [feature]
- * @returns {View}
  */
 function viewOf(unit, feature) {
   return {
@@ -83,11 +84,12 @@ function firstView() {
 /** @returns {View} */
 function viewInAddress() {
   const address = new URLSearchParams(location.hash.slice(1));
-  if (!address.has("unit")) return firstView();
+  if (!address.has("unit")) return { ...firstView(), character: -1 };
   return {
-    state: heldTo(Number(address.get("state")), data.states.length - 1),
-    unit: heldTo(Number(address.get("unit")), data.hidden - 1),
+    state: clamped(Number(address.get("state")), data.states.length - 1),
+    unit: clamped(Number(address.get("unit")), data.hidden - 1),
     underline: underlinable.find((feature) => feature.name === address.get("underline"))?.name ?? NOTHING,
+    character: address.has("character") ? clamped(Number(address.get("character")), spans.length - 1) : -1,
   };
 }
 
@@ -98,12 +100,30 @@ function viewInAddress() {
 function choose(change, typed = false) {
   view = { ...view, ...change };
   draw();
-  const fields = new URLSearchParams({ state: `${view.state}`, unit: `${view.unit}`, underline: view.underline });
-  const address = `${location.href.split("#")[0]}#${fields}`;
-  if (address === location.href) return;
-  if (typed && typing) history.replaceState(null, "", address);
-  else history.pushState(null, "", address);
+  if (addressOfView() === location.href) return;
+  if (!(typed && typing)) history.pushState(null, "");
+  remember();
   typing = typed;
+}
+
+function addressOfView() {
+  const fields = new URLSearchParams({ state: `${view.state}`, unit: `${view.unit}`, underline: view.underline });
+  if (view.character >= 0) fields.set("character", `${view.character}`);
+  return `${location.href.split("#")[0]}#${fields}`;
+}
+
+/** Keep the view and the place in the text, without a new entry in the browser's history. */
+function remember() {
+  history.replaceState({ scrollTop: textBox.scrollTop }, "", addressOfView());
+}
+
+/** Show what the address and the history hold. A link has no place in the text, so it goes to its character. */
+function restore() {
+  view = viewInAddress();
+  typing = false;
+  draw();
+  if (history.state) textBox.scrollTop = history.state.scrollTop;
+  else spans[view.character]?.scrollIntoView({ block: "nearest" });
 }
 
 // ---- Drawing
@@ -128,21 +148,26 @@ function draw() {
   byId("highest").textContent = signed(furthest);
   byId("flat").hidden = Math.max(...shown) - Math.min(...shown) >= FLAT;
   drawControls();
-  drawValue();
+  showValueAt(view.character);
 }
 
 function drawControls() {
   stateMenu.selectedIndex = view.state;
   underlineMenu.value = view.underline;
   if (unitBox.valueAsNumber !== view.unit) unitBox.valueAsNumber = view.unit;
-  byId("previous").toggleAttribute("disabled", view.unit === 0);
-  byId("next").toggleAttribute("disabled", view.unit === data.hidden - 1);
+  // A button that is really disabled would lose the focus.
+  byId("previous").setAttribute("aria-disabled", String(view.unit === 0));
+  byId("next").setAttribute("aria-disabled", String(view.unit === data.hidden - 1));
   for (const pick of picks) {
     pick.button.setAttribute("aria-pressed", String(pick.view.state === view.state && pick.view.unit === view.unit));
   }
 }
 
-function drawValue() {
+/** @param {number} index  of a character; -1 for none */
+function showValueAt(index) {
+  spans[current]?.classList.remove("current");
+  current = index;
+  spans[current]?.classList.add("current");
   if (current < 0) {
     byId("value").textContent = "For a value, point, tap or use arrow keys.";
     return;
@@ -159,9 +184,10 @@ function buildRanking() {
       const row = addPick(group, viewOf(match.unit, feature));
       add(row, "td", signed(match.ranked), "note");
       add(row, "td", signed(match.tested));
+      add(row, "td", data.strengths.filter(([, least]) => Math.abs(match.tested) >= least).at(-1)?.[0]);
     }
     if (!feature.scored) addWideRow(group, "td", "Too rare in this text to score.", "note");
-    else if (!feature.matches.length) addWideRow(group, "td", "No unit tracks this.", "note");
+    else if (!feature.matches.length) addWideRow(group, "td", "No unit tracks mainly this.", "note");
   }
   const group = addGroup("units that vary most");
   for (const unit of data.mostVaried) addPick(group, viewOf(unit));
@@ -180,13 +206,13 @@ function addGroup(title) {
  * @param {string} text
  */
 function addWideRow(group, tag, text, className = "") {
-  add(add(group, "tr"), tag, text, className).setAttribute("colspan", "3");
+  add(add(group, "tr"), tag, text, className).setAttribute("colspan", "4");
 }
 
 /**
  * A row whose button shows a unit.
  * @param {HTMLElement} group
- * @param {View} picked
+ * @param {Omit<View, "character">} picked
  */
 function addPick(group, picked) {
   const row = add(group, "tr");
@@ -201,18 +227,13 @@ function addPick(group, picked) {
 
 // ---- The character whose value is shown
 
-/** @param {number} index */
-function moveTo(index) {
-  spans[current]?.classList.remove("current");
-  current = heldTo(index, spans.length - 1);
-  spans[current].classList.add("current");
-  drawValue();
-}
-
-/** @param {Event} event */
-function moveToPointer(event) {
+/**
+ * The character under the pointer, or else the chosen one.
+ * @param {Event} event
+ */
+function characterAt(event) {
   const index = spans.indexOf(/** @type {HTMLElement} */ (event.target));
-  if (index >= 0) moveTo(index);
+  return index < 0 ? view.character : index;
 }
 
 /** @param {KeyboardEvent} event */
@@ -231,7 +252,8 @@ function moveByKey(event) {
   }[event.key];
   if (target === undefined) return;
   event.preventDefault();
-  moveTo(current < 0 ? 0 : target);
+  view.character = current < 0 ? 0 : clamped(target, spans.length - 1);
+  showValueAt(view.character);
   spans[current].scrollIntoView({ block: "nearest" });
 }
 
@@ -258,11 +280,11 @@ function add(parent, tag, text = "", className = "") {
 }
 
 /**
- * The nearest whole number from 0 to `last`.
+ * The nearest integer from 0 to `last`.
  * @param {number} number
  * @param {number} last
  */
-function heldTo(number, last) {
+function clamped(number, last) {
   return Number.isNaN(number) ? 0 : Math.min(Math.max(Math.round(number), 0), last);
 }
 
@@ -280,31 +302,39 @@ for (const feature of underlinable) add(underlineMenu, "option", feature.name);
 unitBox.max = String(data.hidden - 1);
 byId("range").textContent = `0–${data.hidden - 1}`;
 byId("about").textContent = data.about;
-byId("min-r").textContent = String(data.minR);
+byId("min-r").textContent = String(data.strengths[0][1]);
+byId("strengths").textContent = data.strengths.map(([word, least]) => `${word} from ${least}`).join(", ");
 if (!data.states.some((name) => name.endsWith("tanh(c)"))) {
   for (const explanation of document.querySelectorAll(".lstm")) explanation.remove();
 }
 buildRanking();
-draw();
+restore();
 
 stateMenu.onchange = () => choose({ state: stateMenu.selectedIndex });
 underlineMenu.onchange = () => choose({ underline: underlineMenu.value });
 unitBox.oninput = () => {
-  if (unitBox.value !== "") choose({ unit: heldTo(unitBox.valueAsNumber, data.hidden - 1) }, true);
+  if (unitBox.value !== "") choose({ unit: clamped(unitBox.valueAsNumber, data.hidden - 1) }, true);
 };
 unitBox.onblur = () => {
   typing = false;
   drawControls(); // a box that was left empty gets its number back
 };
-byId("previous").onclick = () => choose({ unit: view.unit - 1 });
-byId("next").onclick = () => choose({ unit: view.unit + 1 });
-textBox.onclick = moveToPointer;
+byId("previous").onclick = () => choose({ unit: Math.max(view.unit - 1, 0) });
+byId("next").onclick = () => choose({ unit: Math.min(view.unit + 1, data.hidden - 1) });
+textBox.onclick = (event) => {
+  view.character = characterAt(event);
+  showValueAt(view.character);
+  remember();
+};
 textBox.onpointermove = (event) => {
-  if (event.pointerType === "mouse") moveToPointer(event); // a finger that moves is scrolling
+  if (event.pointerType === "mouse") showValueAt(characterAt(event)); // a finger that moves is scrolling
 };
+textBox.onpointerleave = () => showValueAt(view.character);
 textBox.onkeydown = moveByKey;
-window.onpopstate = () => {
-  view = viewInAddress();
-  typing = false;
-  draw();
+// Not at each repeat of a key, or each pixel of a scroll: browsers limit how often the history may change.
+textBox.onkeyup = remember;
+textBox.onscroll = () => {
+  clearTimeout(scrolling);
+  scrolling = setTimeout(remember, 100);
 };
+window.onpopstate = restore;

@@ -13,7 +13,7 @@ from .evaluation import cleaned_for, readable
 from .features import features
 from .generation import generate
 from .model import CharModel
-from .probing import MIN_R, activations, best_units, can_be_scored, most_varied, state_names, unit_count
+from .probing import STRENGTHS, Match, activations, best_units, most_varied, state_names, unit_count
 from .splitting import training_size
 from .text import library_source
 
@@ -42,15 +42,16 @@ def cells_page(model: CharModel, text: str | None = None, *, skip_unknown: bool 
     shown = _stretch_to_show(labels, len(text), min(SHOWN, MAX_VALUES_SHOWN // unit_count(model)))
     # The page prints two decimals. Rounding to them here, once, keeps the last digit right.
     hundredths = np.rint(100 * values[shown].astype(np.float64)).astype(np.int8)
+    matches = best_units(values, labels)
     half = len(text) // 2
     data = {
         "characters": list(text[shown]),
         "states": state_names(model),
         "hidden": model.rnn.hidden_size,
         "hundredths": base64.b64encode(hundredths.T.tobytes()).decode(),
-        "features": [_feature(name, label, values, shown) for name, label in labels.items()],
+        "features": [_feature(name, label[shown], matches.get(name)) for name, label in labels.items()],
         "mostVaried": most_varied(values[shown]),
-        "minR": MIN_R,
+        "strengths": list(STRENGTHS.items()),
         "about": (
             f"The model read {len(text):,} characters of {source}. Units were ranked on the first {half:,} and "
             f"scored on the other {len(text) - half:,}. Shown: characters {shown.start + 1:,} to {shown.stop:,}."
@@ -76,13 +77,13 @@ def held_out_source(checkpoint: Path) -> str | None:
     return held_out[held_out.find("\nclass ") + 1 :]  # starting inside a docstring would turn the quotes inside out
 
 
-def _feature(name: str, label: Array, values: Array, shown: slice) -> dict[str, Any]:
+def _feature(name: str, label: Array, matches: list[Match] | None) -> dict[str, Any]:
     is_yes_or_no = name.startswith("inside")
     return {
         "name": name,
-        "underlined": label[shown].astype(int).tolist() if is_yes_or_no else None,
-        "scored": can_be_scored(label),
-        "matches": [match._asdict() for match in best_units(values, label) if match.tracks],
+        "underlined": label.astype(int).tolist() if is_yes_or_no else None,
+        "scored": matches is not None,
+        "matches": [match._asdict() for match in matches or [] if match.tracks],
     }
 
 

@@ -16,6 +16,7 @@ from .model import CharModel
 MIN_EXAMPLES = 20  # characters in each half that differ from a feature's usual value
 TOP = 3  # units listed for each feature
 MIN_R = 0.3  # in both halves, for a unit to count as tracking a feature
+STRENGTHS = {"weak": MIN_R, "moderate": 0.6, "strong": 0.8}  # the least r of each, on the second half
 MIN_SPREAD = 0.02  # the standard deviation below which a unit looks like one flat colour, and is not ranked
 
 
@@ -58,18 +59,28 @@ def activations(model: CharModel, text: str) -> Array:
     return values
 
 
-def can_be_scored(feature: Array) -> bool:
+def _can_be_scored(feature: Array) -> bool:
     """Whether a feature varies enough in each half of the text for r to mean something."""
     return all(np.count_nonzero(half != np.median(half)) >= MIN_EXAMPLES for half in _halves(feature))
 
 
-def best_units(values: Array, feature: Array) -> list[Match]:
-    """The units that follow `feature` most closely, up or down. Empty if it cannot be scored."""
-    if not can_be_scored(feature):
-        return []
-    ranked, tested = map(_correlations, _halves(values), _halves(feature))
-    order = np.argsort(-np.abs(ranked), kind="stable")[:TOP]
-    return [Match(int(unit), float(ranked[unit]), float(tested[unit])) for unit in order]
+def best_units(values: Array, features: dict[str, Array]) -> dict[str, list[Match]]:
+    """For each feature that can be scored, the units that follow it most closely, up or down.
+
+    A unit counts only for the feature that it follows best. One that is on in all prose would else pass for a
+    detector of quotes.
+    """
+    scores = {
+        name: [_correlations(*half) for half in zip(_halves(values), _halves(feature))]
+        for name, feature in features.items()
+        if _can_be_scored(feature)
+    }
+    strongest = np.max([np.zeros(values.shape[1]), *(abs(ranked) for ranked, _ in scores.values())], axis=0)
+    found = {}
+    for name, (ranked, tested) in scores.items():
+        order = [unit for unit in np.argsort(-abs(ranked), kind="stable") if abs(ranked[unit]) == strongest[unit]]
+        found[name] = [Match(int(unit), float(ranked[unit]), float(tested[unit])) for unit in order[:TOP]]
+    return found
 
 
 def most_varied(values: Array) -> list[int]:
