@@ -13,7 +13,8 @@ from pathlib import Path
 import runtime
 
 CORE = [
-    "tests/autograd", "tests/nn", "tests/tracing", "tests/viz", "tests/testing", "tests/test_bptt.py",
+    "tests/autograd", "tests/nn", "tests/tracing", "tests/viz", "tests/testing", "tests/grading",
+    "tests/test_bptt.py",
     "tests/test_creation.py", "tests/test_files.py", "tests/test_mistakes.py", "tests/test_optim.py",
 ]  # fmt: skip
 PYTEST_WHEELS = ["pytest==9.2.0", "pluggy==1.7.0", "iniconfig==2.3.1"]

@@ -10,7 +10,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "tinygrad_rnn"
 ORDER = [
     "rng", "source", "autograd", "files", "cuda", "saving", "norms", "nests", "creation", "functions", "marks", "bptt",
-    "nn", "optim", "tracing", "viz", "testing", "pytorch", "lm", "demo", "cli", "__main__", "__init__",
+    "nn", "optim", "tracing", "viz", "grading", "testing", "pytorch", "lm", "demo", "cli", "__main__", "__init__",
 ]  # fmt: skip
 
 

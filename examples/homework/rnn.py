@@ -1,7 +1,9 @@
 """The assignment: write each backward pass below in NumPy.
 
-Run `python -m pytest` in this folder, or open homework.ipynb, to see which gradients are right, and where the others
-go wrong. Leave the forward passes as they are.
+Run `python -m pytest` in this folder to see which gradients are right, and where the others go wrong. Each right
+gradient is one point. You may add to a forward pass's cache, but keep its output. Hand in this file, renamed as your
+course asks. If you have no terminal, as in a browser, work in homework.ipynb and hand that in. It does not use
+this file.
 
 Sizes: N sequences in a batch, T steps, D inputs, H hidden units, C classes. A gradient has the shape of its input.
 """
@@ -49,7 +51,7 @@ def rnn_backward(dh, caches):
 def model_forward(x, h0, W_xh, W_hh, b, W_hy, targets):
     """p_t = softmax(h_t W_hy), and the loss is −Σ log p_t[target], over all steps and sequences.
 
-    W_hy is (H, C), and targets is (N, T), of whole numbers.
+    W_hy is (H, C), and targets is (N, T), of integers.
     """
     h, caches = rnn_forward(x, h0, W_xh, W_hh, b)
     scores = h @ W_hy

@@ -2,10 +2,10 @@
 
 import pytest
 import rnn
-from checks import PARTS, check
+from checks import ASSIGNMENT, check
 
 
-@pytest.mark.parametrize("part", PARTS)
+@pytest.mark.parametrize("part", ASSIGNMENT.parts)
 def test_backward(part):
     report = check(part, getattr(rnn, f"{part}_backward"))
     if not report.passed:

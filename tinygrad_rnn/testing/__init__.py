@@ -1,13 +1,13 @@
 """Is this gradient right, and if not, where?
 
 In reading order: subject, differences, comparison, blame, hints, audit, gradients. Then, for drawn inputs:
-strategies, op_checks, cell_checks. `grading` stands apart, and checks plain NumPy code.
+strategies, op_checks, cell_checks. `grade` comes from the package `grading`, which checks plain NumPy code.
 """
 
+from ..grading import grade
 from .blame import GradientError, UndecidedWarning
 from .cell_checks import check_cell
 from .gradients import gradcheck
-from .grading.grader import grade
 from .op_checks import check_op
 from .strategies import broadcastable_shapes, sequences, states, tensors
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..autograd.arrays import Array
-from .differences import EPS, SAFETY, Differences, Slope
+from ..grading.differences import EPS, PRECISE, SAFETY, Slope
+from .differences import Differences
 from .subject import Subject
 
-SHARP = 0.005  # a measurement must be this good to tell that a gradient is 1% off
 DIRECTIONS = 2  # for each tensor that is not checked element by element
 
 
@@ -29,7 +29,7 @@ class Comparison:
     mismatch: Mismatch | None = None
     kinked: bool = False
     faint: bool = False  # some slopes differ, but by so little that saturation could be the cause
-    undecided: list[str] = field(default_factory=list)  # tensors for which differences are too blunt
+    undecided: list[str] = field(default_factory=list)  # tensors for which differences are too imprecise
     flat: list[str] = field(default_factory=list)  # tensors whose gradient is 0 both ways
 
     @property
@@ -113,7 +113,7 @@ def _refutes(slope: Slope, subject: Subject) -> bool:
     if slope.agrees or not np.isfinite(slope.error).all():
         return False
     if not np.isfinite(slope.claimed).all():  # that can be right, if the function is vertical or not finite
-        steep = np.isinf(slope.claimed).all() and (slope.error > SHARP * abs(slope.measured)).any()
+        steep = np.isinf(slope.claimed).all() and (slope.error > PRECISE * abs(slope.measured)).any()
         return bool(np.isfinite(subject.y).all() and not steep)
     # Kinks that feed one another can rightly give a gradient outside the slopes on either side.
     return slope.bend is None or slope.moved == 1
@@ -146,7 +146,7 @@ def _decided(slopes: list[Slope]) -> bool:
     if not all(slope.agrees and np.isfinite(slope.error).all() for slope in slopes):
         return False
     size = max((abs(slope.claimed).max() for slope in slopes), default=0)
-    return not size or all(slope.error.max() <= SHARP * size for slope in smooth)
+    return not size or all(slope.error.max() <= PRECISE * size for slope in smooth)
 
 
 def _narrowed(differences: Differences, where: Array, direction: Array, slope: Slope) -> Mismatch:

@@ -1,9 +1,11 @@
 """`grade`'s verdicts, beside an oracle that knows nothing of it; the mistakes it names, and those it does not."""
 
+import io
+
 import numpy as np
 import pytest
 
-from tests.testing.students import (
+from tests.grading.students import (
     CHARACTERS,
     FORECAST,
     GRU,
@@ -17,6 +19,7 @@ from tests.testing.students import (
     RNN,
     RNN_STEP,
     SINE,
+    WINDOW,
     B,
     D,
     H,
@@ -82,6 +85,44 @@ def test_gradients_may_come_in_a_dict(returned):
     assert student.changed(*OVERWRITTEN).graded().wrong == ["Wh"]
 
 
+def test_parameters_may_come_in_a_dict():
+    def graded(student):
+        forward, backward = student.functions()
+        x, h0, *weights = student.inputs.items()
+        inputs = dict([x, h0], params=dict(weights))
+        return testing.grade(lambda x, h0, params: forward(x, h0, **params), backward, inputs)
+
+    student = RNN.changed("dWx, dWh, db\n", "dict(Wx=dWx, Wh=dWh, b=db)\n")
+    assert graded(student).points == 5
+    assert "overwrites dWh" in graded(student.changed(*OVERWRITTEN)).mistake
+
+
+@pytest.mark.parametrize("student", [RNN, SINE])
+@pytest.mark.parametrize(
+    ("returned", "missing"),
+    [("dWx, dWh, db", ["x", "h0"]), ("dx, dWx, dWh, db", ["h0"]), ("None, dh_next, dWx, dWh, db", ["x"]),
+     ("dict(dWx=dWx, dWh=dWh, db=db)", ["x", "h0"])],
+)  # fmt: skip
+def test_the_data_and_the_state_need_no_gradient(student, returned, missing):
+    student = student.changed("return dx, dh_next, dWx, dWh, db", f"return {returned}")
+    report = student.graded()
+    assert report.passed and [name for name, v in report.verdicts.items() if v.status == "not given"] == missing
+    report = student.changed(*OVERWRITTEN).graded()
+    assert report.wrong == ["Wh"] and (report.model is None or "overwrites dWh" in report.mistake)
+
+
+@pytest.mark.parametrize("student", [RNN, SINE])
+def test_a_weight_needs_its_gradient(student):
+    assert not student.changed("dx, dh_next, dWx, dWh, db\n", "dict(dWx=dWx, dWh=dWh)\n").graded().passed
+
+
+def test_a_right_forward_pass_with_its_state_in_a_closure_is_not_doubted():
+    student = RNN.changed("(x, h0,", "(x,", "[h0]", f"[np.ones(({B}, {H}))]", "dx, dh_next,", "dx,", *OVERWRITTEN)
+    del student.shapes["h0"]
+    report = student.graded()
+    assert report.wrong == ["Wh"] and "forward" not in str(report)
+
+
 # The words that the report must hold, the student, and the old and new text of each line that is spoiled.
 MISTAKES = [
     ("next step is forgotten", RNN, *FORGOTTEN),
@@ -98,6 +139,20 @@ MISTAKES = [
     ("Index −1 wraps", RNN, "h_prev.T", "hs[1:][t - 1].T"),
     ("initial state is left out", RNN, "h_prev.T", "(t > 0) * h_prev.T"),
     ("h_{t−1} is used for h_t in dW_hy", MODEL, "dy, h[t]", "dy, h[t - 1]"),
+    ("`return` indented", RNN, "    return dx,", "        return dx,"),
+    ("`return` indented", LSTM, "    return np.array(dx)", "        return np.array(dx)"),
+    ("`return` indented", MODEL, "    return dx,", "        return dx,"),
+    ("only 3 steps, its own and 2 before", WINDOW, "STOP", "max(t - 3, -1)"),
+    ("cut after every 2 steps", LSTM, "+ dh_next", "+ dh_next * (t % 2 == 0)",
+     "dc_next +", "dc_next * (t % 2 == 0) +"),
+    ("only the last 2 steps", RNN, "reversed(range(T))", "[T - 1, T - 2]"),
+    ("stops at k = t − 1 in dWh", WINDOW, "STOP", "-1", "dWh +=", "dWh += (k < t) *"),
+    ("own output is all that reaches dx.", RNN, "dx[:, t] = da", "dx[:, t] = dout[:, t] * (1 - h**2)"),
+    ("wrong side", RNN, "da @ Wh.T", "(dh @ Wh.T) * (1 - h**2)"),
+    ("wrong side", RNN, "da = dh * (1 - h**2)", "da = dout[:, t] * (1 - h**2) + dh_next", "Wh.T", "Wh.T * (1 - h**2)"),
+    ("norm is clipped in dWx, dWh", RNN, "return dx, dh_next, dWx, dWh,",
+     "s = min(1, 2 / np.linalg.norm(np.vstack([dWx, dWh]))); return dx, dh_next, s * dWx, s * dWh,"),
+    ("norm is clipped in dWx, dWh", RNN, "dWx, dWh, db\n", "*[g / np.linalg.norm(g) for g in (dWx, dWh)], db\n"),
     ("slope of tanh is left out", RNN, " * (1 - h**2)", ""),
     ("slope of tanh is left out", LSTM, " * (1 - g**2)", ""),
     ("cell state c", LSTM, " * (1 - np.tanh(c) ** 2)", ""),
@@ -173,11 +228,12 @@ def test_two_known_mistakes_are_both_named():
     [
         RNN.changed(*FORGOTTEN, *OVERWRITTEN, "h**2", "h"),
         RNN.changed(*FORGOTTEN, "da.sum(0)", "da.max(0)"),
+        RNN.changed("dWx, dWh, db\n", "dWx / 7, dWh / 7, db\n"),
         RNN.changed("+ dh_next", "+ 0.999 * dh_next"),
         LSTM.changed("dc * g * i", "dc * f * i"),
         SINE.changed(*FORGOTTEN),
     ],
-    ids=["three", "known and unknown", "nearly right", "unknown", "unknown cell"],
+    ids=["three", "known and unknown", "a factor is no clipping", "nearly right", "unknown", "unknown cell"],
 )
 def test_no_mistake_is_named_unless_it_gives_the_numbers(student):
     report = student.graded()
@@ -258,7 +314,23 @@ def test_inputs_that_hide_a_mistake_do_not_earn_the_marks():
     student = RNN.changed("Wh.T", "Wh", Wh=np.eye(H) / 2)
     assert student.truly_wrong() == []
     report = student.graded()
-    assert "transpose" in report.mistake and "right on the given inputs, but not on random ones" in str(report)
+    assert "transpose" in report.mistake and "right on the given inputs, but not on random inputs" in str(report)
+
+
+@pytest.mark.parametrize(
+    "student",
+    [
+        SINE.changed("Wh.T", "Wh", Wh=np.eye(H)),
+        SINE.changed("hs = [h0]", "assert Wh.min() >= 0; hs = [h0]", "Wh.T", "Wh", Wh=np.eye(H)),
+        SINE.changed("dWx, dWh, db\n", "dWx, dWh.clip(-50, 50), db\n"),
+        ONE_HOT.changed("np.tanh(", "np.tanh(0.3 + ", "W_hh.T", "W_hh", W_hh=np.eye(H)),
+    ],
+    ids=["identity", "positive weights only", "clipping", "one-hot targets"],
+)  # fmt: skip
+def test_an_unknown_cell_must_be_right_at_a_generic_point_too(student):
+    assert student.truly_wrong() == []
+    report = student.graded()
+    assert report.model is None and "right on the given inputs, but not on random" in str(report) and not report
 
 
 @pytest.mark.parametrize(
@@ -326,6 +398,18 @@ def test_a_failure_is_a_line_in_the_report(changes, words):
     report = RNN.changed(*changes).graded()
     assert words in report.problem and words in " ".join(str(report).split())
     assert not report and report.wrong == list(RNN.shapes) and report.mistake is None
+
+
+def test_exit_is_reported_at_the_students_line(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO())  # exit() closes it
+    student = RNN.changed("T = x.shape[1]", "from _sitebuiltins import Quitter; Quitter(0, 0)()")
+    assert "SystemExit at line 10 of student.py" in student.graded().problem
+
+
+def test_a_report_quotes_no_string_and_no_comment():
+    for line in "T = 1 / 0  # hunter2", "T = 1 / 0, 'hunter2'":
+        problem = RNN.changed("T = x.shape[1]", line).graded().problem
+        assert "T = 1 / 0" in problem and "hunter2" not in problem
 
 
 @pytest.mark.native  # in WebAssembly, NumPy is not told of an invalid operation

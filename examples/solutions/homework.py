@@ -1,4 +1,4 @@
-"""One way to write the backward passes of rnn.py. Leave this file out of what you give to students."""
+"""One way to write the backward passes of homework/rnn.py."""
 
 import numpy as np
 

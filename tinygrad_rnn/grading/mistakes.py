@@ -1,24 +1,27 @@
 """The classic mistakes, and the search for those that reproduce a student's numbers."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
-from ...autograd.arrays import Array
-from .equations import LSTM_GATES, Arrays, Slips
-from .model import Model, Replay
+from .arrays import any_along
+from .equations import LSTM_GATES, Arrays, Bugs
+from .key import Key
 from .trials import Trial
+
+MAX_WINDOW = 30  # the longest truncation that is named
 
 
 @dataclass(frozen=True)
 class Mistake:
-    """One way of making one mistake. `slips` are the lines of `equations` that it changes."""
+    """One way of making one mistake. `bugs` are the lines of `equations` that it changes."""
 
     sentence: str
-    slips: Slips
+    bugs: Bugs
     spreads: bool  # made inside the loop, it reaches many gradients; otherwise each gradient may have it or not
 
 
@@ -31,12 +34,24 @@ def _in_one_gradient(sentence: str, *ways: str) -> list[Mistake]:
     return [Mistake(sentence, frozenset(way.split(" + ")), spreads=False) for way in ways]
 
 
-def _in_tanh(sentence: str, slip: str) -> list[Mistake]:
+def _in_tanh(sentence: str, bug: str) -> list[Mistake]:
     """An LSTM has two tanhs, and the mistake may be in either or in both."""
     return [
-        *_in_loop(f"{sentence}.", f"tanh(a): {slip}", f"tanh(a): {slip} + tanh(c): {slip}"),
-        *_in_loop(f"{sentence}. Look at the tanh of the cell state c.", f"tanh(c): {slip}"),
+        *_in_loop(f"{sentence}.", f"tanh(a): {bug}", f"tanh(a): {bug} + tanh(c): {bug}"),
+        *_in_loop(f"{sentence}. Look at the tanh of the cell state c.", f"tanh(c): {bug}"),
     ]
+
+
+def _truncations(length: int) -> Iterator[Mistake]:
+    """With k = 1, each of these is a mistake that has a name of its own."""
+    for k in range(2, min(length, MAX_WINDOW + 1)):
+        lead, remedy = "The gradient is truncated:", "Carry it back to the first step."
+        window = f"{lead} each output is followed through only {k} steps, its own and {k - 1} before it. {remedy}"
+        yield from _in_loop(window, f"window of {k}")
+        yield from _in_loop(f"{lead} it is cut after every {k} steps. {remedy}", f"chunks of {k}")
+        if k < length - 1:  # or it only skips the first step
+            ways = f"loop ends after {k}", f"loop ends after {k} + output layer skips it too"
+            yield from _in_loop(f"{lead} the loop visits only the last {k} steps. {remedy}", *ways)
 
 
 def _swapped_gates() -> Iterator[Mistake]:
@@ -73,6 +88,26 @@ _THROUGH_TIME = [
         "The loop skips the last step, t = T − 1. Use reversed(range(T)).",
         "last step skipped",
         "last step skipped + output layer skips it too",
+    ),
+    *_in_loop(
+        "Only the last step is done. Is `return` indented inside the loop? Move it out, to after the loop.",
+        "loop ends after 1",
+        "loop ends after 1 + output layer skips it too",
+    ),
+    *_in_loop(
+        "The activation's slope is on the wrong side of the recurrent weight. Going back from h_t, multiply by the "
+        "slope at h_t first, and then by the weight's transpose.",
+        "slope after Wh, on dh",
+        "slope after Wh, on da",
+    ),
+    *_in_one_gradient(
+        "The inner sum stops at k = t − 1 in NAMES, so each output misses its own step's share. Include k = t.",
+        "own step left out",
+    ),
+    *_in_one_gradient(
+        "Each step's own output is all that reaches NAMES. x_t moves every later output too, so use the whole dh, "
+        "with dh_next in it.",
+        "own step only",
     ),
     *_in_one_gradient(
         "Each step overwrites NAMES, so only one step's share is left. Every step uses the same weights: use +=.",
@@ -198,42 +233,74 @@ _WITHIN_A_STEP = [
 ]
 
 
-def explain(model: Model, trials: list[Trial]) -> str | None:
+def explain(trials: list[Trial]) -> str | None:
     """The one mistake, or else the two, that reproduce every gradient in every trial. None if there is none such."""
-    search = _Search(model, trials)
+    # In a chaotic run not even the same mistake gives the same numbers twice.
+    steady = [trial for trial in trials if trial.key.model and _is_steady(trial.key)]
+    if not steady:
+        return None
+    search = _Search(steady)
     if search.sentences(()) is not None:
         return None  # in these trials there is nothing to explain
-    if singles := search.explanations(1):
+    length = max(trial.key.replay.model.length for trial in steady)
+    known = search.distinct(_THROUGH_TIME + _WITHIN_A_STEP if length > 1 else _WITHIN_A_STEP)
+    if singles := search.explanations([*known, *_truncations(length)], 1) or search.clipping_by_norm():
         lead = "These give the same numbers, so check each. " if len(singles) > 1 else ""
         return lead + " Or: ".join(singles)
-    pairs = search.explanations(2)
+    pairs = search.explanations(known, 2)
     return pairs[0] if len(pairs) == 1 else None
 
 
-class _Search:
-    def __init__(self, model: Model, trials: list[Trial]) -> None:
-        self.model, self.trials = model, trials
-        self.replays = [Replay(model, trial.inputs, trial.attempt.upstream) for trial in trials]
-        self.predicted = cache(self._predicted)
-        # An LSTM's mistakes change nothing in a GRU, and ways of making a mistake can coincide.
-        self.possible: list[Mistake] = []
-        known = _THROUGH_TIME + _WITHIN_A_STEP if model.length > 1 else _WITHIN_A_STEP
-        for mistake in known:
-            twins = [(other,) for other in self.possible if other.sentence == mistake.sentence]
-            if not any(self._same(other, (mistake,)) for other in [(), *twins]):
-                self.possible.append(mistake)
+def _is_steady(key: Key) -> bool:
+    return any(key.answer(name).is_precise() for name in key.replay.model.positions)
 
-    def explanations(self, count: int) -> list[str]:
-        """Each different way in which `count` mistakes together give the student's gradients."""
-        found = [self.sentences(mistakes) for mistakes in combinations(self.possible, count)]
+
+class _Search:
+    def __init__(self, trials: list[Trial]) -> None:
+        self.trials = trials
+        self.names = [name for name in trials[0].key.replay.model.positions if name in trials[0].attempt.gradients]
+
+    def distinct(self, mistakes: list[Mistake]) -> list[Mistake]:
+        """An LSTM's mistakes change nothing in a GRU, and ways of making a mistake can coincide."""
+        kept: list[Mistake] = []
+        for mistake in mistakes:
+            alike = [(other,) for other in kept if other.sentence == mistake.sentence]
+            if not any(self._same(other, (mistake,)) for other in [(), *alike]):
+                kept.append(mistake)
+        return kept
+
+    def explanations(self, mistakes: list[Mistake], count: int) -> list[str]:
+        """Each different way in which `count` of these mistakes together give the student's gradients."""
+        found = [self.sentences(some) for some in combinations(mistakes, count)]
         return list(dict.fromkeys(" Also: ".join(sentences) for sentences in found if sentences))
+
+    def clipping_by_norm(self) -> list[str]:
+        """The limit is the largest norm that came back. It takes two trials to tell a limit from a constant factor."""
+        wrong = [name for name in self.names if not self._reproduces((), name)]
+        for groups in [wrong], [[name] for name in wrong]:
+            if len(self.trials) > 1 and all(map(self._are_clipped_together, groups)):
+                names = ", ".join(f"d{name}" for name in wrong)
+                return [f"The norm is clipped in {names}. Return the true gradient, and clip it in the training loop."]
+        return []
+
+    def _are_clipped_together(self, names: list[str]) -> bool:
+        def norm(gradients: Mapping[str, Any]) -> float:
+            return math.hypot(*(np.linalg.norm(gradients[name]) for name in names if gradients.get(name) is not None))
+
+        limit = max(norm(trial.attempt.gradients) for trial in self.trials)
+        for trial in self.trials:
+            right = trial.key.replay.gradients()
+            shrink = limit / max(norm(right), limit) if limit else np.nan
+            if not all(trial.equals(shrink * right[name], name) for name in names):
+                return False
+        return True
 
     def sentences(self, mistakes: tuple[Mistake, ...]) -> list[str] | None:
         """What to tell the student, if making these mistakes gives their gradients."""
         spreading = tuple(mistake for mistake in mistakes if mistake.spreads)
         local = [mistake for mistake in mistakes if not mistake.spreads]
         made_in: dict[Mistake, list[str]] = {mistake: [] for mistake in mistakes}
-        for name in self.model.positions:
+        for name in self.names:
             made = next((some for some in _subsets(local) if self._reproduces(spreading + some, name)), None)
             if made is None:
                 return None
@@ -245,35 +312,27 @@ class _Search:
         return list(dict.fromkeys(sentences))
 
     def _reproduces(self, mistakes: tuple[Mistake, ...], name: str) -> bool:
-        for k, trial in enumerate(self.trials):
-            expected = self.predicted(mistakes, k)[name]
+        for trial in self.trials:
+            key = trial.key
+            expected = _predicted(mistakes, key)[name]
             forms = [expected]
-            if expected.ndim > trial.inputs[name].ndim:  # an unsummed bias, whose batch axis may be the last
+            if expected.ndim > key.inputs[name].ndim:  # an unsummed bias, whose batch axis may be the last
                 forms.append(expected.squeeze().T)
+            elif name == key.sequence and key.time_axis is not None:  # a list of only the steps that were visited
+                forms.append(expected.compress(any_along(expected, key.time_axis), key.time_axis))
             if not any(trial.equals(form, name) for form in forms):
                 return False
         return True
 
     def _same(self, some: tuple[Mistake, ...], others: tuple[Mistake, ...]) -> bool:
-        pairs = ((self.predicted(some, k), self.predicted(others, k)) for k in range(len(self.trials)))
-        return all(np.array_equal(a[name], b[name]) for a, b in pairs for name in a)
-
-    def _predicted(self, mistakes: tuple[Mistake, ...], k: int) -> Arrays:
-        in_loop = frozenset(slip for mistake in mistakes if mistake.spreads for slip in mistake.slips)
-        after_loop = frozenset(slip for mistake in mistakes if not mistake.spreads for slip in mistake.slips)
-        gradients = self.replays[k].gradients(in_loop, after_loop)
-        if "transposed" in after_loop:
-            gradients |= {name: gradients[name].T for name in self.model.weight_matrices}
-        return {name: _spoiled_at_the_end(gradient, after_loop) for name, gradient in gradients.items()}
+        pairs = ((_predicted(some, trial.key), _predicted(others, trial.key)) for trial in self.trials)
+        return all(np.array_equal(a[name], b[name]) for a, b in pairs for name in self.names)
 
 
-def _spoiled_at_the_end(gradient: Array, slips: Slips) -> Array:
-    if "left at 0" in slips:
-        return np.zeros_like(gradient)
-    for limit in 1, 5:
-        if f"clipped at {limit}" in slips:
-            return np.asarray(np.clip(gradient, -limit, limit))
-    return gradient
+def _predicted(mistakes: tuple[Mistake, ...], key: Key) -> Arrays:
+    in_loop = frozenset(bug for mistake in mistakes if mistake.spreads for bug in mistake.bugs)
+    after_loop = frozenset(bug for mistake in mistakes if not mistake.spreads for bug in mistake.bugs)
+    return key.replay.gradients(in_loop, after_loop)
 
 
 def _subsets(mistakes: list[Mistake]) -> Iterator[tuple[Mistake, ...]]:

@@ -11,9 +11,8 @@ from itertools import permutations, product
 
 import numpy as np
 
-from ...autograd.arrays import Array
+from .arrays import Array, Inputs, floating
 from .equations import CELL_TYPES, Arrays, CellType
-from .submission import Inputs, floating
 
 ZERO, ONE = -2, -1  # the positions of two constants after the inputs: for a missing bias, say, or a one-hot x
 GATED = "Wx", "Wh", "bx", "bh"  # the arrays that have a block for each gate
@@ -78,7 +77,7 @@ def _in_each_gate_order(layout: Arrays, sizes: Sizes) -> Iterator[Arrays]:
 
 
 def _sequences(inputs: Inputs, time_axis: int | None, lengths: list[int]) -> Iterator[Array]:
-    """The first input as (T, B, D). Whole numbers are read as the ids of one-hot vectors."""
+    """The first input as (T, B, D). Integers are read as the ids of one-hot vectors."""
     name, given = next(iter(inputs.items()))
     x = positions_of(inputs).get(name, given)
     x = x[None] if time_axis is None else np.moveaxis(x, time_axis, 0)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tests.grading.homework import changed
 from tinygrad_rnn import testing
 
 B, T, D, H, C = 3, 5, 2, 4, 6
@@ -21,11 +22,7 @@ class Student:
     time_axis: int | None
 
     def changed(self, *old_and_new, **shapes):
-        source = self.source
-        for old, new in zip(old_and_new[::2], old_and_new[1::2]):
-            assert old in source, old
-            source = source.replace(old, new)
-        return Student(source, self.shapes | shapes, self.time_axis)
+        return Student(changed(self.source, *old_and_new), self.shapes | shapes, self.time_axis)
 
     @property
     def inputs(self):
@@ -93,6 +90,26 @@ def backward(dout, cache):
     time_axis=1,
 )
 RELU = RNN.changed("np.tanh(", "(lambda a: a * (a.real > 0))(", "(1 - h**2)", "(h > 0)")
+
+# The double sum of the lecture notes: each output t goes back through the steps k, down to STOP.
+WINDOW = Student(
+    RNN.source.partition("    for t in reversed")[0]
+    + """
+    for t in range(T):
+        dh = dout[:, t]
+        for k in range(t, STOP, -1):
+            da = dh * (1 - hs[k + 1] ** 2)
+            dx[:, k] += da @ Wx.T
+            dWx += x[:, k].T @ da
+            dWh += hs[k].T @ da
+            db += da.sum(0)
+            dh = da @ Wh.T
+        dh_next += dh * (k == 0)
+    return dx, dh_next, dWx, dWh, db
+""",
+    RNN.shapes,
+    time_axis=1,
+)
 
 RNN_STEP = Student(
     """

@@ -5,11 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ...autograd.arrays import Array
-from . import equations
-from .equations import Arrays, CellType, Slips
+from .arrays import Array, Inputs
+from .equations import Arrays, Bugs, CellType, Flow, count_in, forward, gradients, through_time, within_window
 from .layouts import GATED, as_vector
-from .submission import Inputs
 
 LOSSES = {"log p": "cross-entropy", "powers": "squared-error"}  # by the value whose elements they add up
 
@@ -57,14 +55,22 @@ class Model:
         return {gate: mask for gate, mask in masks.items() if mask.any()}
 
     @cached_property
+    def parameters(self) -> list[str]:
+        """The names of the inputs that are weights or biases."""
+        return self._inputs_in("Wx", "Wh", "Wy", "bx", "bh", "by")
+
+    @cached_property
     def weight_matrices(self) -> list[str]:
         """The names of the inputs that are weights with two axes."""
-        weights = np.concatenate([self.layout[part].ravel() for part in ("Wx", "Wh", "Wy") if part in self.layout])
-        return [name for name, at in self.positions.items() if at.ndim == 2 and np.isin(at, weights).all()]
+        return [name for name in self._inputs_in("Wx", "Wh", "Wy") if self.positions[name].ndim == 2]
+
+    def _inputs_in(self, *arrays: str) -> list[str]:
+        held = np.concatenate([self.layout[name].ravel() for name in arrays if name in self.layout])
+        return [name for name, at in self.positions.items() if np.isin(at, held).all()]
 
 
 class Replay:
-    """The model's forward pass on some inputs, from which backward can run with any slips."""
+    """The model's forward pass on some inputs, from which backward can run with any bugs."""
 
     def __init__(self, model: Model, inputs: Inputs, upstream: list[Array]) -> None:
         self.model, self.vector = model, as_vector(inputs)
@@ -76,15 +82,36 @@ class Replay:
         for reading, g in zip(model.readings, upstream):
             sent = g if reading.weights is None else g * reading.weights
             self.upstream[reading.value].flat[reading.positions.ravel()] += sent.ravel()
-        self._flows: dict[Slips, equations.Flow] = {}
+        self._flows: dict[Bugs, Flow] = {}
+        self._gradients: dict[tuple[Bugs, Bugs], Arrays] = {}
 
-    def gradients(self, in_loop: Slips = frozenset(), after_loop: Slips = frozenset()) -> Arrays:
-        """By the student's names. A bias that a slip left unsummed has the batch as one more axis, in front."""
-        cell, layout = self.model.cell, self.model.layout
-        if in_loop not in self._flows:
-            self._flows[in_loop] = equations.through_time(cell, self.arrays, self.values, self.upstream, in_loop)
-        by_array = equations.gradients(cell, self.arrays, self.values, self._flows[in_loop], after_loop)
+    def gradients(self, in_loop: Bugs = frozenset(), after_loop: Bugs = frozenset()) -> Arrays:
+        """By the student's names. A bias that a bug left unsummed has the batch as one more axis, in front."""
+        if (in_loop, after_loop) not in self._gradients:
+            named = self._named(self._by_array(in_loop, after_loop))
+            if "transposed" in after_loop:
+                named |= {name: named[name].T for name in self.model.weight_matrices}
+            self._gradients[in_loop, after_loop] = named
+        return self._gradients[in_loop, after_loop]
 
+    def _by_array(self, in_loop: Bugs, after_loop: Bugs) -> Arrays:
+        def with_bugs(bugs: Bugs) -> Arrays:
+            run = self.model.cell, self.arrays, self.values
+            if bugs not in self._flows:
+                walk = within_window if count_in(bugs, "window of") else through_time
+                self._flows[bugs] = walk(*run, self.upstream, bugs)
+            return gradients(*run, self._flows[bugs], after_loop)
+
+        by_array = with_bugs(in_loop)
+        if after_loop & {"own step only", "own step left out"}:
+            own = with_bugs(in_loop | {"dh_next forgotten", "dc_next forgotten"})
+            if "own step only" in after_loop:
+                return by_array | {name: own[name] for name in ("x", "Wx")}
+            return by_array | {name: by_array[name] - own[name] for name in ("x", "h0", "c0", *GATED)}
+        return by_array
+
+    def _named(self, by_array: Arrays) -> Arrays:
+        layout = self.model.layout
         by_row = np.zeros((len(layout["h0"]), len(self.vector)))
         unsummed = np.zeros(len(self.vector), bool)
         for name, gradient in by_array.items():
@@ -96,4 +123,4 @@ class Replay:
 
 def computed(cell: CellType, layout: Arrays, vector: Array) -> Arrays:
     """All that the forward pass computes, from the inputs as one vector, or from a stack of such vectors."""
-    return equations.forward(cell, {name: vector[..., positions] for name, positions in layout.items()})
+    return forward(cell, {name: vector[..., positions] for name, positions in layout.items()})

@@ -2,28 +2,28 @@
 
 import numpy as np
 
-from ...autograd.arrays import Array
+from .arrays import Array, any_along
 from .model import Model
 from .trials import Trial
 
 
 def facts_about(name: str, trial: Trial, shorter: dict[int, Trial], model: Model | None) -> list[str]:
     """Sentences about a gradient that is wrong in `trial`. `shorter` holds the trials of 1 and 2 steps that ran."""
-    theirs, shape = trial.attempt.gradients[name], trial.inputs[name].shape
+    theirs, shape = trial.attempt.gradients[name], trial.key.inputs[name].shape
     if theirs is None:
         return [f"backward returned no array of numbers for it. It needs one of shape {shape}."]
     if theirs.shape != shape:
         return [f"Its shape is {theirs.shape}. It must be {shape}, the shape of {name}.", *_likeness(name, trial)]
     if not np.isfinite(theirs).all():
-        return [f"It holds NaN or infinity. {trial.submission.source_of_nan(trial.inputs, in_backward=True)}"]
+        return [f"It holds NaN or infinity. {trial.attempt.source_of_nan}"]
 
-    right = trial.answer(name).gradient
+    right = trial.key.answer(name).gradient
     worst = tuple(map(int, np.unravel_index(abs(theirs - right).argmax(), shape)))
     element = f"d{name}{list(worst) if worst else ''}"
     facts = [f"{element} is {theirs[worst]:.6g}, and should be {right[worst]:.6g}.", *_likeness(name, trial)]
     facts += _by_length(name, shorter)
-    if name == trial.sequence and trial.time_axis is not None:
-        return facts + _by_step(_wrong_along(trial.differences_from(right, name), trial.time_axis))
+    if name == trial.key.sequence and trial.key.time_axis is not None:
+        return facts + _by_step(any_along(trial.differences_from(right, name), trial.key.time_axis))
 
     # Over several steps one gate's error spreads to the others, so look at the shortest run that is wrong.
     for steps, short in shorter.items():
@@ -36,11 +36,11 @@ def facts_about(name: str, trial: Trial, shorter: dict[int, Trial], model: Model
 
 def _likeness(name: str, trial: Trial) -> list[str]:
     """A plain relation to a right gradient."""
-    theirs, answer = trial.attempt.gradients[name], trial.answer(name)
+    theirs, answer = trial.attempt.gradients[name], trial.key.answer(name)
     assert theirs is not None
     if not theirs.any():
         return ["It is all zeros."]
-    if not answer.is_sharp():
+    if not answer.is_precise():
         return []
     right = answer.gradient
     if trial.equals(right, name):
@@ -48,7 +48,7 @@ def _likeness(name: str, trial: Trial) -> list[str]:
     if trial.equals(right.T, name):
         return ["It is the transpose of the right gradient."]
     for other in trial.attempt.gradients:
-        if trial.inputs[other].shape == theirs.shape and trial.equals(trial.answer(other).gradient, name):
+        if trial.key.inputs[other].shape == theirs.shape and trial.equals(trial.key.answer(other).gradient, name):
             return [f"It is the right d{other}. Return the gradients in the order of the inputs."]
     if theirs.shape == right.shape and np.count_nonzero(right) > 1:
         factor = np.vdot(theirs, right) / np.vdot(right, right)
@@ -82,7 +82,7 @@ def _by_step(is_wrong: Array) -> list[str]:
 
 def _block(name: str, trial: Trial, model: Model | None) -> str | None:
     """The gates that hold all of the errors; or in an unknown model, the rows or columns."""
-    theirs, right = trial.attempt.gradients[name], trial.answer(name).gradient
+    theirs, right = trial.attempt.gradients.get(name), trial.key.answer(name).gradient
     if theirs is None or theirs.shape != right.shape:
         return None
     is_wrong = trial.differences_from(right, name)
@@ -94,14 +94,10 @@ def _block(name: str, trial: Trial, model: Model | None) -> str | None:
         return f"the {'block' if len(gates) == 1 else 'blocks'} of the {' and the '.join(gates)}"
     axis_words = {1: ["element"], 2: ["row", "column"]}
     for axis, word in enumerate(axis_words.get(is_wrong.ndim, [])):
-        wrong = np.flatnonzero(_wrong_along(is_wrong, axis)).tolist()
+        wrong = np.flatnonzero(any_along(is_wrong, axis)).tolist()
         if len(wrong) < is_wrong.shape[axis] and _is_unbroken(wrong):
             return _span(word, wrong)
     return None
-
-
-def _wrong_along(is_wrong: Array, axis: int) -> Array:
-    return np.asarray(np.moveaxis(is_wrong, axis, 0).reshape(is_wrong.shape[axis], -1).any(1))
 
 
 def _is_unbroken(numbers: list[int]) -> bool:

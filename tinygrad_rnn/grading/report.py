@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...autograd.arrays import Array
+from .arrays import Array
 from .trials import Status
 
 if TYPE_CHECKING:
-    from ...viz import Plot
+    from ..viz import Plot
 
-_MARKS = {"right": "✓", "wrong": "✗", "undecided": "?"}
+_MARKS = {"right": "✓", "wrong": "✗", "undecided": "?", "not given": "–"}
 _PANELS_PER_ROW = 4
 
 
 @dataclass
 class Verdict:
-    """On one gradient. `status` is "right", "wrong" or "undecided", and `facts` are sentences that say where.
+    """On one gradient. `status` is "right", "wrong", "undecided" or "not given", and `facts` say where it is wrong.
 
     `got` is the student's gradient and `expected` the right one. Either is None if there is none to show.
     `time_axis` is their axis of steps, if the input is the sequence.
@@ -54,11 +54,21 @@ class Report:
     mistake: str | None = None
     model: str | None = None
     problem: str | None = None
+    note: str | None = None  # on how an assignment's part was run
+
+    @property
+    def points(self) -> int:
+        """The number of right gradients."""
+        return sum(verdict.status == "right" for verdict in self.verdicts.values())
 
     @property
     def passed(self) -> bool:
-        """Whether every gradient is right."""
-        return all(verdict.status == "right" for verdict in self.verdicts.values())
+        """Whether every gradient that backward gave is right."""
+        return 0 < self.points == self._given
+
+    @property
+    def _given(self) -> int:
+        return sum(verdict.status != "not given" for verdict in self.verdicts.values())
 
     @property
     def wrong(self) -> list[str]:
@@ -70,7 +80,7 @@ class Report:
 
         Returns a `viz.Plot`, and needs matplotlib.
         """
-        from ...viz import Plot  # here, so that grading needs neither matplotlib nor Graphviz
+        from ..viz import Plot  # here, so that grading needs neither matplotlib nor Graphviz
 
         rows = math.ceil(len(self.verdicts) / _PANELS_PER_ROW)
         columns = math.ceil(len(self.verdicts) / rows)
@@ -106,10 +116,10 @@ class Report:
         return f"{html}<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
 
     def _summary(self) -> list[str]:
+        notes = [self.note] if self.note else []
         if self.problem:
-            return ["No gradient could be checked.", self.problem]
-        right = sum(verdict.status == "right" for verdict in self.verdicts.values())
-        paragraphs = [f"Right: {right} of {len(self.verdicts)} gradients."]
+            return ["No gradient could be checked.", self.problem, *notes]
+        paragraphs = [f"Right: {self.points} of {self._given} gradients.", *notes]
         if self.model:
             paragraphs[0] += f" The forward pass is {self.model}."
         if self.mistake:
@@ -117,10 +127,7 @@ class Report:
         elif self.wrong and self.model:
             paragraphs.append("No known mistake gives exactly these numbers. Start from the facts below.")
         elif self.wrong:
-            paragraphs.append(
-                "The forward pass was not recognised, so no mistake can be named. "
-                "If it should be a plain RNN, LSTM or GRU, check it first."
-            )
+            paragraphs.append("Mistakes are named only for the textbook models. Start from the facts below.")
         return paragraphs
 
 

@@ -1,16 +1,16 @@
 """Find the textbook model that gives the same outputs as the student's forward pass."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import permutations
 
 import numpy as np
 
-from ...autograd.arrays import Array
+from .arrays import Array, Forward, Inputs, floating, generic_inputs
 from .equations import Arrays, CellType
 from .layouts import as_vector, layouts, positions_of
 from .model import LOSSES, Model, Reading, computed
-from .submission import Attempt, Inputs, Problem, Submission, floating
+from .submission import Problem
 
 CLOSE = 1e-5  # outputs this close are the same: a forward pass may round to float32, or add 1e-8 inside a log
 EXACT = 1e-11  # but a squared error's fit has so many unknowns that such rounding would spoil its gradient
@@ -19,47 +19,37 @@ MAX_SCORES = 600  # T · B · C. Finding a loss's targets takes two forward pass
 SPARE_POINTS = 10  # beyond those, so that a wrong model cannot be made to fit
 
 
-def mild_inputs(like: Inputs, seed: int, kept: Collection[str] = ()) -> Inputs:
-    """Random inputs of the same shapes: nothing is 0 or symmetric, and a recurrence neither saturates nor explodes."""
-    random, inputs = np.random.default_rng([seed, 1]), dict(like)
-    for name in floating(like):
-        shape = like[name].shape
-        scale = 1 if name == next(iter(like)) else 0.8 / np.sqrt(max(shape, default=1))
-        if name not in kept:
-            inputs[name] = np.asarray(random.normal(0, scale, shape))
-    return inputs
-
-
-def recognise(submission: Submission, attempt: Attempt, time_axis: int | None) -> Model | None:
+def recognise(forward: Forward, inputs: Inputs, time_axis: int | None) -> Model | None:
     """The first model that matches on random inputs. The given ones may fit several: with h0 = 0, say."""
-    guesses: list[list[str]] = [[], *([name] for name in possible_targets(submission, attempt))]
+    outputs = forward(inputs)
+    guesses: list[list[str]] = [[]]
+    if any(y.size == 1 for y in outputs):
+        guesses += [[name] for name in possible_targets(forward, inputs)]
     for targets in guesses:
         with suppress(Problem):  # the forward pass takes only some inputs, so it is no textbook model
-            if model := _first_match(_Samples(submission, attempt, targets), time_axis):
+            if model := _first_match(_Samples(forward, inputs, outputs, targets), time_axis):
                 return model
     return None
 
 
-def possible_targets(submission: Submission, attempt: Attempt) -> list[str]:
-    """The floating inputs in which the loss is at most quadratic, as either loss is in its targets."""
-    inputs, found = attempt.inputs, []
-    if [y.size for y in attempt.outputs] != [1]:
-        return []
+def possible_targets(forward: Forward, inputs: Inputs) -> list[str]:
+    """The floating inputs in which the outputs are at most quadratic, as either loss is in its targets."""
+    found = []
     for name in floating(inputs):
         if name == next(iter(inputs)) or not inputs[name].any():  # scaling zeros shows nothing
             continue
         with suppress(Problem):
             scaled = [inputs | {name: np.asarray(scale * inputs[name])} for scale in (2, 3, 4, 5)]
-            losses = np.array([submission.outputs(each)[0].sum() for each in scaled])
-            if abs(np.diff(losses, 3)).max() <= CLOSE * abs(losses).max():
+            sums = np.array([sum(y.sum() for y in forward(each)) for each in scaled])
+            if abs(np.diff(sums, 3)).max() <= CLOSE * abs(sums).max():
                 found.append(name)
     return found
 
 
 def _first_match(samples: "_Samples", time_axis: int | None) -> Model | None:
-    attempt, work = samples.attempt, 0
-    for cell, layout in layouts(attempt.inputs, time_axis, samples.targets, samples.felt_without_x()):
-        points = _points_needed(layout, attempt.outputs)
+    work = 0
+    for cell, layout in layouts(samples.inputs, time_axis, samples.targets, samples.felt_without_x()):
+        points = _points_needed(layout, samples.like)
         if points is None:
             continue
         work += max(1, points // 10)  # many points run at once, each at about a tenth of the cost of one
@@ -71,19 +61,19 @@ def _first_match(samples: "_Samples", time_axis: int | None) -> Model | None:
 
 
 class _Samples:
-    """The student's outputs on mild inputs, computed as they are asked for. The `targets` stay as they were given."""
+    """The student's outputs on random inputs, computed as they are asked for. The `targets` stay as they were given."""
 
-    def __init__(self, submission: Submission, attempt: Attempt, targets: list[str]) -> None:
-        self.submission, self.attempt, self.targets = submission, attempt, targets
+    def __init__(self, forward: Forward, inputs: Inputs, like: list[Array], targets: list[str]) -> None:
+        self.forward, self.inputs, self.like, self.targets = forward, inputs, like, targets
         self.vectors: list[Array] = []
         self.outputs: list[list[Array]] = []
 
     def first(self, count: int) -> tuple[Array, list[Array]]:
         """The inputs as vectors, and each output, all with the samples along axis 0."""
         for seed in range(len(self.vectors), count):
-            inputs = mild_inputs(self.attempt.inputs, seed, kept=self.targets)
-            outputs = self.submission.outputs(inputs)
-            if [y.shape for y in outputs] != [y.shape for y in self.attempt.outputs]:
+            inputs = generic_inputs(self.inputs, seed, kept=self.targets)
+            outputs = self.forward(inputs)
+            if [y.shape for y in outputs] != [y.shape for y in self.like]:
                 raise Problem("The shapes of the outputs depend on the values of the inputs.")
             self.vectors.append(as_vector(inputs))
             self.outputs.append(outputs)
@@ -91,14 +81,14 @@ class _Samples:
 
     def felt_without_x(self) -> set[str]:
         """The inputs that change the outputs even when x is 0. That tells Wh from Wx where their shapes do not."""
-        inputs = mild_inputs(self.attempt.inputs, seed=0, kept=self.targets)
+        inputs = generic_inputs(self.inputs, seed=0, kept=self.targets)
         first = next(iter(inputs))
         if first not in floating(inputs):
             return set()
         inputs[first] = np.zeros(inputs[first].shape)
-        before, felt = self.submission.outputs(inputs), set()
+        before, felt = self.forward(inputs), set()
         for name in set(floating(inputs)) - set(self.targets):
-            after = self.submission.outputs(inputs | {name: np.asarray(-inputs[name])})
+            after = self.forward(inputs | {name: np.asarray(-inputs[name])})
             if not all(map(np.array_equal, before, after)):
                 felt.add(name)
         return felt
@@ -116,7 +106,7 @@ def _points_needed(layout: Arrays, outputs: list[Array]) -> int | None:
 def _matched(cell: CellType, layout: Arrays, samples: _Samples, points: int) -> Model | None:
     vectors, outputs = samples.first(points)
     values = computed(cell, layout, vectors)
-    positions = {name: at for name, at in positions_of(samples.attempt.inputs).items() if name not in samples.targets}
+    positions = {name: at for name, at in positions_of(samples.inputs).items() if name not in samples.targets}
     model = Model(cell, layout, positions, [])
     for y in outputs:
         for reading, predicted in _readings(values, y):

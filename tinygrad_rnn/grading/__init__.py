@@ -1,0 +1,14 @@
+"""Set and mark a course's work on backpropagation.
+
+Start at grader, which judges one backward pass. It runs the code (submission), finds the right gradients (key, by
+differences or by a model), compares the two (trials), says where they differ (places), and writes that up (report).
+To name a mistake it must know the model: equations holds the textbook ones, model fits one to the student's arrays,
+layouts and recognition find which the code computes, and mistakes tries each classic mistake on it.
+
+On top of that, an assignment has parts, and homework is the ready one.
+"""
+
+from .assignment import Assignment, Part
+from .grader import grade
+
+__all__ = ["Assignment", "Part", "grade"]
