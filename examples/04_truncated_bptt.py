@@ -9,10 +9,8 @@ each sequence, and must be named at the end. The state could carry it across the
 tells the first steps to store it.
 """
 
-import tracemalloc
-
 import numpy as np
-from common import GREY, PADDING, SMALL, accuracy, report, save
+from common import GREY, PADDING, SMALL, accuracy, peak_megabytes, report, save
 
 import tinygrad_rnn as tr
 import tinygrad_rnn.nn.functional as F
@@ -62,21 +60,17 @@ def trained(window):
     return model, losses
 
 
-def peak_megabytes(length, window):
+def megabytes(length, window):
     model, data = Recaller(), sequences(length, 32)
-    tracemalloc.start()
-    backpropagate(model, *data, window)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return peak / 1e6
+    return peak_megabytes(lambda: backpropagate(model, *data, window))
 
 
 plot = viz.Plot(1, 2, size=(11, 4.2))
 of_memory, of_loss = plot.axes
 lengths = [16, 64] if SMALL else [16, 64, 256, 1024, 4096]
 memory = {
-    "full BPTT": [peak_megabytes(length, length) for length in lengths],
-    f"window of {WINDOW}": [peak_megabytes(length, WINDOW) for length in lengths],
+    "full BPTT": [megabytes(length, length) for length in lengths],
+    f"window of {WINDOW}": [megabytes(length, WINDOW) for length in lengths],
 }
 full, truncated = memory.values()
 report(f"Peak MB at T = {lengths[-1]}, window of {WINDOW}", truncated[-1], "full BPTT", full[-1], ".2f")

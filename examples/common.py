@@ -5,6 +5,9 @@ Run any lesson with `--small` to see it work in about a second. Its scores then 
 
 import io
 import sys
+import time
+import timeit
+import tracemalloc
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,6 +62,81 @@ def save(picture, lesson_file, suffix=".png"):
     name = f"{Path(lesson_file).stem}{suffix}"
     picture.save(name)
     print(f"Saved {name}")
+
+
+def cpu_seconds(work, repeats=3):
+    """The least CPU time that `work()` takes. Unlike the clock, it leaves out the time given to other programs."""
+    return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=repeats))
+
+
+def peak_megabytes(work):
+    """The most memory that `work()` holds at once, beyond what there was before."""
+    tracemalloc.start()
+    work()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+# One task and one network, for the alternatives to BPTT
+
+DELAY = 6
+
+
+def echoes(rng, length, count=8):
+    """Noise (length, count, 1), and as its targets the same noise DELAY steps later."""
+    noise = rng.standard_normal((DELAY + length, count, 1))
+    noise[:DELAY] = 0
+    return noise[DELAY:], noise[:-DELAY]
+
+
+class EchoNet(nn.Module):
+    """h_t = tanh(x_t U + h_{t−1} W), or the same with no tanh. The loss of a step is the squared error of h_t V."""
+
+    def __init__(self, rng, hidden=16, radius=0.9, linear=False):
+        self.linear = linear
+        W = rng.standard_normal((hidden, hidden))
+        self.U = nn.Parameter(tr.tensor(0.1 * rng.standard_normal((1, hidden))))
+        self.W = nn.Parameter(tr.tensor(W * radius / abs(np.linalg.eigvals(W)).max()))
+        self.V = nn.Parameter(tr.tensor(rng.standard_normal((hidden, 1)) / hidden**0.5))
+
+    def zeros(self, count):
+        return tr.tensor(np.zeros((count, len(self.W))))
+
+    def step(self, x, h):
+        a = x @ self.U + h @ self.W
+        return a if self.linear else a.tanh()
+
+    def error(self, h, y):
+        return ((h @ self.V - y) ** 2).sum()
+
+    def forward(self, xs, ys, h=None):
+        """The summed loss of these steps, and the last state."""
+        loss, h = 0, self.zeros(xs.shape[1]) if h is None else h
+        for x, y in zip(xs, ys):
+            h = self.step(x, h)
+            loss = loss + self.error(h, y)
+        return loss, h
+
+
+def full_bptt(net, xs, ys):
+    net(xs, ys)[0].backward()
+
+
+def truncated(net, xs, ys, window=8, every=None):
+    for _ in tr.truncated_bptt(net, xs, ys, window=window, every=every):
+        pass  # the chunks' gradients add up in .grad
+
+
+def gradient(method, net, xs, ys, **options):
+    """What `method` leaves in the weights' .grad, as one vector."""
+    net.zero_grad()
+    method(net, xs, ys, **options)
+    return np.concatenate([np.zeros(w.numel()) if w.grad is None else w.grad.numpy().ravel() for w in net.parameters()])
+
+
+def relative_error(found, right):
+    return float(np.linalg.norm(found - right) / np.linalg.norm(right))
 
 
 # Sentences

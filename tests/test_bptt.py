@@ -152,3 +152,45 @@ def test_memory_is_flat_in_the_number_of_chunks(by_cell):
 
     few = peak(4)
     assert peak(60) < 1.1 * few
+
+
+@pytest.mark.parametrize(("window", "every"), [(1, 1), (3, 1), (4, 2), (4, 3), (5, 2), (4, 4), (20, 3)])
+def test_overlapping_windows_keep_the_terms_that_their_definition_names(window, every):
+    """h_t = w h_{t−1} + x_t and L_t = h_t, so L_t sends w^(t−k) to x_k, and w^(t+1) to the initial state."""
+    steps, w = 10, 0.9
+    x, start = tr.randn(1, steps).double().requires_grad_(), tr.ones(1).double().requires_grad_()
+
+    def chunk_loss(x, h):
+        hs, h = tr.unroll(lambda x, h: w * h + x, x.T, h)
+        return hs.sum(), h
+
+    results = list(tr.truncated_bptt(chunk_loss, x, window=window, every=every, state=2 * start, dim=1))
+    t, k = np.ogrid[:steps, :steps]
+    first = (t // every + 1) * every - window  # of the window that holds L_t
+    np.testing.assert_allclose(x.grad.numpy()[0], np.where((first <= k) & (k <= t), w ** (t - k), 0).sum(0))
+    assert start.grad.item() == pytest.approx(2 * (w ** (t + 1))[first <= 0].sum())
+    total, last = chunk_loss(x, 2 * start)
+    assert len(results) == -(-steps // every)
+    assert sum(loss.item() for loss, _ in results) == pytest.approx(total.item())
+    assert results[-1][1].item() == pytest.approx(last.item()) and not results[-1][1].requires_grad
+
+
+def test_an_optimizer_can_step_between_overlapping_windows():
+    rnn, x = tr.nn.RNN(1, 1), tr.ones(60, 1, 1)
+    optimizer, losses = tr.optim.SGD(rnn.parameters(), lr=0.05), []
+
+    def chunk_loss(x, h):
+        out, h = rnn(x, h)
+        return ((out - 0.5) ** 2).sum(), h
+
+    for loss, _ in tr.truncated_bptt(chunk_loss, x, window=6, every=2):
+        optimizer.step()
+        optimizer.zero_grad()
+        losses.append(loss.item())
+    assert losses[-1] < losses[0] / 100
+
+
+@pytest.mark.parametrize("every", [0, 5])
+def test_every_lies_within_the_window(every):
+    with pytest.raises(ValueError, match="from 1 to the window, 4"):
+        tr.truncated_bptt(None, tr.ones(8), window=4, every=every)

@@ -8,7 +8,7 @@ import numpy as np
 from .autograd.arrays import Array
 from .autograd.callers import warn
 from .autograd.foreign import TRACE_IT_THERE, is_from_torch, refuse_torch
-from .autograd.scope import step
+from .autograd.scope import no_grad, step
 from .autograd.tensor import Tensor, as_tensor
 from .functions import stack, where
 from .marks import Mark, marking
@@ -65,12 +65,20 @@ def detach(state: State) -> State:
 
 
 def truncated_bptt(
-    chunk_loss: Callable[..., tuple[Tensor, Any]], *sequences: Any, window: int, state: Any = None, dim: int = 0
+    chunk_loss: Callable[..., tuple[Tensor, Any]],
+    *sequences: Any,
+    window: int,
+    every: int | None = None,
+    state: Any = None,
+    dim: int = 0,
 ) -> Iterator[tuple[Tensor, Any]]:
     """Go through long sequences `window` steps at a time, with one backward() for each chunk.
 
     `chunk_loss(*chunks, state)` returns `(loss, state)`. Both are yielded, detached, after the
     chunk's backward(): step your optimizer there. Time is axis `dim` of every sequence.
+
+    With `every`, a chunk has that many steps, and its gradient goes on into the steps before it, to `window` in all.
+    `chunk_loss` runs again on those earlier steps, for their state alone: each loss counts once.
     """
     tensors = [as_tensor(sequence) for sequence in sequences]
     steps = {x.shape[dim] for x in tensors}
@@ -78,18 +86,32 @@ def truncated_bptt(
         raise ValueError(f"Give sequences of one length, above 0, along axis {dim}; got {[x.shape for x in tensors]}.")
     if window < 1:
         raise ValueError(f"The window must be at least 1 step, got {window}.")
+    every = window if every is None else every
+    if not 1 <= every <= window:
+        raise ValueError(f"`every` must be from 1 to the window, {window}; got {every}.")
     if not all(x.is_leaf for x in tensors):
         raise ValueError(
             "A sequence has a graph behind it, which the first chunk's backward() would free. "
             "Compute it (an embedding, say) inside chunk_loss, or detach it."
         )
 
+    def run(start: int, stop: int, state: Any) -> tuple[Tensor, Any]:
+        return chunk_loss(*[_steps(x, dim, start, stop) for x in tensors], state)
+
     def chunks(state: Any) -> Iterator[tuple[Tensor, Any]]:
-        for start in range(0, max(steps), window):
-            loss, state = chunk_loss(*[_steps(x, dim, start, start + window) for x in tensors], state)
-            loss.backward()
-            loss, state = detach((loss, state))  # the value crosses the cut; the gradient will not
-            yield loss, state
+        first = 0  # the window's first step; `state` is the one before it
+        for start in range(0, max(steps), every):
+            loss, last = run(start, start + every, run(first, start, state)[1] if first < start else state)
+            next_first = max(start + 2 * every - window, 0)
+            loss.backward(retain_graph=next_first == 0)  # the next window reaches the initial state too
+            loss, last = detach((loss, last))  # the value crosses the cut; the gradient will not
+            if every == window:
+                state = last
+            elif first < next_first and start + every < max(steps):
+                with no_grad():
+                    state = detach(run(first, next_first, state)[1])
+            first = next_first
+            yield loss, last
 
     return chunks(state)
 

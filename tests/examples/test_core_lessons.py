@@ -61,7 +61,7 @@ def test_numpy_the_engine_and_finite_differences_agree(lesson):
 
 
 def test_memory_grows_with_the_length_unless_it_is_truncated(lesson):
-    peak = lesson("04_truncated_bptt").names["peak_megabytes"]
+    peak = lesson("04_truncated_bptt").names["megabytes"]
     assert peak(256, window=256) > 4 * peak(32, window=32)
     assert peak(256, window=8) < 1.3 * peak(32, window=8)
 
