@@ -20,11 +20,10 @@ from PIL import Image
 from tinygrad_rnn.files import write_atomically
 
 
-def executed(path):
+def executed(notebook):
     """The notebook, run by this Python in an empty folder."""
     # With no installed kernels to choose from, "python3" is sys.executable.
     kernel = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), ip="127.0.0.1")
-    notebook = nbformat.read(path, as_version=4)
     client = NotebookClient(notebook, km=kernel, timeout=60, record_timing=False, coalesce_streams=True)
     with tempfile.TemporaryDirectory() as folder:
         return client.execute(cwd=folder, cleanup_kc=True)
@@ -50,7 +49,7 @@ def with_few_colours(encoded_png):
 if __name__ == "__main__":
     os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parents[1])  # the kernel runs this checkout
     for name in sys.argv[1:] or sys.exit(__doc__):
-        notebook = executed(name)
+        notebook = executed(nbformat.read(name, as_version=4))
         shrink(notebook)
         write_atomically(Path(name), f"{nbformat.writes(notebook)}\n".encode())
         print(f"Stored {name}")

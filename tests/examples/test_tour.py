@@ -15,13 +15,28 @@ def code_cells(notebook):
     return [cell for cell in notebook.cells if cell.cell_type == "code"]
 
 
-def stored():
-    return nbformat.read(EXAMPLES / "tour.ipynb", as_version=4)
+def stored(name="tour"):
+    return nbformat.read(EXAMPLES / f"{name}.ipynb", as_version=4)
+
+
+def run_down_and_up(notebook):
+    """The code cells, run from the top down. Running each again, from the bottom up, must change no output."""
+    down = code_cells(notebook)
+    up = [nbformat.v4.new_code_cell(cell.source) for cell in down[::-1]]
+    executed(nbformat.v4.new_notebook(cells=down + up))
+    for first, again in zip(down, up[::-1]):
+        assert results(first) == results(again), first.source
+    return down
+
+
+def results(cell):
+    """Without the addresses in objects' reprs."""
+    return re.sub(r" at 0x\w+", "", str([output.get("text") or output.data for output in cell.outputs]))
 
 
 @pytest.fixture(scope="module")
 def cells():
-    return code_cells(executed(EXAMPLES / "tour.ipynb"))
+    return run_down_and_up(stored())
 
 
 def shown(cells, *calls):
@@ -71,8 +86,16 @@ def test_it_prints_what_its_text_promises_and_no_warning(cells):
 
 
 def test_the_worked_example_shows_two_players_and_agrees_with_its_arithmetic():
-    path = EXAMPLES / "worked_example.ipynb"
-    cells = code_cells(executed(path))
+    cells = run_down_and_up(stored("worked_example"))
     assert ["<iframe" in player["text/html"] for player in shown(cells, "viz.walkthrough")] == [True, True]
     assert "This is W.grad: True" in printed(cells, "stdout") and not printed(cells, "stderr")
-    assert printed(code_cells(nbformat.read(path, as_version=4)), "stdout") == printed(cells, "stdout")
+    assert printed(code_cells(stored("worked_example")), "stdout") == printed(cells, "stdout")
+
+
+@pytest.mark.parametrize("word", ["aa", "señor <b> mississippi"])
+def test_the_worked_example_names_its_word_once_and_works_with_any(word, capsys):
+    notebook, names = stored("worked_example"), {}
+    assert len(re.findall("hell|ello|helo", "".join(cell.source for cell in notebook.cells))) == 1
+    exec("\n".join(cell.source for cell in code_cells(notebook)).replace("hello", word), names)
+    assert "This is W.grad: True" in capsys.readouterr().out
+    assert (names["labels"]["inputs"], len(names["lstm_run"].states())) == (word[:-1], len(word) - 1)
