@@ -64,6 +64,16 @@ def test_a_pattern_that_fits_by_chance_is_not_hinted():
         assert "Hint" not in str(failure(tanh, [tr.tensor(value)]))
 
 
+@pytest.mark.parametrize(("size", "scale"), [(3, 1), (3, 1e-4), (30, 0.01)])
+def test_a_missing_transpose_inside_a_larger_op(size, scale):
+    @tr.op
+    def layer(x, W):
+        y = np.tanh(x @ W)
+        return y, lambda g: ((g * (1 - y**2)) @ W, x.T @ (g * (1 - y**2)))
+
+    assert "needs input 1 transposed" in str(failure(layer, [tr.randn(2, size), scale * tr.randn(size, size)]))
+
+
 def test_an_impossible_slope_at_a_kink():
     @tr.op
     def relu(x):

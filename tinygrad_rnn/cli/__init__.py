@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from . import language, pictures
+from . import course, language, pictures
 
 INTERRUPTED, PIPE_CLOSED = 130, 141  # the exit codes that a shell gives for these
 
@@ -41,6 +41,7 @@ def _run(argv: Sequence[str] | None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     pictures.add_commands(commands)
     language.add_commands(commands)
+    course.add_commands(commands)
     try:
         try:
             arguments = parser.parse_args(argv)

@@ -5,10 +5,13 @@ differences or by a model), compares the two (trials), says where they differ (p
 To name a mistake it must know the model: equations holds the textbook ones, model fits one to the student's arrays,
 layouts and recognition find which the code computes, and mistakes tries each classic mistake on it.
 
-On top of that, an assignment has parts, and homework is the ready one.
+On top of that, an assignment has parts, and homework is the ready one. engine checks a student's Tensor with probes.
+marking marks a class on either: it finds the work (handed_in), and runs it in a worker that process looks after.
+exercise draws an exam question, and exam writes it out.
 """
 
 from .assignment import Assignment, Part
+from .engine import EngineAssignment, check_engine
 from .grader import grade
 
-__all__ = ["Assignment", "Part", "grade"]
+__all__ = ["Assignment", "EngineAssignment", "Part", "check_engine", "grade"]

@@ -1,13 +1,11 @@
 """Run a student's code on its own copies, and turn whatever goes wrong into a sentence."""
 
 import inspect
-import linecache
 import os
-import re
 import sysconfig
 import traceback
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import combinations
@@ -15,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..source import quoted_line
 from .arrays import Array, Inputs, floating, named_leaves, nested, numbers, upstream_for
 
 _FOLDERS = os.path.dirname(os.path.dirname(__file__)), os.path.dirname(np.__file__), sysconfig.get_path("stdlib")
@@ -138,19 +137,14 @@ def call(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
         raise Problem(f"{name} raised {type(error).__name__}{where}: {error!s:.500}".removesuffix(": ")) from error
 
 
-def own_line(frames: Iterable[tuple[str, int]]) -> str:
-    """The first of these files and lines that is the student's, in words."""
-    for file, line in frames:
+def _line_of(error: BaseException) -> str:
+    """The innermost line of the student's, in words."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        file = frame.f_code.co_filename
         if not file.startswith(_LIBRARIES):
-            # Reports get passed on, so they quote no comment and no string.
-            code = re.sub(r"['\"].*", "…", linecache.getline(file, line).partition("#")[0]).strip()
+            code = (quoted_line(file, line) or "").rpartition("  ")[2]
             return f" at line {line} of {os.path.basename(file)}" + (f" (`{code}`)" if code else "")
     return ""
-
-
-def _line_of(error: BaseException) -> str:
-    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    return own_line(reversed(frames))
 
 
 def _end_of(function: Callable[..., Any], lead: str = "") -> str:

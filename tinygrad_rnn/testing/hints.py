@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..autograd.arrays import Array
-from .comparison import Comparison
+from .comparison import Comparison, compare
 from .differences import Differences
 from .subject import OUTSIDE_THE_DOMAIN, Suspect
 
@@ -72,9 +72,10 @@ def _patterns(suspect: Suspect, upstream: Array, first: int) -> Iterator[str]:
         if other != name and subject.checked[other].shape == shape and fits(differences.grads[:, other_span]):
             yield f"this gradient was returned for {other}. Return them in the order of the inputs."
     for i, array in enumerate(suspect.arrays):
-        if _is_square(array.shape) and name != f"input {i}":
-            turned = replace(suspect, arrays=[*suspect.arrays[:i], array.mT, *suspect.arrays[i + 1 :]]).alone()
-            if fits(np.array([turned.gradient(g)[span] for g in upstream])):
+        # W for Wᵀ is the mistake that a symmetric W hides, whatever else the op does with W.
+        if _is_square(array.shape) and array.dtype.kind == "f":
+            symmetric = replace(suspect, arrays=[*suspect.arrays[:i], (array + array.mT) / 2, *suspect.arrays[i + 1 :]])
+            if not compare(symmetric.alone(), SAMPLE).mismatch:
                 yield f"the VJP needs input {i} transposed."
     if _keeps_one_copy(differences, first):
         yield "overwritten instead of summed. An element used twice gets both gradients: use += or np.add.at."
