@@ -3,7 +3,6 @@
 conftest.py makes a `MistakeWarning` an error in the tests of the lessons and of the gradient kit.
 """
 
-import pickle
 import warnings
 
 import pytest
@@ -23,7 +22,7 @@ model = nn.Module()
 
 def warned(program):
     """The warnings that Python shows by default, each as (the line that it points at, its message)."""
-    names = {"tr": tr, "nn": nn, "optim": optim, "F": F, "testing": testing, "pickle": pickle, "__name__": "student"}
+    names = {"tr": tr, "nn": nn, "optim": optim, "F": F, "testing": testing, "__name__": "student"}
     exec(SETUP, names)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("default")
@@ -50,14 +49,6 @@ TWO_MODELS = "other = optim.SGD(head.parameters(), lr=0.1)\n"
         (loop(FORWARD, BACKWARD, STEP), BACKWARD, "zero_grad"),
         (loop(FORWARD, BACKWARD, "nn.utils.clip_grad_norm_(gru.parameters(), 0.1)", STEP), BACKWARD, "zero_grad"),
         (loop("out = head(gru(x)[0])", "head.zero_grad()", BACKWARD, STEP), STEP, "zero_grad"),
-        ("model.cells = [[nn.GRUCell(2, 3)]]\n" + loop("model.parameters()"), "model.parameters()", "Module.cells"),
-        (
-            "model.cells = {'a': (gru,)}\nnn.Sequential(model).state_dict()",
-            "nn.Sequential(model).state_dict()",
-            "cells",
-        ),
-        ("model.w = [[]]\nmodel.w[0].append(head.bias)\nmodel.parameters()", "model.parameters()", "ModuleList"),
-        ("model.cells = {gru}\nmodel.parameters()", "model.parameters()", "ModuleList"),
     ],
 )
 def test_a_mistake_over_several_lines(program, line, advice):
@@ -81,7 +72,7 @@ def test_a_mistake_over_several_lines(program, line, advice):
         ("F.cross_entropy(tr.stack([head(h) for h in gru(x)[0]]), ids)", "flatten(0, 1)"),
         ("F.nll_loss(F.log_softmax(logits, -1), ids)", "flatten(0, 1)"),
         ("(tr.randn(3, requires_grad=True) * 0.01).grad", "requires_grad_()"),
-        ("head.bias[:2].data += 1", "weight.data[0] += 1"),
+        ("y = logits.tanh(); y.data.clamp_(0, 1); y.sum().backward(retain_graph=True)", "updated since"),
     ],
 )
 def test_a_mistake_in_one_line(line, advice):
@@ -118,21 +109,30 @@ def test_a_mistake_in_one_line(line, advice):
         "F.cross_entropy(logits[0] * 0, ids[0])",
         "F.binary_cross_entropy_with_logits(logits.sigmoid() * logits, tr.ones(5, 4, 4))",
         "(tr.randn(3) * 0.01).requires_grad_().grad; tr.ones(2).grad; logits.retain_grad(); logits.grad",
+        "y = x @ gru.weight_ih_l0.T; y.data.masked_fill_(y > 0, 0); y.sum().backward()",
         "head.bias.data[:2] += 1; head.bias.data += 1; x[0].data = x[1]",
         "model.cells = nn.ModuleList([nn.ModuleList([gru])]); model.parameters()",
-        "model.pairs = [(gru, head)]; model.gru, model.head = gru, head; model.parameters()",
-        "model.acts = [[nn.Tanh()]]; model.loop = [[1]]; model.loop.append(model.loop); model.parameters()",
+        "model.gru, model.head = gru, head; model.pairs = [(gru, head)]; model.parameters()",
+        "model.loop = [[1]]; model.loop.append(model.loop); model.parameters()",
     ],
 )  # fmt: skip
 def test_correct_code_is_silent(program):
     assert warned(program) == []
 
 
-def test_a_pickle_does_not_bring_another_processs_order_of_nodes():
-    w = nn.Parameter([1.0])
-    (w * w).sum().backward(retain_graph=True)
-    w.data += 1
-    assert b"stale_up_to" not in pickle.dumps(w) and hasattr(w._value, "stale_up_to")
+@pytest.mark.parametrize(
+    "program",
+    [
+        "model.cells = [[nn.GRUCell(2, 3)]]",
+        "model.cells = {'a': (gru,)}",
+        "model.cells = {gru}",
+        "model.cells = [[0]] * 500 + [[nn.Dropout()]]",
+        "model.w = [[]]; model.w[0].append(head.bias); nn.Sequential(model).state_dict()",
+    ],
+)
+def test_members_that_parameters_would_miss_are_an_error(program):
+    with pytest.raises(TypeError, match="ModuleList"):
+        warned(program)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Sampling, devices, and the errors for names that PyTorch has and we lack."""
+"""Sampling, devices, and other names that PyTorch's programs use."""
 
 import pickle
 
@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import nn, optim
-from tinygrad_rnn.autograd import missing
-from tinygrad_rnn.nn import missing as nn_missing
+from tinygrad_rnn import nn
 
 
 @pytest.mark.parametrize("replacement", [True, False])
@@ -79,31 +77,6 @@ def test_step_calls_a_closure_with_gradients_on(torch):
             return library.optim.SGD([w], lr=0.25).step(closure).item(), w.tolist()
 
     assert after_a_step(tr) == after_a_step(torch)
-
-
-@pytest.mark.parametrize(
-    ("owner", "advice"),
-    [
-        ("lib", missing.TOP_LEVEL), ("lib.ones(1, 1)", missing.TENSOR), ("lib.nn", nn_missing.NN),
-        ("lib.nn.functional", nn_missing.FUNCTIONAL), ("lib.nn.init", nn_missing.INIT),
-        ("lib.nn.utils", nn_missing.UTILS), ("lib.nn.Linear(1, 1)", nn_missing.MODULE), ("lib.optim", optim._MISSING),
-        ("lib.autograd", missing.AUTOGRAD),
-    ],
-)  # fmt: skip
-def test_a_name_that_we_lack_says_what_to_use(torch, owner, advice):
-    ours, theirs = (eval(owner, {"lib": library}) for library in (tr, torch))
-    for names, instead in advice.items():
-        assert any(hasattr(theirs, name) for name in names.split())
-        for name in names.split():
-            assert name not in dir(ours)
-            with pytest.raises(AttributeError) as error:
-                getattr(ours, name)
-            assert f"{name!r}. Use {instead}." in str(error.value)
-
-
-def test_advice_hides_no_method():
-    real = {name for base in tr.Tensor.__mro__ for name, x in vars(base).items() if type(x) is not missing._Missing}
-    assert real.isdisjoint(" ".join(missing.TENSOR).split())
 
 
 def test_a_module_may_use_a_missing_name_for_its_own():

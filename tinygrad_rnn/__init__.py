@@ -5,12 +5,6 @@ import typing as _typing
 import numpy as _np
 
 from . import cuda, nn, optim
-from .autograd import missing as _missing
-from .autograd.custom import op
-from .autograd.devices import device
-from .autograd.mistakes import MistakeWarning
-from .autograd.scope import no_grad, step
-from .autograd.tensor import Tensor
 from .bptt import detach, truncated_bptt, unroll
 from .creation import (
     LongTensor,
@@ -32,24 +26,40 @@ from .creation import (
 )
 from .functions import (
     abs,
+    add,
     all,
     amax,
     any,
     argmax,
+    argmin,
     bmm,
     cat,
     chunk,
     clamp,
     cos,
+    cumsum,
+    div,
+    eq,
     exp,
     flatten,
     flip,
+    gather,
+    ge,
+    gt,
+    le,
     log,
+    log_softmax,
     logsumexp,
+    lt,
     matmul,
     maximum,
     mean,
+    minimum,
+    mm,
+    mul,
     multinomial,
+    ne,
+    neg,
     norm,
     permute,
     pow,
@@ -57,10 +67,14 @@ from .functions import (
     reshape,
     sigmoid,
     sin,
+    softmax,
     split,
     sqrt,
+    square,
     squeeze,
     stack,
+    std,
+    sub,
     sum,
     t,
     tanh,
@@ -68,12 +82,21 @@ from .functions import (
     transpose,
     unbind,
     unsqueeze,
+    var,
     where,
 )
 from .functions import max as max
 from .functions import min as min
+from .marks import step
 from .rng import manual_seed
 from .saving import load, save
+from .tensors import Tensor
+from .tensors import advice as _advice
+from .tensors import missing as _missing
+from .tensors.custom import op
+from .tensors.devices import device
+from .tensors.mistakes import MistakeWarning
+from .tensors.scope import no_grad
 
 if _typing.TYPE_CHECKING:
     from .tracing import ReachLog, trace_steps
@@ -84,13 +107,14 @@ else:
         if name in ("lm", "pytorch", "testing", "viz"):
             raise AttributeError(f"{name} is loaded only when you ask for it: from tinygrad_rnn import {name}")
         if name not in ("ReachLog", "trace_steps"):
-            _missing.refuse(f"module {__name__!r}", name, _missing.TOP_LEVEL)
+            _missing.refuse(f"module {__name__!r}", name, _advice.TOP_LEVEL)
         from . import tracing
 
         return getattr(tracing, name)
 
 
-_missing.advise(f"{__name__}.autograd", _missing.AUTOGRAD)
+_missing.advise(__name__, _advice.TOP_LEVEL)
+_missing.advise(f"{__name__}.autograd", _advice.AUTOGRAD)
 
 inference_mode = no_grad
 
@@ -101,11 +125,13 @@ bool = _np.dtype(_np.bool)
 
 # `max`, `min` and `float` are public too. Listed here, `import *` would put them in place of Python's own.
 __all__ = [
-    "LongTensor", "MistakeWarning", "ReachLog", "Tensor", "abs", "all", "amax", "any", "arange", "argmax", "bmm",
-    "bool", "cat", "chunk", "clamp", "cos", "cuda", "detach", "device", "double", "empty", "exp", "eye", "flatten",
-    "flip", "float32", "float64", "from_numpy", "full", "inference_mode", "int64", "linspace", "load", "log",
-    "logsumexp", "long", "manual_seed", "matmul", "maximum", "mean", "multinomial", "nn", "no_grad", "norm", "ones",
+    "LongTensor", "MistakeWarning", "ReachLog", "Tensor", "abs", "add", "all", "amax", "any", "arange", "argmax",
+    "argmin", "bmm", "bool", "cat", "chunk", "clamp", "cos", "cuda", "cumsum", "detach", "device", "div", "double",
+    "empty", "eq", "exp", "eye", "flatten", "flip", "float32", "float64", "from_numpy", "full", "gather", "ge", "gt",
+    "inference_mode", "int64", "le", "linspace", "load", "log", "log_softmax", "logsumexp", "long", "lt", "manual_seed",
+    "matmul", "maximum", "mean", "minimum", "mm", "mul", "multinomial", "ne", "neg", "nn", "no_grad", "norm", "ones",
     "ones_like", "op", "optim", "permute", "pow", "rand", "randint", "randn", "randperm", "relu", "reshape", "save",
-    "sigmoid", "sin", "split", "sqrt", "squeeze", "stack", "step", "sum", "t", "tanh", "tensor", "topk", "trace_steps",
-    "transpose", "truncated_bptt", "unbind", "unroll", "unsqueeze", "where", "zeros", "zeros_like",
+    "sigmoid", "sin", "softmax", "split", "sqrt", "square", "squeeze", "stack", "std", "step", "sub", "sum", "t",
+    "tanh", "tensor", "topk", "trace_steps", "transpose", "truncated_bptt", "unbind", "unroll", "unsqueeze", "var",
+    "where", "zeros", "zeros_like",
 ]  # fmt: skip

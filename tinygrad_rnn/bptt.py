@@ -5,14 +5,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .autograd.arrays import Array
-from .autograd.callers import warn
-from .autograd.foreign import TRACE_IT_THERE, is_from_torch, refuse_torch
-from .autograd.scope import no_grad, step
-from .autograd.tensor import Tensor, as_tensor
 from .functions import stack, where
-from .marks import Mark, marking
+from .marks import Mark, marking, step
 from .nests import map_tensors, tensors_in, with_tensors
+from .tensors import Array, Tensor, as_tensor
+from .tensors.callers import warn
+from .tensors.foreign import TRACE_IT_THERE, is_from_torch, refuse_torch
+from .tensors.scope import no_grad
 
 State = TypeVar("State")
 Cell = Callable[[Tensor, Any], Any]

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .autograd.arrays import as_ints
-from .autograd.devices import check_device
-from .autograd.tensor import Tensor
 from .rng import generator
+from .tensors import Tensor, wrap
+from .tensors.arrays import as_ints, to_array
+from .tensors.devices import check_device
 
 Size = int | Sequence[int]
 
@@ -16,26 +16,26 @@ Size = int | Sequence[int]
 def tensor(data: Any, dtype: Any = None, requires_grad: bool = False, *, device: Any = None) -> Tensor:
     """A copy of `data`. Python floats give float32; an ndarray keeps its dtype."""
     check_device(device)
-    return Tensor(data, dtype, requires_grad)
+    return wrap(to_array(data, dtype)).requires_grad_(requires_grad)
 
 
 def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
     """A copy of the array, where PyTorch would share its memory."""
-    return Tensor(ndarray)
+    return tensor(ndarray)
 
 
 def LongTensor(data: Any) -> Tensor:
     """PyTorch's older way to write `tensor(data, dtype=long)`. One number is a size, and gives that many zeros."""
     if isinstance(data, (int, np.integer)):
         return zeros(int(data), dtype=np.int64)
-    return Tensor(data, np.int64)
+    return tensor(data, np.int64)
 
 
 def full(
     size: Size, fill_value: float, *, dtype: Any = None, device: Any = None, requires_grad: bool = False
 ) -> Tensor:
     """One number in every place of a tensor of shape `size`."""
-    filling = Tensor(fill_value, dtype).numpy()
+    filling = to_array(fill_value, dtype)
     return tensor(np.full(size, filling), dtype, requires_grad, device=device)
 
 

@@ -1,6 +1,6 @@
 """There is no GPU here. These let a PyTorch program that asks for one fall back on the CPU."""
 
-from .autograd.missing import advise
+from .tensors.missing import advise
 
 __all__ = ["device_count", "is_available", "manual_seed_all"]
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from . import nn, optim, viz
-from .autograd.tensor import Tensor
 from .bptt import detach, truncated_bptt
 from .creation import tensor
 from .files import save_unnamed
 from .lm.model import CELLS
 from .nn import functional as F
 from .rng import manual_seed
+from .tensors import Tensor
 from .testing import gradcheck
 from .tracing import Trace, trace_steps
 from .viz.frames.sequence import Walkthrough

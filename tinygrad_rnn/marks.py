@@ -2,13 +2,16 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, ParamSpec, TypeVar, cast
 
-from .autograd.interface import value_of
-from .autograd.scope import current_watcher
-from .autograd.watchers import Recorder, watchers
+from .autograd.scope import setting
+from .autograd.tensor import dispatch, run_op
+from .tensors import Tensor
+from .tensors.foreign import refuse_torch
+from .tensors.scope import Step, current_step
+from .tensors.watchers import Recorder, watchers
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -43,9 +46,30 @@ class StepRecorder(Recorder):
     def saw_mark(self, mark: Mark, start: int) -> None:
         """The mark covers `self.calls[start:]`."""
 
+    def declare(self, step: Step, parts: dict[str, Any]) -> None:
+        """`s.state(…)` comes here."""
+        if not parts or not all(isinstance(part, Tensor) for part in parts.values()):
+            refuse_torch(*parts.values())
+            raise TypeError("state() takes each tensor of the new state by name, as in s.state(h=h, c=c).")
+
+
+class MarkedStep(Step):
+    def state(self, **parts: Any) -> None:
+        """Tell a trace what this step hands on, as in `s.state(h=h, c=c)`. The first part is its output."""
+        for watcher in watchers():
+            if isinstance(watcher, StepRecorder):
+                watcher.declare(self, parts)
+
+
+def step(t: int, layer: int = 0) -> AbstractContextManager[MarkedStep]:
+    """Mark the ops in this block as step `t` of a hand-written loop. Both numbers count from 0."""
+    if not all(hasattr(n, "__index__") and n >= 0 for n in (t, layer)):
+        raise ValueError(f"step() takes integers that count from 0, got t={t!r}, layer={layer!r}.")
+    return setting(current_step, MarkedStep(int(t), int(layer), current_step.get()))  # type: ignore[arg-type]
+
 
 def is_traced() -> bool:
-    return current_watcher.get() is not None and any(isinstance(watcher, StepRecorder) for watcher in watchers())
+    return dispatch.get() is not run_op and any(isinstance(watcher, StepRecorder) for watcher in watchers())
 
 
 @contextmanager
@@ -66,7 +90,7 @@ def built_in_cell(step: Callable[P, R], equations: Callable[..., R] | None = Non
 
     @functools.wraps(step)
     def marked(x: Any, state: Any, w: Any, *others: Any, **options: Any) -> R:
-        mark = Mark("cell", value_of(w.weight_ih), formula=step.__name__, x=x, before=state)
+        mark = Mark("cell", w.weight_ih.value, formula=step.__name__, x=x, before=state)
         if equations is not None:
             mark.equations = functools.partial(equations, x, state, w, *others, **options)
         with marking(mark):

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from .autograd.tensor import Tensor
+from .tensors import Tensor
 
 
 def map_tensors(function: Callable[[Tensor], Any], nest: Any) -> Any:

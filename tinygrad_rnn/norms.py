@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .autograd.arrays import Array
+from .tensors import Array
 
 
 @np.errstate(over="ignore")

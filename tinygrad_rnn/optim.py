@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .autograd.arrays import Array
-from .autograd.foreign import refuse_torch
-from .autograd.interface import array_of, replace_array, value_of
-from .autograd.missing import advise
-from .autograd.mistakes import note_step
 from .autograd.scope import grad_enabled, setting
-from .autograd.tensor import Tensor
 from .nn.module import clear_grads
+from .tensors import Array, Tensor, as_tensor
+from .tensors.foreign import refuse_torch
+from .tensors.missing import advise
+from .tensors.mistakes import note_step
 
 __all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop"]
 
@@ -52,12 +50,14 @@ class Optimizer:
         if closure is not None:
             with setting(grad_enabled, True):
                 loss = closure()
-        note_step(map(value_of, self._parameters()))
+        note_step(x.value for x in self._parameters())
         for group in self.param_groups:
             for p in group["params"]:
-                if p.grad is not None:
-                    updated = self._updated(array_of(p), p.grad.numpy(), self.state.setdefault(p, {}), group)
-                    replace_array(p, np.asarray(updated, p.dtype))
+                if (grad := p.value.grad) is not None:
+                    updated = self._updated(p.array, grad.array, self.state.setdefault(p, {}), group)
+                    p._store(np.asarray(updated, p.dtype))
+                    if p._storage is not None:
+                        p._storage.optimizer_steps += 1
         return loss
 
     def _updated(self, p: Array, g: Array, state: dict[str, Any], options: Options) -> Any:
@@ -68,7 +68,7 @@ class Optimizer:
         position = {p: i for i, p in enumerate(self._parameters())}
         states = {}
         for p, state in self.state.items():
-            states[position[p]] = {name: Tensor(np.asarray(x)) for name, x in state.items()}
+            states[position[p]] = {name: as_tensor(np.asarray(x)) for name, x in state.items()}
         groups = [{**group, "params": [position[p] for p in group["params"]]} for group in self.param_groups]
         return {"state": states, "param_groups": groups}
 

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from .autograd.arrays import Array
-from .autograd.devices import check_device
-from .autograd.foreign import refuse_torch
-from .autograd.interface import array_of
-from .autograd.tensor import Tensor
 from .files import write_atomically
+from .tensors import Array, Tensor, as_tensor
+from .tensors.devices import check_device
+from .tensors.foreign import refuse_torch
+from .tensors.mistakes import warn_of_mistake
+from .tensors.tensor import MOVED_ON, has_moved_on
 
 # The file is a flat table of named arrays. Under this key, its metadata says how they were nested.
 LAYOUT = "tinygrad_rnn.layout"
+_DTYPES = {f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "fiu" for size in (1, 2, 4, 8)} | {"BOOL": "?"}
 
 
 def save(obj: Any, f: str | os.PathLike[str]) -> None:
@@ -43,14 +44,26 @@ def load(f: str | os.PathLike[str], map_location: Any = None, *, weights_only: b
     path = _path(f)
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            names, metadata = file.keys(), file.metadata() or {}
-            tensors = {name: Tensor(file.get_tensor(name)) for name in names}
+            metadata = file.metadata() or {}
+        entries = sorted(safetensors.deserialize(path.read_bytes()))  # type: ignore[no-untyped-call]
+        tensors = {name: as_tensor(_widened(entry)) for name, entry in entries}
         return _put_together(json.loads(metadata[LAYOUT]), tensors) if LAYOUT in metadata else tensors
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise ValueError(
             f"Cannot load {path} as safetensors ({error}). If torch.save wrote it, read it with PyTorch: "
             "model.load_state_dict(torch.load(path))."
         ) from None
+
+
+def _widened(entry: dict[str, Any]) -> Array:
+    """One array of the file. float16 and bfloat16 become float32."""
+    if entry["dtype"] == "BF16":  # the upper half of a float32
+        flat = (np.frombuffer(entry["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
+    elif entry["dtype"] in _DTYPES:
+        flat = np.frombuffer(entry["data"], _DTYPES[entry["dtype"]])
+    else:
+        raise NotImplementedError(f"A tensor cannot hold {entry['dtype']}. Convert it to float32 before you save it.")
+    return (flat.astype(np.float32) if flat.dtype == np.float16 else flat).reshape(entry["shape"])
 
 
 def _path(f: Any) -> Path:
@@ -62,10 +75,12 @@ def _path(f: Any) -> Path:
 def _take_apart(item: Any, keys: list[Any], arrays: dict[str, Array]) -> Any:
     """Move the arrays into `arrays`, each named by the keys that lead to it. Returns the rest, for JSON."""
     if isinstance(item, (Tensor, np.ndarray)):
+        if has_moved_on(item):
+            warn_of_mistake(MOVED_ON)
         name = ".".join(map(str, keys)) or "tensor"
         while name in arrays or name == "__metadata__":  # as {"a.b": x, "a": {"b": y}} would have it
             name += "'"
-        arrays[name] = array_of(item if isinstance(item, Tensor) else Tensor(item)).copy()  # a copy is in row order
+        arrays[name] = as_tensor(item).array.copy()  # a copy is in row order
         return {"tensor": name}
     if isinstance(item, Mapping):
         return {"dict": [[_plain(key), _take_apart(x, [*keys, key], arrays)] for key, x in item.items()]}

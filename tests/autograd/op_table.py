@@ -12,12 +12,13 @@ from hypothesis import strategies as st
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import testing
-from tinygrad_rnn.autograd import more_ops, ops
-from tinygrad_rnn.autograd.tensor import apply_many
+from tinygrad_rnn.autograd import ops
 from tinygrad_rnn.bptt import padding_mask
 from tinygrad_rnn.nn import functional as F
 from tinygrad_rnn.nn import kernels
 from tinygrad_rnn.nn import ops as nn_ops
+from tinygrad_rnn.tensors import apply_many, products, storage
+from tinygrad_rnn.tensors import ops as more_ops
 
 
 class Source:
@@ -165,6 +166,28 @@ def put(d):
     return assigned, d.tensor(shape), d.tensor(d.part_of(np.zeros(shape)[key].shape))
 
 
+def view_after_a_write(d):
+    key = d.choice(0, slice(None, None, -1), (..., slice(1)))
+
+    def function(x):
+        base = x.T * 1
+        view = base[key]
+        base *= x.T
+        return view * 1
+
+    return function, d.tensor(d.shape(1))
+
+
+def batched_matmul(d):
+    batch, m, k, n = d.shape(4, 4)
+    return lambda a, b: apply_many(ops.matmul, [a, b], {}), d.tensor((m, k)), d.tensor((batch, k, n))
+
+
+def binary_cross_entropy(d):
+    shape = d.shape()
+    return F.binary_cross_entropy, d.tensor(shape, (0.05, 0.95)), d.tensor(shape, (0.05, 0.95))
+
+
 def cat(d):
     shape = d.shape(1, 2)
     dim = d.axis(len(shape))
@@ -237,7 +260,7 @@ OPS = {
     ops.neg: elementwise(operator.neg, "real"),
     more_ops.power: power,
     more_ops.pow: elementwise(operator.pow, "positive", (-4, 4)),
-    ops.matmul: matmul,
+    products.matmul: matmul,
     ops.exp: elementwise(tr.exp, (-100, 100)),
     ops.log: elementwise(tr.log, "positive"),
     more_ops.sqrt: elementwise(tr.sqrt, "positive"),
@@ -246,7 +269,7 @@ OPS = {
     more_ops.abs: elementwise(tr.abs, "real"),
     ops.tanh: elementwise(tr.tanh, "real"),
     ops.sigmoid: elementwise(tr.sigmoid, "real"),
-    ops.relu: elementwise(tr.relu, "real"),
+    more_ops.relu: elementwise(tr.relu, "real"),
     more_ops.maximum: elementwise(tr.maximum, "real", "real"),
     more_ops.clamp: clamp,
     more_ops.where: where,
@@ -261,15 +284,20 @@ OPS = {
     more_ops.expand: expand,
     more_ops.index: index,
     more_ops.put: put,
+    more_ops.take: elementwise(lambda x: x.repeat(2, 1, 2), "real"),
+    more_ops.cumsum: along_an_axis(tr.cumsum),
+    storage.as_strided: view_after_a_write,
+    ops.matmul: batched_matmul,
+    nn_ops.binary_cross_entropy: binary_cross_entropy,
     more_ops.cat: cat,
-    ops.stack: stack,
+    more_ops.stack: stack,
     more_ops.chunk: chunk,
-    ops.unbind: along_an_axis(tr.unbind),
+    more_ops.unbind: along_an_axis(tr.unbind),
     ops.detach: elementwise(lambda x: x * x.detach(), "real"),
     more_ops.discrete: elementwise(lambda a, b: a * (a > b), "real", "real"),
     nn_ops.linear: linear,
     nn_ops.embedding: embedding,
-    nn_ops.log_softmax: along_an_axis(F.log_softmax),
+    more_ops.log_softmax: along_an_axis(F.log_softmax),
     nn_ops.softplus: elementwise(F.softplus, "real"),
     nn_ops.cross_entropy: cross_entropy,
     kernels.rnn_cell: fused_step(kernels.rnn_cell, gates=1, states=1),

@@ -15,7 +15,7 @@ STEPS = 10_000
 @pytest.mark.parametrize("backward", [False, True])
 def test_a_long_graph_is_freed_with_its_last_tensor(backward):
     cell, x, h = nn.RNNCell(1, 2), tr.ones(1, 1), tr.zeros(1, 2, requires_grad=True)
-    first = weakref.ref(h._value.shown)  # only the far end of the graph will hold this array
+    first = weakref.ref(h.value.shown)  # only the far end of the graph will hold this array
     for _ in range(STEPS):
         h = cell(x, h)
     if backward:
@@ -27,7 +27,7 @@ def test_a_long_graph_is_freed_with_its_last_tensor(backward):
 
 def test_so_is_a_long_trace():
     h = tr.tensor([0.5], requires_grad=True)
-    first = weakref.ref(h._value.shown)
+    first = weakref.ref(h.value.shown)
     with tr.trace_steps() as run:
         for t in range(STEPS):
             with tr.step(t):

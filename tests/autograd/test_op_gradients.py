@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 
 from tests.autograd.op_table import OPS, HypothesisSource, NumpySource
 from tinygrad_rnn import testing
-from tinygrad_rnn.autograd import more_ops, ops
-from tinygrad_rnn.autograd.arrays import Result
-from tinygrad_rnn.autograd.watchers import Recorder
+from tinygrad_rnn.autograd import ops
 from tinygrad_rnn.nn import kernels
 from tinygrad_rnn.nn import ops as nn_ops
+from tinygrad_rnn.tensors import Result, products, storage
+from tinygrad_rnn.tensors import ops as more_ops
+from tinygrad_rnn.tensors.watchers import Recorder
 
 each_op = pytest.mark.parametrize("op", OPS, ids=lambda op: op.__name__)
 
@@ -24,8 +25,10 @@ def test_the_table_has_every_op():
     in_kernels = [
         importlib.import_module(m.name) for m in pkgutil.iter_modules(kernels.__path__, f"{kernels.__name__}.")
     ]
-    modules = ops, more_ops, nn_ops, *in_kernels
-    functions = [f for module in modules for _, f in inspect.getmembers(module, inspect.isfunction)]
+    modules = ops, more_ops, nn_ops, products, storage, *in_kernels
+    functions = [
+        f for module in modules for name, f in inspect.getmembers(module, inspect.isfunction) if name[0] != "_"
+    ]
     assert {f for f in functions if inspect.signature(f, eval_str=True).return_annotation == Result} == set(OPS)
 
 

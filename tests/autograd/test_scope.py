@@ -72,5 +72,5 @@ def test_steps_nest_and_end():
 
 @pytest.mark.parametrize("place", [(-1, 0), (0, -1), (0.5, 0), ("1", 0)])
 def test_a_step_is_two_whole_numbers(place):
-    with pytest.raises(ValueError, match="whole numbers"):
+    with pytest.raises(ValueError, match="integers"):
         tr.step(*place)

@@ -33,6 +33,13 @@ x[-1]; x[1, 2, 3]; x[:, 1:, ::2]; x[..., -1]; x[5:]; x[None, 0, ..., None]; x[[1
 x[:, [0, 0], [1, 1]]; x[[0, 1], :, [3, 3]]; x[0, :, [0, 1]]; x[[1, 0], 0, [1, 2]]; x[0, ..., [1, 1]]; x[0, None, [1]]
 x[[0], ..., 1]; x[lib.tensor(0), :, [0, 1]]; x[lib.tensor(1)]; x[lib.arange(2)[:, None], lib.arange(3)]
 x[x[..., 0] > 0]; x[:, x[0] > 0]; x[x[..., 0] > 0, 1]; x[1, :, [True, False, True, True]]; x[range(2), 1]
+x.softmax(1); lib.log_softmax(x, -1); x.var(); x.std(); x.var(1, False); lib.std(x, (0, 2), keepdim=True); x.var(False)
+x.var(1, correction=0); (x * 0).std(1); x.gather(1, lib.tensor([[[2, 0], [0, 0]]])); x.repeat(2, 1, 2, 3); x.cumsum(1)
+x[0].mm(x[1].T); x.eq(1); lib.ge(x, x[0]); x.ne(0); x.lt(1); x.le(1); x.gt(1); x.add(x[0], alpha=2); x.sub(1); x.mul(x)
+x.neg(); x.square(); x.minimum(x[0]); x.argmin(1); x.bool(); x.new_ones(2); x.view_as(x.flatten()); x[0].expand_as(x)
+x.type_as(x.long()); (x * x).detach_() * x; (x * 1).pow_(2); x[0, 0, 0].flip(0); (x > 0).cumsum(0)
+lib.nn.utils.rnn.pad_sequence([x[0], x[1, :1]]); lib.nn.utils.rnn.pad_sequence([x[0, :1], x[1]], True, -1.0)
+lib.nn.BCELoss()(x[0].sigmoid(), x[1].sigmoid()); F.binary_cross_entropy((x * 0).clamp(0, 1), x.sigmoid().detach())
 x.max(); x.min(); x.max(1); lib.max(x, dim=-1, keepdim=True); x.min(0); x.min(-1, True).indices; x[0, 0, 0].max(0)
 x.long().min(); (x > 0).min(); (x > 0).max(1); x.split(2, 1); x.split([1, 0, 3], -1); lib.split(x, 5); x[:0].split(2)
 x.narrow(1, 1, 2); x.narrow(-1, -3, 2); x[0].t(); lib.t(x[0, 0]); lib.bmm(x, x.transpose(1, 2)); x.norm(dim=1)

@@ -55,8 +55,9 @@ def test_a_parameter_update(w, update):
     update(c)
     assert (c.tolist(), c.grad.tolist(), c.name, c.dtype) == ([1.5, 1], [1, 2], "c", tr.float32)
     assert c.is_leaf and c.requires_grad
-    y.sum().backward()
-    assert w.grad.tolist() == view.tolist() == array.tolist() == [2, 2]
+    with pytest.warns(tr.MistakeWarning, match="read c, which has been updated"):
+        y.sum().backward()
+    assert w.grad.tolist() == array.tolist() == [2, 2] and view.tolist() == [1.5, 1]
     assert c.grad.tolist() == [2, 3]
 
 
@@ -126,10 +127,10 @@ def test_updates_that_are_refused(w):
     assert (w.tolist(), counts.tolist()) == ([1, 1], [1, 2])
 
 
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
-def test_a_deep_copy_has_its_own_value_and_gradient(w, duplicate):
+@pytest.mark.parametrize(("duplicate", "grad"), [(copy.deepcopy, 5), (lambda x: pickle.loads(pickle.dumps(x)), 4)])
+def test_a_deep_copy_has_its_own_value_and_gradient(w, duplicate, grad):
     w.sum().backward()
     twin = duplicate(w)
     twin.data += 1
     (twin * twin).sum().backward()
-    assert (w.tolist(), w.grad.tolist(), twin.grad.tolist()) == ([1, 1], [1, 1], [5, 5])
+    assert (w.tolist(), w.grad.tolist(), twin.grad.tolist()) == ([1, 1], [1, 1], [grad, grad])

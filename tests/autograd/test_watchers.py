@@ -4,7 +4,7 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, testing
-from tinygrad_rnn.autograd.watchers import Recorder
+from tinygrad_rnn.tensors.watchers import Recorder
 
 
 def test_each_watcher_sees_the_ops_of_its_own_block():

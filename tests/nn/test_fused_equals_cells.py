@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import tinygrad_rnn as tr
 from tests.nn.recurrent_cases import Case, assert_same, build, cases, every_kind, parts
-from tinygrad_rnn.autograd.graph import ancestors
 from tinygrad_rnn.nn.kernels import layout, products
+from tinygrad_rnn.tensors.graph import ancestors
 
 
 def assert_paths_agree(case):
@@ -28,7 +28,7 @@ def test_the_two_paths_are_different_code(kind):
     layer, x = build(kind, 2, 3), tr.randn(4, 1, 2)
     with tr.trace_steps():
         traced = layer(x)[0]
-    fused, cells = ({node.op for node in ancestors([out._value])} for out in (layer(x)[0], traced))
+    fused, cells = ({node.op for node in ancestors([out.value])} for out in (layer(x)[0], traced))
     kernel = type(layer).__name__.lower()
     assert kernel in fused - cells
     assert "linear" in cells - fused
@@ -112,7 +112,7 @@ def test_a_cell_is_fused_outside_a_trace_and_gives_the_same(make, bias, batch):
         xs.grad = None
         out, state = tr.unroll(cell, xs)
         ((out**2).sum() + parts(state)[-1].sum()).backward()
-        return len(ancestors([out._value])), [out.detach(), xs.grad, *[p.grad for p in cell.parameters()]]
+        return len(ancestors([out.value])), [out.detach(), xs.grad, *[p.grad for p in cell.parameters()]]
 
     ops_fused, fused = results()
     with tr.trace_steps():

@@ -61,11 +61,11 @@ def test_loading_keeps_the_parameters_and_their_dtype(model, form):
     assert all(p is q and p.requires_grad and p.dtype == tr.float32 for p, q in zip(model.parameters(), before))
 
 
-def test_saving_and_loading_both_copy(model):
+def test_loading_copies_into_the_memory_that_a_state_dict_shares(model):
     saved, array = model.state_dict(), np.array([5], np.float32)
     model.load_state_dict({"scale": array}, strict=False)
     array[0] = 7
-    assert (saved["scale"].item(), model.scale.item()) == (1, 5)
+    assert (saved["scale"].item(), model.scale.item()) == (5, 5)
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,7 @@ def test_lengths_may_be_any_array_of_integers(form):
 
 @every_kind
 @every_path
+@pytest.mark.filterwarnings("ignore:backward.. went through")
 def test_changing_lengths_or_weights_after_forward_changes_no_gradient(kind, path):
     def gradient(meddle):
         tr.manual_seed(0)

@@ -102,7 +102,7 @@ def test_memory_kept_outside_the_state():
 
 def test_a_cell_that_reads_the_future():
     def cell(x, h):
-        whole_sequence = x._array.base
+        whole_sequence = x.array.base
         return x + whole_sequence[-1]
 
     with pytest.raises(testing.GradientError, match="not causal"):

@@ -27,7 +27,7 @@ def test_a_snapshot_pickles_as_plain_data_and_draws_the_same():
 
 def test_a_snapshot_lets_the_tape_go():
     with tr.trace_steps() as run:
-        tape = weakref.ref(tr.autograd.scope.current_watcher.get())
+        tape = weakref.ref(run._analysis.tape)
         nn.GRU(3, 4).double()(randn(4, 3))[0].sum().backward()
     snapshot = run.snapshot()
     del run

@@ -1,13 +1,9 @@
-"""The engine. Four files hold the whole idea; read them in this order: tensor, ops, graph, scope.
+"""Reverse-mode automatic differentiation on NumPy. Read the files in this order: tensor, ops, graph, scope.
 
-The files beside them exist for speed, for NumPy's and PyTorch's corner cases, or for the tools above the
-engine. Each says which in its first line, and you may skip them all.
+This folder is the whole engine, and it runs alone: copy it anywhere, under any name.
 """
 
-import sys
+from .scope import no_grad
+from .tensor import Tensor
 
-if sys.platform == "emscripten":
-    from .freeing import free_by_loop
-    from .graph import Node
-
-    Node.__del__ = free_by_loop
+__all__ = ["Tensor", "no_grad"]

@@ -5,132 +5,119 @@ out points at the node. Every pointer leads into the past, so there are no cycle
 freed as soon as its last tensor is. The graph knows no op and no `Tensor`.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from heapq import heappop, heappush
 from itertools import count
 from operator import attrgetter
-from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from .arrays import Array, Vjp, unbroadcast
-from .mistakes import Marked, check_gradients_cleared, check_weights_unchanged
-from .scope import Step, current_step
+from .ops import Array, Vjp
 
 _clock = count()
-_one_thread_at_a_time = Lock()
+
+
+class Value:
+    """A tensor's place in the graph: result number `index` of `node`, or a leaf if `node` is None.
+
+    It holds no array, so the graph keeps only the arrays that the VJPs need.
+    """
+
+    grad: Any = None  # backward() leaves a leaf's gradient here
+
+    def __init__(self, array: Array, node: "Node | None" = None, index: int = 0) -> None:
+        self.shape, self.dtype = array.shape, array.dtype
+        self.node, self.index = node, index
+        self.requires_grad = node is not None
+
+    def __str__(self) -> str:
+        return self.node.op if self.node else "a leaf"
 
 
 class Node:
-    """One use of one op. `vjp` holds whatever the op saved, and is None once backward has freed it."""
+    """One use of one op. `vjp` holds whatever the op saved, and is None once backward() has freed it."""
 
-    __slots__ = ("inputs", "op", "order", "several_results", "step", "vjp")
-
-    def __init__(self, op: str, inputs: list["Value"], result: Any, vjp: Vjp | None) -> None:
+    def __init__(self, op: str, inputs: Sequence[Value], vjp: Vjp | None, result: Any) -> None:
         self.op, self.inputs, self.vjp = op, inputs, vjp
-        self.several_results = [(y.shape, y.dtype) for y in result] if type(result) is tuple else None
         self.order = next(_clock)
-        self.step: Step | None = current_step.get()
+        self.several_results = [(y.shape, y.dtype) for y in result] if type(result) is tuple else None
 
-    def pull_back(self, grads: dict[int, Array]) -> Sequence[Any]:
-        """From the gradients of the results, by position, to those of the inputs. An unused result's is 0."""
+    def pull_back(self, grads: Mapping[int, Array]) -> Sequence[Any]:
+        """From the gradients of the results, by index, to those of the inputs. An unused result's is 0."""
         assert self.vjp is not None
         if self.several_results is None:
             return self.vjp(grads[0])
         return self.vjp(tuple([grads[i] if i in grads else np.zeros(*y) for i, y in enumerate(self.several_results)]))
 
 
-class Value(Marked):
-    """A tensor's place in the graph: result `index` of `node`, or a leaf if `node` is None."""
-
-    __slots__ = ("dtype", "grad", "index", "node", "requires_grad", "retains", "shape")
-
-    def __init__(self, array: Array, node: Node | None = None, index: int = 0) -> None:
-        self.node, self.index = node, index
-        self.shape, self.dtype = array.shape, array.dtype
-        self.requires_grad = node is not None
-        self.retains = node is None  # whether backward() leaves it a `.grad`
-        self.grad: Array | None = None
-        self.remember(array)
+V = TypeVar("V", bound=Value)
 
 
-class Total:
-    """A value's gradient: the sum of what each of its uses sends back.
+def input_requires_grad(node: Node, i: int, grad: Array) -> bool:
+    return node.inputs[i].requires_grad
 
-    That is all that weight sharing needs. A recurrent weight is used once per step, so dW = Σ_t dW_t.
+
+def gradients(
+    seeds: Mapping[V, Array],
+    producer: Callable[[V], Any] = attrgetter("node"),
+    follow: Callable[[Any, int, Array], bool] = input_requires_grad,
+) -> Iterator[tuple[V, Array]]:
+    """The chain rule as a loop. It starts from the gradients in `seeds`, and yields each value with its own.
+
+    `producer(value)` is the node that made a value, and `follow(node, i, grad)` says whether a gradient
+    goes on to a node's input i. Nothing here knows about time: BPTT is this loop on an unrolled graph.
     """
+    totals: dict[Node | None, dict[V, Array]] = {None: {}}  # by producer; the leaves are under None
+    latest_first: list[tuple[int, Any]] = []
 
-    sum: Array | None = None
+    def accumulate(value: V, grad: Array) -> None:
+        node = producer(value)
+        if node not in totals:
+            totals[node] = {}
+            heappush(latest_first, (-node.order, node))
+        sums = totals[node]
+        # A value's gradient is the sum over its uses. A weight is used once per step, so dW = Σ_t dW_t.
+        sums[value] = sums[value] + grad if value in sums else grad
 
-    def add(self, grad: Array) -> None:
-        self.sum = grad if self.sum is None else self.sum + grad
+    for value, seed in seeds.items():
+        accumulate(value, seed)
 
+    while latest_first:
+        # Whatever used this node's results is younger, and has had its turn. So their sums are complete.
+        _, node = heappop(latest_first)
+        sums, upstream = totals.pop(node), {}
+        for value in sums:
+            if node.vjp is None:
+                raise RuntimeError(FREED.format(value))
+            upstream[value.index] = sums[value] = np.asarray(sums[value])
+        for i, grad in enumerate(node.pull_back(upstream)):
+            if grad is not None and follow(node, i, grad):
+                value = node.inputs[i]
+                accumulate(value, unbroadcast(grad, value.shape, node.op))
+        yield from sums.items()
 
-def ancestors(values: Iterable[Value], maker: Callable[[Value], Any] = attrgetter("node")) -> list[Any]:
-    """Every node that the values came from, latest first. The walk ends where `maker` gives None.
-
-    A node is always younger than its inputs, so in this order it comes after all that used it.
-    """
-    found: set[Node] = set()
-    stack = list(values)
-    while stack:
-        node = maker(stack.pop())
-        if node is not None and node not in found:
-            found.add(node)
-            stack += node.inputs
-    return sorted(found, key=attrgetter("order"), reverse=True)
-
-
-def gradients(root: Value, seed: Array, retain_graph: bool) -> dict[Value, Array]:
-    """The chain rule as a loop. Returns the gradients of the leaves, and of the values that keep theirs.
-
-    Nothing here knows about time. BPTT is this loop, run on a graph that happens to be unrolled.
-    """
-    nodes: list[Node] = ancestors([root])
-    check_not_freed(nodes)
-    check_weights_unchanged(nodes, retain_graph)
-    # For each node, the totals of its results. Those of the leaves are under None.
-    totals: dict[Node | None, dict[Value, Total]] = defaultdict(partial(defaultdict, Total))
-    totals[root.node][root].add(seed)
-    kept: dict[Value, Array] = {}
-
-    for node in nodes:
-        # Everything that used this node's results has had its turn, so their totals are whole.
-        if node in totals:
-            upstream: dict[int, Array] = {}
-            for value, total in totals.pop(node).items():
-                upstream[value.index] = grad = np.asarray(total.sum, value.dtype)
-                if value.retains or value.shown is not None:
-                    kept[value] = grad.copy()
-            for value, grad in zip(node.inputs, node.pull_back(upstream)):
-                if value.requires_grad and grad is not None:
-                    totals[value.node][value].add(unbroadcast(grad, value.shape, node.op))
-        if not retain_graph:
-            node.vjp = None
-
-    for leaf, total in totals[None].items():
-        kept[leaf] = np.asarray(total.sum, leaf.dtype)
-    return kept
+    yield from totals[None].items()
 
 
-def backward(root: Value, seed: Array, retain_graph: bool) -> None:
-    """Add this pass's gradients to those already stored. A pass that fails stores nothing."""
-    grads = gradients(root, seed, retain_graph)
-    check_gradients_cleared(grads)
-    with _one_thread_at_a_time:
-        for value, grad in grads.items():
-            value.grad = grad if value.grad is None else np.asarray(value.grad + grad)
-        root.remember_seed(seed)
+def unbroadcast(grad: Array, shape: tuple[int, ...], op: str) -> Array:
+    """Broadcasting used each element many times, so sum the gradient over the axes that it stretched."""
+    total = grad
+    while len(total.shape) > len(shape):  # axes that it added in front
+        total = np.add.reduce(total)
+    if total.shape == shape:
+        return total
+    stretched = tuple(axis for axis, size in enumerate(shape) if size == 1)
+    if total.ndim == len(shape):
+        total = total.sum(stretched, keepdims=True)
+    if total.shape != shape:
+        raise ValueError(
+            f"The VJP of {op} returned a gradient of shape {grad.shape} for an input of shape {shape}. "
+            "Give each gradient its input's shape, or the shape that the input was broadcast to."
+        )
+    return total
 
 
-def check_not_freed(nodes: list[Node]) -> None:
-    for node in nodes:
-        if node.vjp is None:
-            place = f"{node.op} at {node.step}" if node.step else node.op
-            raise RuntimeError(
-                f"backward() reached {place}, whose graph an earlier backward() has freed.\n"
-                "Carrying a hidden state between chunks? Cut the graph first: state = tr.detach(state).\n"
-                "Two losses on one graph, with no update between them? Pass retain_graph=True the first time."
-            )
+FREED = """backward() reached {}, whose graph an earlier backward() has freed.
+Carrying a hidden state between chunks? Cut the graph first: h = h.detach(), or state = tr.detach(state).
+Two losses on one graph, with no update between them? Pass retain_graph=True the first time."""

@@ -5,14 +5,18 @@ gradient of the loss with respect to the result, into one gradient per input, or
 flows. What the VJP mentions is what the graph keeps in memory. Keyword arguments are options, not
 inputs. An op with several results returns a tuple, and its g is a tuple.
 
-Ops ignore broadcasting, which the engine undoes, and never write into an array. `more_ops.py` has
-the rest, in the same form.
+Ops ignore broadcasting, which the backward loop undoes, and never write into an array.
 """
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from .arrays import Array, Dims, Result, with_axes_back
-from .products import for_any_shapes
+Array: TypeAlias = np.ndarray[Any, Any]
+Vjp: TypeAlias = Callable[[Any], Sequence[Any]]
+Result: TypeAlias = tuple[Any, Vjp | None]
+Op: TypeAlias = Callable[..., Result]
 
 # Arithmetic
 
@@ -38,10 +42,18 @@ def neg(x: Array) -> Result:
     return -x, lambda g: (-g,)
 
 
-@for_any_shapes
 def matmul(a: Array, b: Array) -> Result:
-    """y = a b gives da = g bᵀ and db = aᵀ g."""
-    return a @ b, lambda g: (g @ b.mT, a.mT @ g)
+    """y = a b gives da = g bᵀ and db = aᵀ g. A vector is a row on the left, and a column on the right."""
+    left = a[None, :] if a.ndim == 1 else a
+    right = b[:, None] if b.ndim == 1 else b
+    batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+
+    def vjp(g: Array) -> tuple[Array, Array]:
+        g = g.reshape(*batch, left.shape[-2], right.shape[-1])
+        da, db = g @ right.mT, left.mT @ g
+        return da, db[..., 0] if b.ndim == 1 else db
+
+    return a @ b, vjp
 
 
 # Element by element
@@ -68,28 +80,19 @@ def sigmoid(x: Array) -> Result:
     return y, lambda g: (g * y * (1 - y),)
 
 
-def relu(x: Array) -> Result:
-    y = np.maximum(x, 0)
-    return y, lambda g: (np.where(y <= 0, 0, g),)
+# Adding up
 
 
-# Adding up, joining and splitting
-
-
-def sum(x: Array, *, dims: Dims, keepdim: bool) -> Result:
+def sum(x: Array, *, dims: int | tuple[int, ...] | None, keepdim: bool) -> Result:
     """Every element of a sum gets the sum's gradient."""
     shape = x.shape
-    return x.sum(dims, keepdims=keepdim), lambda g: (np.broadcast_to(with_axes_back(g, dims, keepdim), shape),)
 
+    def vjp(g: Array) -> tuple[Array]:
+        if dims is not None and not keepdim:
+            g = np.expand_dims(g, dims)
+        return (np.broadcast_to(g, shape),)
 
-def stack(*xs: Array, dim: int) -> Result:
-    """The steps become one sequence, so its gradient comes apart into theirs."""
-    return np.stack(xs, dim), lambda g: tuple(np.moveaxis(g, dim, 0))
-
-
-def unbind(x: Array, *, dim: int) -> Result:
-    """A sequence comes apart into steps, so their gradients are stacked."""
-    return tuple(np.moveaxis(x, dim, 0)), lambda gs: (np.stack(gs, dim),)
+    return x.sum(dims, keepdims=keepdim), vjp
 
 
 # Stopping the gradient

@@ -1,141 +1,158 @@
-"""Running an op and recording it, and `Tensor`: an array that remembers where it came from.
+"""`Tensor`, an array that remembers where it came from, and how an op is run and recorded.
 
-A tensor's array is never written to. An update swaps in another, so a recorded graph still sees the
-values that it ran on.
+Nothing ever writes into a tensor's array, so a recorded graph still sees the numbers that it ran on.
 """
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from . import graph, ops
-from .arrays import Array, Op, Vjp, to_array
-from .graph import Node, Value
-from .in_place import InPlace
-from .methods import Dim, Operand, floating
-from .scope import current_watcher, grad_enabled
+from . import ops
+from .graph import Node, Value, gradients
+from .ops import Array, Op, Vjp
+from .scope import grad_enabled
 
 
-def apply(op: Op, *inputs: Tensor, **options: Any) -> Tensor:
-    """Run an op that has one result."""
-    return apply_many(op, inputs, options)[0]
+class Tensor:
+    """An array of floats, and its place in the graph."""
 
+    __array_ufunc__: Any = None  # so that NumPy leaves `array * tensor` to us
 
-def apply_many(op: Op, inputs: Sequence[Tensor], options: dict[str, Any]) -> list[Tensor]:
-    """Every op passes through here: take out the arrays, compute, record."""
-    if watcher := current_watcher.get():
-        return watcher.apply(op, inputs, options)
-    result, vjp = op(*[x._array for x in inputs], **options)
-    return record(op.__name__, inputs, result, vjp)
+    def __init__(self, data: Any, requires_grad: bool = False) -> None:
+        array = np.array(data)
+        self.array = array if array.dtype.kind == "f" else array.astype(float)
+        self.value = Value(self.array)
+        self.value.requires_grad = requires_grad
 
+    @classmethod
+    def wrap(cls, array: Array, node: Node | None = None, index: int = 0) -> Self:
+        """A tensor for a result of `node`. Nobody will write to the array, so it needs no copy."""
+        tensor = cls.__new__(cls)
+        tensor.array = np.asarray(array)
+        tensor.value = Value(tensor.array, node, index)
+        return tensor
 
-def record(op: str, inputs: Sequence[Tensor], result: Any, vjp: Vjp | None) -> list[Tensor]:
-    """Make tensors of an op's results, and add a node to the graph if a gradient will have to pass through."""
-    node = None
-    if vjp is not None and grad_enabled.get():
-        for x in inputs:
-            if x._value.requires_grad:
-                node = Node(op, [x._value for x in inputs], result, vjp)
-                break
-    if type(result) is tuple:
-        return [wrap(array, node, index) for index, array in enumerate(result)]
-    return [wrap(result, node)]
+    def operands(self, *given: Any) -> Sequence[Self]:
+        """The inputs of an operator, as tensors. A number or an array becomes a constant."""
+        return [x if isinstance(x, type(self)) else self.wrap(np.array(x, self.array.dtype)) for x in given]
 
+    def numpy(self) -> Array:
+        """A copy of the numbers."""
+        return self.array.copy()
 
-def wrap(array: Array, node: Node | None = None, index: int = 0) -> Tensor:
-    """A tensor around an array that nobody will write to, so it needs no copy."""
-    tensor = Tensor.__new__(Tensor)
-    tensor._array = array = np.asarray(array)
-    tensor._value = Value(array, node if array.dtype.kind == "f" else None, index)
-    return tensor
+    def __repr__(self) -> str:
+        return f"Tensor({self.array})"
 
+    # Gradients
 
-def as_tensor(x: Any) -> Tensor:
-    return x if isinstance(x, Tensor) else wrap(to_array(x))
+    @property
+    def grad(self) -> Any:
+        """A leaf's gradient, summed over every backward() so far. Set it to None to start again."""
+        return self.value.grad
 
+    @grad.setter
+    def grad(self, grad: Any) -> None:
+        self.value.grad = grad
 
-class Tensor(InPlace):
-    """An n-dimensional array whose ops are recorded. Make one with `tr.tensor`."""
+    def backward(self, *, retain_graph: bool = False) -> None:
+        """Add d(self)/d(leaf) to each leaf's `.grad`, and free what the graph saved."""
+        if self.array.size != 1 or not self.value.requires_grad:
+            raise RuntimeError("backward() starts from one number, computed from tensors with requires_grad=True.")
+        for value, grad in gradients({self.value: np.ones_like(self.array)}):
+            if value.node is None:
+                value.grad = np.array(grad) if value.grad is None else value.grad + grad
+            elif not retain_graph:
+                value.node.vjp = None
 
-    __slots__ = ()
-    # The base classes hold the rest of PyTorch's methods, and need these two.
-    _apply_many, _wrap = staticmethod(apply_many), staticmethod(wrap)
+    def detach(self) -> Self:
+        """The same numbers with no history: gradients stop here."""
+        return apply(ops.detach, self)
 
-    def __init__(self, data: Any, dtype: Any = None, requires_grad: bool = False) -> None:
-        self._array = to_array(data, dtype)
-        self._value = Value(self._array)
-        self.requires_grad = requires_grad
+    # Each operator hands an op to `apply`. Python calls the __r…__ ones for `2 * x`.
 
-    def backward(self, gradient: Operand | None = None, retain_graph: bool = False) -> None:
-        """Add d(self)/d(leaf) to every leaf's `.grad`, then free what the graph saved."""
-        if not self.requires_grad:
-            raise RuntimeError(
-                "This tensor has no graph to go back through: no input had requires_grad=True, "
-                "or it was made under no_grad() or after detach()."
-            )
-        if gradient is None and self.numel() != 1:
-            raise RuntimeError(
-                f"backward() needs one number to start from, and this tensor has shape {self.shape}. "
-                "Reduce it with .sum() or .mean(), or pass a gradient of that shape."
-            )
-        seed = np.ones_like(self._array) if gradient is None else self._fitted(gradient, "gradient")
-        graph.backward(self._value, seed, retain_graph)
+    def __add__(self, other: Any) -> Self:
+        return apply(ops.add, *self.operands(self, other))
 
-    def detach(self) -> Tensor:
-        """The same value with no history: gradients stop here."""
-        return self._as_alias(apply(ops.detach, self))
+    def __radd__(self, other: Any) -> Self:
+        return apply(ops.add, *self.operands(other, self))
 
-    def named(self, name: str | None) -> Self:
-        """Give this tensor a name for pictures, errors and `Trace.values`. Returns the same tensor."""
-        self._value.name = name
-        return self
+    def __sub__(self, other: Any) -> Self:
+        return apply(ops.sub, *self.operands(self, other))
 
-    # Each operator hands an op to `apply`. `promote` makes both sides tensors of one dtype.
+    def __rsub__(self, other: Any) -> Self:
+        return apply(ops.sub, *self.operands(other, self))
 
-    def __add__(self, other: Operand) -> Tensor:
-        return apply(ops.add, *promote(self, other))
+    def __mul__(self, other: Any) -> Self:
+        return apply(ops.mul, *self.operands(self, other))
 
-    def __sub__(self, other: Operand) -> Tensor:
-        return apply(ops.sub, *promote(self, other))
+    def __rmul__(self, other: Any) -> Self:
+        return apply(ops.mul, *self.operands(other, self))
 
-    def __mul__(self, other: Operand) -> Tensor:
-        return apply(ops.mul, *promote(self, other))
+    def __truediv__(self, other: Any) -> Self:
+        return apply(ops.div, *self.operands(self, other))
 
-    def __truediv__(self, other: Operand) -> Tensor:
-        return apply(ops.div, *promote(self, other, floats=True))
+    def __rtruediv__(self, other: Any) -> Self:
+        return apply(ops.div, *self.operands(other, self))
 
-    def __matmul__(self, other: Operand) -> Tensor:
-        return apply(ops.matmul, self, as_tensor(other))
+    def __matmul__(self, other: Any) -> Self:
+        return apply(ops.matmul, *self.operands(self, other))
 
-    def __neg__(self) -> Tensor:
+    def __rmatmul__(self, other: Any) -> Self:
+        return apply(ops.matmul, *self.operands(other, self))
+
+    def __neg__(self) -> Self:
         return apply(ops.neg, self)
 
-    def exp(self) -> Tensor:
+    def exp(self) -> Self:
         """eˣ of each element."""
-        return apply(ops.exp, floating(self))
+        return apply(ops.exp, self)
 
-    def log(self) -> Tensor:
+    def log(self) -> Self:
         """The natural logarithm of each element."""
-        return apply(ops.log, floating(self))
+        return apply(ops.log, self)
 
-    def tanh(self) -> Tensor:
+    def tanh(self) -> Self:
         """Each element squeezed into (−1, 1)."""
-        return apply(ops.tanh, floating(self))
+        return apply(ops.tanh, self)
 
-    def sigmoid(self) -> Tensor:
+    def sigmoid(self) -> Self:
         """1 / (1 + e⁻ˣ): each element squeezed into (0, 1)."""
-        return apply(ops.sigmoid, floating(self))
+        return apply(ops.sigmoid, self)
 
-    def relu(self) -> Tensor:
-        """max(x, 0) of each element."""
-        return apply(ops.relu, self)
-
-    def sum(self, dim: Dim = None, keepdim: bool = False) -> Tensor:
-        """The sum over the axes in `dim`, or over all. With `keepdim` they stay, with size 1."""
-        return apply(ops.sum, self, dims=self._axes_to_reduce(dim), keepdim=keepdim)
+    def sum(self, dim: int | None = None, keepdim: bool = False) -> Self:
+        """The sum over one axis, or over all. With `keepdim` the axis stays, with size 1."""
+        return apply(ops.sum, self, dims=dim, keepdim=keepdim)
 
 
-promote = Tensor._promote
+def run_op(op: Op, inputs: Sequence[Tensor], options: dict[str, Any]) -> tuple[Any, Vjp | None]:
+    """Compute, and add a node to the graph if a gradient will pass through. Returns the tensors, and the VJP."""
+    arrays, values, needs_node = [], [], False
+    for x in inputs:
+        arrays.append(x.array)
+        values.append(value := x.value)
+        needs_node |= value.requires_grad
+
+    result, vjp = op(*arrays, **options)
+
+    node = None
+    if needs_node and vjp is not None and grad_enabled.get():
+        node = Node(op.__name__, values, vjp, result)
+    wrap = inputs[0].wrap
+    if type(result) is tuple:
+        return tuple([wrap(array, node, index) for index, array in enumerate(result)]), vjp
+    return wrap(result, node), vjp
+
+
+# A tool that wants to see every op puts a function of its own here, which calls the one before it.
+dispatch: ContextVar[Callable[..., tuple[Any, Vjp | None]]] = ContextVar("dispatch", default=run_op)
+
+
+T = TypeVar("T", bound=Tensor)
+
+
+def apply(op: Op, *inputs: T, **options: Any) -> T:
+    """Run an op that has one result. Every op passes through `dispatch`."""
+    result: T = dispatch.get()(op, inputs, options)[0]
+    return result

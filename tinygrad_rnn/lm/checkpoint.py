@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from .. import rng
-from ..autograd.arrays import Array
 from ..files import write_atomically
 from ..nests import tensors_in
+from ..tensors import Array
 from .model import CharModel
 from .settings import Settings
 from .text import fingerprint

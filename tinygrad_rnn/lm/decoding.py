@@ -13,13 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autograd.arrays import Array
-from ..autograd.scope import no_grad
-from ..autograd.tensor import Tensor, as_tensor
 from ..nests import tensors_in, with_tensors
 from ..nn.functional import log_softmax
 from ..nn.module import check_sizes
 from ..rng import generator
+from ..tensors import Array, Tensor, as_tensor
+from ..tensors.scope import no_grad
 
 StepFunction = Callable[[Tensor, Any], tuple[Any, Any]]
 
@@ -155,7 +154,7 @@ def _first_tokens(start: Any) -> Array:
 
 
 def _next_logits(step: StepFunction, tokens: Array, state: Any, end: int | None) -> tuple[Array, Any]:
-    scores, state = step(Tensor(tokens), state)
+    scores, state = step(as_tensor(tokens), state)
     logits = as_tensor(scores).numpy().astype(np.float64)
     if logits.ndim != 2 or len(logits) != len(tokens):
         raise ValueError(

@@ -6,9 +6,9 @@ from math import exp, inf, log
 
 import numpy as np
 
-from ..autograd.arrays import Array
-from ..autograd.scope import no_grad
 from ..nn import functional as F
+from ..tensors import Array
+from ..tensors.scope import no_grad
 from .model import CharModel
 from .text import as_lines, cleaned, filled_lines
 

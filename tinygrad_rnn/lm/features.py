@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 
-from ..autograd.arrays import Array
+from ..tensors import Array
 
 # One pattern for both, so that a quote in a comment opens nothing, nor does a # in a string.
 _QUOTE_OR_COMMENT = re.compile(

@@ -3,8 +3,8 @@
 from typing import Any
 
 from .. import nn
-from ..autograd.tensor import Tensor, as_tensor
 from ..nn import functional as F
+from ..tensors import Tensor, as_tensor
 from .vocabulary import Vocabulary
 
 CELLS: dict[str, Any] = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}

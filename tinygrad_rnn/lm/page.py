@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.arrays import Array
+from ..tensors import Array
 from ..viz.page import offline_page
 from .checkpoint import holds_out_the_end_of
 from .evaluation import cleaned_for, readable

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import nn
-from ..autograd.arrays import Array
+from ..tensors import Array
 from .evaluation import inference
 from .model import CharModel
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import rng
-from ..autograd.arrays import Array
-from ..autograd.tensor import Tensor
+from ..tensors import Array, Tensor
 from .checkpoint import model_weights, read, reporting_damage
 from .settings import Settings
 from .splitting import SPLIT_VERSION

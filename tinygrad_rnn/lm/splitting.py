@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..autograd.arrays import Array
+from ..tensors import Array
 from .settings import Settings
 from .text import as_lines, filled_lines
 from .vocabulary import Vocabulary

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from ..autograd.arrays import Array
+from ..tensors import Array
 
 RESTART_EVERY = 32  # windows
 

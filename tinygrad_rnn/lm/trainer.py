@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autograd.arrays import Array
 from ..bptt import detach
 from ..nests import map_tensors
 from ..nn import functional as F
 from ..nn.utils import clip_grad_norm_
 from ..optim import AdamW
 from ..rng import manual_seed
+from ..tensors import Array
 from .evaluation import mean_loss
 from .model import CharModel
 from .settings import Settings

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.arrays import Array
+from ..tensors import Array
 
 PIECE = 1 << 16  # characters encoded at a time, so that a long text needs no long temporaries
 LOOKALIKES = ["'’‘ʼ′`´", '"“”„«»″', "-‐‑–—−", " \t\u00a0\u202f\u3000"]  # keyboards type the first of each

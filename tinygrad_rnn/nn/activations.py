@@ -1,6 +1,6 @@
 """The activation functions as modules, for use in a `Sequential`."""
 
-from ..autograd.tensor import Tensor
+from ..tensors import Tensor
 from . import functional as F
 from .module import Module
 

@@ -2,9 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from ..autograd.arrays import Shape
-from ..autograd.tensor import Tensor, as_tensor
 from ..creation import zeros
+from ..tensors import Shape, Tensor, as_tensor
 from .module import Parameter, check_sizes, uniform_parameter
 
 

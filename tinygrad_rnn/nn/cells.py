@@ -7,8 +7,8 @@ These equations are what a trace records. When nobody is tracing, the same cells
 
 from typing import Any
 
-from ..autograd.tensor import Tensor, as_tensor
 from ..marks import built_in_cell, step_to_run
+from ..tensors import Tensor, as_tensor
 from . import fused_cells
 from .cell_parts import Weights, check_nonlinearity, checked_state, new_weights
 from .functional import linear

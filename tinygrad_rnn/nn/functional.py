@@ -5,19 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.arrays import Array, Shape, as_ints
-from ..autograd.interface import array_of, value_of
-from ..autograd.methods import Operand, floating
-from ..autograd.missing import advise
-from ..autograd.more_ops import discrete
-from ..autograd.tensor import Tensor, apply, as_tensor, wrap
-from ..functions import relu, sigmoid, tanh, where
+from ..functions import log_softmax, relu, sigmoid, softmax, tanh, where
 from ..rng import generator
-from . import missing, mistakes, ops
+from ..tensors import Array, Operand, Shape, Tensor, apply, as_tensor, wrap
+from ..tensors.arrays import as_ints
+from ..tensors.missing import advise
+from ..tensors.ops import discrete
+from ..tensors.tensor import floating, promote
+from . import advice, mistakes, ops
 
 __all__ = [
-    "binary_cross_entropy_with_logits", "cross_entropy", "dropout", "embedding", "layer_norm", "linear",
-    "log_softmax", "mse_loss", "nll_loss", "one_hot", "relu", "sigmoid", "softmax", "softplus", "tanh",
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "dropout", "embedding", "layer_norm",
+    "linear", "log_softmax", "mse_loss", "nll_loss", "one_hot", "relu", "sigmoid", "softmax", "softplus", "tanh",
 ]  # fmt: skip
 
 MASK_NAME = "dropout mask"
@@ -37,8 +36,8 @@ def embedding(input: Any, weight: Tensor, padding_idx: int | None = None) -> Ten
     if padding_idx is None:
         return rows
     padding_idx = checked_padding_idx(padding_idx, len(weight))
-    is_padding = array_of(ids)[..., None] == padding_idx
-    return where(is_padding, array_of(weight)[padding_idx], rows)
+    is_padding = ids.array[..., None] == padding_idx
+    return where(is_padding, weight.array[padding_idx], rows)
 
 
 def checked_padding_idx(padding_idx: int, count: int) -> int:
@@ -74,18 +73,6 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
         return np.asarray(ids[..., None] == np.arange(num_classes), np.int64)
 
     return apply(discrete, _ids(tensor, num_classes, "class"), function=one_hot)
-
-
-def log_softmax(input: Operand, dim: int) -> Tensor:
-    """x − log Σ eˣ along `dim`: logits as log-probabilities."""
-    return apply(ops.log_softmax, floating(as_tensor(input)), dim=dim)
-
-
-def softmax(input: Operand, dim: int) -> Tensor:
-    """eˣ / Σ eˣ along `dim`: logits as probabilities. The losses take the logits, not these."""
-    probabilities = log_softmax(input, dim).exp()
-    value_of(probabilities).from_softmax = True
-    return probabilities
 
 
 def softplus(input: Operand) -> Tensor:
@@ -141,7 +128,7 @@ def nll_loss(input: Operand, target: Any, *, ignore_index: int = -100, reduction
     mistakes.check_not_probabilities("nll_loss", log_p, _class_axis(log_p), "Use log_softmax in place of softmax.")
     mistakes.check_class_axis("nll_loss", log_p)
     rows, ids = _one_row_per_target("nll_loss", log_p, target, ignore_index)
-    ignored = array_of(ids) == ignore_index
+    ignored = ids.array == ignore_index
     if ignored.any():  # an ignored id need not be a class, so read a row of zeros at class 0
         rows, ids = where(ignored[:, None], 0, rows), where(ignored, 0, ids)
     losses = -rows[np.arange(len(rows)), ids]
@@ -152,6 +139,14 @@ def mse_loss(input: Operand, target: Operand, *, reduction: str = "mean") -> Ten
     """(input − target)², for two tensors of one shape."""
     prediction, target = _same_shape(input, target)
     return _reduced((prediction - target) ** 2, reduction)
+
+
+def binary_cross_entropy(input: Operand, target: Operand, *, reduction: str = "mean") -> Tensor:
+    """−y log p − (1 − y) log(1 − p), for probabilities p and targets y of one shape."""
+    p, y = promote(*_same_shape(input, target), floats=True)
+    if not all(((x.array >= 0) & (x.array <= 1)).all() for x in (p, y)):
+        raise ValueError("binary_cross_entropy takes numbers from 0 to 1. For logits, use its _with_logits form.")
+    return _reduced(apply(ops.binary_cross_entropy, p, y), reduction)
 
 
 def binary_cross_entropy_with_logits(input: Operand, target: Operand, *, reduction: str = "mean") -> Tensor:
@@ -190,7 +185,7 @@ def _reduced_over_targets(losses: Tensor, target: Tensor, ignore_index: int, red
     if target.ndim != 1:
         losses = losses.reshape(target.shape)
     if reduction == "mean":
-        counted = int(np.count_nonzero(array_of(target) != ignore_index))
+        counted = int(np.count_nonzero(target.array != ignore_index))
         return losses.sum() / max(counted, 1)
     return _reduced(losses, reduction)
 
@@ -218,11 +213,11 @@ def _ids(given: Any, count: int, kind: str, ignore_index: int | None = None) -> 
     ids = as_tensor(given)
     if ids.dtype.kind not in "iu":
         raise TypeError(f"A {kind} id is an integer, and these are {ids.dtype}. Convert them with .long().")
-    values = array_of(ids)
+    values = ids.array
     bad = values[((values < 0) | (values >= count)) & (values != ignore_index)]
     if bad.size:
         raise IndexError(f"Got {kind} id {bad.flat[0]}, but the {count} ids run from 0 to {count - 1}.")
     return ids
 
 
-advise(__name__, missing.FUNCTIONAL)
+advise(__name__, advice.FUNCTIONAL)

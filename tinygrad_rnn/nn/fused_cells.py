@@ -1,6 +1,6 @@
 """For speed: the steps of `cells.py` again, each as one or two ops from `kernels/`."""
 
-from ..autograd.tensor import Tensor, apply, apply_many
+from ..tensors import Tensor, apply, apply_many
 from . import kernels
 from .cell_parts import Weights
 

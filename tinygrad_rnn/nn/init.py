@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ..autograd.missing import advise
-from ..autograd.scope import no_grad
-from ..autograd.tensor import Tensor
 from ..rng import generator
-from . import missing
+from ..tensors import Tensor
+from ..tensors.missing import advise
+from ..tensors.scope import no_grad
+from . import advice
 
 __all__ = ["constant_", "normal_", "ones_", "orthogonal_", "uniform_", "xavier_normal_", "xavier_uniform_", "zeros_"]
 
@@ -76,4 +76,4 @@ def _check_matrix(tensor: Tensor) -> None:
         raise ValueError(f"This way to start needs a matrix, not shape {tensor.shape}. For a bias, use zeros_.")
 
 
-advise(__name__, missing.INIT)
+advise(__name__, advice.INIT)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..autograd.arrays import as_ints
-from ..autograd.tensor import Tensor
 from ..creation import ones, randn, zeros
+from ..tensors import Tensor
+from ..tensors.arrays import as_ints
 from . import functional as F
 from .module import Module, Parameter, check_sizes, uniform_parameter
 

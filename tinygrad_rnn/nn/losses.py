@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..autograd.tensor import Tensor
+from ..tensors import Tensor
 from . import functional as F
 from .module import Module
 
@@ -39,6 +39,14 @@ class MSELoss(_Loss):
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         """(input − target)², for two tensors of one shape."""
         return F.mse_loss(input, target, reduction=self.reduction)
+
+
+class BCELoss(_Loss):
+    """`F.binary_cross_entropy` as a module."""
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        """The loss of probabilities for targets from 0 to 1, of the same shape."""
+        return F.binary_cross_entropy(input, target, reduction=self.reduction)
 
 
 class BCEWithLogitsLoss(_Loss):

@@ -1,33 +1,22 @@
-"""Warnings for the mistakes that losses and modules can notice. No result depends on this file."""
-
-from collections.abc import Iterator
-from itertools import islice
-from typing import Any
+"""Warnings for the mistakes that losses can notice. No result depends on this file."""
 
 import numpy as np
 
-from ..autograd.graph import Value
-from ..autograd.interface import array_of, value_of
-from ..autograd.mistakes import warn_of_mistake
-from ..autograd.tensor import Tensor
-from ..autograd.views import links_of
+from ..tensors import Tensor, Value
+from ..tensors.mistakes import warn_of_mistake
 
 # These ops leave each axis where it was.
 _KEEP_AXES = ("add", "sub", "mul", "div", "cast", "where", "tanh", "relu", "exp", "log", "log_softmax")
 _ONLY_MOVE_ELEMENTS = ("reshape", "permute", "index", "stack", "cat", "cast")
 _OPS_TO_LOOK_BACK = 8
-# An attribute may be a whole data set, and zero_grad() lists the parameters at every update.
-_ITEMS_TO_SEARCH = 100
-_ITEMS_PER_CONTAINER = 10
 
 
 def check_not_probabilities(loss: str, scores: Tensor, classes: int, remedy: str) -> None:
     """Warn if `scores`, whose axis `classes` should hold logits or their like, went through a softmax."""
-    array = array_of(scores)
+    array = scores.array
     if array.size == 0 or not 0 <= array.flat[0] <= 1:  # so most logits cost one comparison
         return
-    sources = [scores, *(link.base() for link in links_of(scores))]
-    from_softmax = any(getattr(value_of(x), "from_softmax", False) for x in sources if x is not None)
+    from_softmax = scores._root().value.from_softmax
     if from_softmax or (not scores.is_leaf and _are_probabilities(array, classes)):
         warn_of_mistake(
             f"{loss} was given probabilities, from a softmax, so the loss is wrong and its gradient is weak. {remedy}"
@@ -43,7 +32,7 @@ def _are_probabilities(array: np.ndarray, classes: int) -> bool:
 
 def check_not_after_sigmoid(logits: Tensor) -> None:
     """Warn if the graph shows that these logits are probabilities already."""
-    source = _looking_past(_ONLY_MOVE_ELEMENTS, value_of(logits))
+    source = _looking_past(_ONLY_MOVE_ELEMENTS, logits.value)
     if source.node is not None and source.node.op == "sigmoid":
         warn_of_mistake(
             "binary_cross_entropy_with_logits was given the result of a sigmoid, and applies another, "
@@ -55,7 +44,7 @@ def check_class_axis(loss: str, scores: Tensor) -> None:
     """With classes on the last axis the shapes usually clash, but not if axis 1 happens to have the same size."""
     if scores.ndim < 3 or scores.shape[1] == 1 or scores.shape[1] != scores.shape[-1]:
         return
-    if _has_features_last(value_of(scores)):
+    if _has_features_last(scores.value):
         warn_of_mistake(
             f"{loss} takes axis 1 as the classes, but these scores come from a layer that puts them on the last "
             f"axis. Both axes have size {scores.shape[1]}, so the shapes fit by chance. "
@@ -83,24 +72,3 @@ def _looking_past(ops: tuple[str, ...], value: Value) -> Value:
             break
         value = max(value.node.inputs, key=lambda x: (x.requires_grad, len(x.shape)))
     return value
-
-
-def nested_items(attribute: Any) -> Iterator[Any]:
-    """The first few things inside lists, tuples, sets and dicts, at any depth."""
-    stack = [attribute]
-    for _ in range(_ITEMS_TO_SEARCH):
-        if not stack:
-            return
-        item = stack.pop()
-        if isinstance(item, (list, tuple, set, dict)):
-            inside = item.values() if isinstance(item, dict) else item
-            stack += islice(inside, _ITEMS_PER_CONTAINER)
-        else:
-            yield item
-
-
-def warn_of_hidden_parameters(attribute: str) -> None:
-    warn_of_mistake(
-        f"parameters() and state_dict() leave out what {attribute} holds, so it will be neither trained nor saved. "
-        "Use an nn.ModuleList at every level, as in nn.ModuleList([nn.ModuleList([…]), …])."
-    )

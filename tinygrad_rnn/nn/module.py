@@ -2,29 +2,45 @@
 
 from __future__ import annotations
 
+import copy
 import textwrap
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from ..autograd.devices import dtype_among
-from ..autograd.foreign import refuse_torch
-from ..autograd.interface import array_of, replace_array
-from ..autograd.missing import with_advice
-from ..autograd.tensor import Tensor
 from ..marks import Mark, is_traced, marking
 from ..rng import generator
-from . import missing, mistakes
+from ..tensors import Array, Tensor, as_tensor, wrap
+from ..tensors.devices import dtype_among
+from ..tensors.foreign import refuse_torch
+from ..tensors.missing import refuse
+from ..tensors.tensor import MOVED_ON, has_moved_on
+from . import advice
+
+_CONTAINERS = (list, tuple, set, frozenset, dict, deque)
+_PLAIN = {int, float, str, bool, Tensor, np.ndarray}
 
 
 class Parameter(Tensor):
     """A tensor that a `Module` counts as its own, and that requires its gradient."""
 
-    __slots__ = ()
-
     def __init__(self, data: Any, requires_grad: bool = True) -> None:
-        super().__init__(array_of(data) if isinstance(data, Tensor) else data, requires_grad=requires_grad)
+        """It shares the memory of a tensor, and copies any other data."""
+        given = as_tensor(data)
+        self.array, self.value = given.array, wrap(given.array).value
+        self.requires_grad = requires_grad
+        if given is data:
+            if given._storage is None:
+                given.array = self.array  # the same numbers, aligned for speed
+            self._move_to(given)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """As in PyTorch, a copy has memory of its own, and no `.grad`."""
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(copy.deepcopy(self.__getstate__(), memo))
+        return twin.requires_grad_(self.requires_grad)
 
 
 def uniform_parameter(*shape: int, fan: int, dtype: Any) -> Parameter:
@@ -46,17 +62,21 @@ def clear_grads(parameters: Iterable[Tensor], set_to_none: bool) -> None:
         if set_to_none:
             p.grad = None
         elif p.grad is not None:
-            p.grad = np.zeros(p.shape)
+            p.grad._store(np.zeros(p.shape, p.dtype))
 
 
-def _refuse_hidden_members(name: str, value: Any) -> None:
-    if isinstance(value, (list, tuple, dict)):
-        items = value.values() if isinstance(value, dict) else value
-        if any(isinstance(item, (Module, Parameter)) for item in items):
-            raise TypeError(
-                f"parameters() would miss what the {type(value).__name__} {name!r} holds. "
-                "Use nn.ModuleList for modules, and one attribute for each parameter."
-            )
+def _members_in(container: Any) -> Iterator[Module | Parameter]:
+    """The modules and parameters inside lists, tuples, sets and dicts, at any depth."""
+    stack, seen = [container], set()
+    while stack:
+        item = stack.pop()
+        if isinstance(item, (Module, Parameter)):
+            yield item
+        elif isinstance(item, _CONTAINERS) and id(item) not in seen:
+            seen.add(id(item))
+            inside = item.values() if isinstance(item, dict) else item
+            if not _PLAIN.issuperset(map(type, inside)):  # an attribute may be a whole data set
+                stack += inside
 
 
 def _first_names(names: list[tuple[str, Parameter]]) -> dict[Parameter, str]:
@@ -66,14 +86,9 @@ def _first_names(names: list[tuple[str, Parameter]]) -> dict[Parameter, str]:
     return first_names
 
 
-def _parameters_in(container: Any) -> set[Parameter]:
-    found = set()
-    for item in mistakes.nested_items(container):
-        if isinstance(item, Parameter):
-            found.add(item)
-        elif isinstance(item, Module):
-            found.update(p for _, p in item._all_names([]))
-    return found
+def _numbers_in(x: Any) -> Array:
+    """Those of a tensor, ours or PyTorch's, or of an array. NumPy cannot read bfloat16, so it is widened first."""
+    return np.asarray(x.detach().cpu().double() if hasattr(x, "detach") else x)
 
 
 class IncompatibleKeys(NamedTuple):
@@ -83,7 +98,6 @@ class IncompatibleKeys(NamedTuple):
     unexpected_keys: list[str]
 
 
-@with_advice(missing.MODULE)
 class Module:
     """Subclass it, assign parameters and modules as attributes, and write `forward`."""
 
@@ -103,54 +117,65 @@ class Module:
         elif isinstance(value, Parameter):
             value.named(name)
         elif isinstance(value, Module):
-            for p, inner in _first_names(value._all_names([])).items():
+            for p, inner in _first_names(value._all_names()).items():
                 p.named(f"{name}.{inner}")
         elif isinstance(vars(self).get(name), Parameter) and value is not None:
             raise TypeError(f"{name} is a parameter. Assign an nn.Parameter, or set {name}.data.")
-        _refuse_hidden_members(name, value)
+        self._refuse_hidden_members(name, value)
         super().__setattr__(name, value)
+
+    if not TYPE_CHECKING:  # or a type checker could find no typo
+
+        def __getattr__(self, name):
+            refuse(type(self).__name__, name, advice.MODULE)
 
     def _members(self, kind: type) -> list[tuple[str, Any]]:
         return [(name, x) for name, x in vars(self).items() if isinstance(x, kind)]
 
-    def _all_names(self, containers: list[tuple[str, Any]]) -> list[tuple[str, Parameter]]:
-        """Every parameter under each of its names. The lists, dicts and the like on the way go into `containers`."""
+    def _refuse_hidden_members(self, name: str, value: Any) -> None:
+        """A container may hold only what is an attribute too, here or in a module inside."""
+        held = set(map(id, _members_in(value))) if isinstance(value, _CONTAINERS) else None
+        if held and held - set(map(id, self._all_members())):
+            raise TypeError(
+                f"parameters() would miss what the {type(value).__name__} {name!r} holds. Use nn.ModuleList "
+                "for modules, at every level, and one attribute for each parameter."
+            )
+
+    def _all_members(self) -> Iterator[Module | Parameter]:
+        yield from (p for _, p in self._members(Parameter))
+        for _, child in self._members(Module):
+            yield from (child, *child._all_members())
+
+    def _all_names(self) -> list[tuple[str, Parameter]]:
+        """Every parameter under each of its names."""
         own, inner = [], []
         for name, value in vars(self).items():
             if isinstance(value, Parameter):
                 own.append((name, value))
             elif isinstance(value, Module):
-                inner += [(f"{name}.{rest}", p) for rest, p in value._all_names(containers)]
-            elif isinstance(value, (list, tuple, set, dict)):
-                if isinstance(value, (list, dict)):  # it may have been filled since it was assigned
-                    _refuse_hidden_members(name, value)
-                containers.append((f"{type(self).__name__}.{name}", value))
+                inner += [(f"{name}.{rest}", p) for rest, p in value._all_names()]
+            elif isinstance(value, _CONTAINERS):  # it may have been filled since it was assigned
+                self._refuse_hidden_members(name, value)
         return own + inner
-
-    def _checked_names(self) -> list[tuple[str, Parameter]]:
-        """`_all_names`, with a warning for any parameter that only a nested list or dict holds."""
-        containers: list[tuple[str, Any]] = []
-        names = self._all_names(containers)
-        for attribute, container in containers:
-            if (hidden := _parameters_in(container)) and not hidden <= {p for _, p in names}:
-                mistakes.warn_of_hidden_parameters(attribute)
-        return names
 
     def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
         """Each parameter once, even if it is tied to several names."""
-        return ((name, p) for p, name in _first_names(self._checked_names()).items())
+        return ((name, p) for p, name in _first_names(self._all_names()).items())
 
     def parameters(self) -> Iterator[Parameter]:
         """Each parameter once, those of the modules inside included. Give them to an optimizer."""
         return (p for _, p in self.named_parameters())
 
     def state_dict(self) -> dict[str, Tensor]:
-        """The parameters' values now. Later training does not change them."""
-        return {name: p.detach() for name, p in self._checked_names()}
+        """The parameters by name, detached. They share the model's memory, so `copy.deepcopy` them to keep them."""
+        entries = {name: p.detach() for name, p in self._all_names()}
+        for entry in entries.values():
+            entry._taken_at = entry._shared().optimizer_steps
+        return entries
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
         """Copy in tensors or arrays. If any does not fit, nothing is changed."""
-        own = dict(self._checked_names())
+        own = dict(self._all_names())
         keys = IncompatibleKeys(
             missing_keys=[name for name in own if name not in state_dict],
             unexpected_keys=[name for name in state_dict if name not in own],
@@ -160,11 +185,9 @@ class Module:
                 f"The state_dict does not fit this {type(self).__name__}: missing {keys.missing_keys}, "
                 f"unexpected {keys.unexpected_keys}. Pass strict=False to load the rest."
             )
-        arrays = {
-            name: np.asarray(x.detach() if hasattr(x, "detach") else x, own[name].dtype)
-            for name, x in state_dict.items()
-            if name in own
-        }
+        if any(map(has_moved_on, state_dict.values())):
+            raise RuntimeError(MOVED_ON)
+        arrays = {name: _numbers_in(x).astype(own[name].dtype) for name, x in state_dict.items() if name in own}
         for name, array in arrays.items():
             if array.shape != own[name].shape:
                 raise RuntimeError(
@@ -172,7 +195,7 @@ class Module:
                     "Build the model with the sizes that it was saved with."
                 )
         for name, array in arrays.items():
-            own[name].data = array
+            own[name]._store(array)
         return keys
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -219,8 +242,10 @@ class Module:
 
     def _convert(self, dtype: Any) -> Self:
         for p in self.parameters():
-            replace_array(p, array_of(p).astype(dtype))
-            p.grad = p.grad  # the setter converts it
+            if p.dtype != dtype:
+                p._move_to(wrap(p.array.astype(dtype)))
+                p.value.dtype = p.dtype
+                p.requires_grad, p.grad = p.requires_grad, p.grad  # the setters bring them up to date
         return self
 
     def __repr__(self) -> str:

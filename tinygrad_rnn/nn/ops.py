@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..autograd import ops
-from ..autograd.arrays import Array, Result, as_rows, shared_dtype
-from ..autograd.deferred import Product, Scatter
+from ..tensors import Array, Result
+from ..tensors.arrays import as_rows, shared_dtype
+from ..tensors.deferred import Product, Scatter
 
 
 def linear(x: Array, weight: Array, *bias: Array) -> Result:
@@ -40,18 +41,21 @@ def embedding(ids: Array, weight: Array) -> Result:
     return weight[ids], lambda g: (None, Scatter(weight.shape, (ids,), g))
 
 
-@np.errstate(divide="ignore", over="ignore")  # a logit too far below the peak rightly gives −∞
-def log_softmax(x: Array, *, dim: int) -> Result:
-    """Subtracting the peak changes nothing, and keeps exp from overflowing."""
-    shifted = x - x.max(dim, keepdims=True, initial=-np.inf)
-    y = shifted - np.log(np.exp(shifted).sum(dim, keepdims=True))
-    return y, lambda g: (g - np.exp(y) * g.sum(dim, keepdims=True),)
-
-
 def softplus(x: Array) -> Result:
     """log(1 + eˣ), a smooth ReLU whose slope is σ(x)."""
     y = np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
     return y, lambda g: (g * ops.sigmoid(x)[0],)
+
+
+@np.errstate(divide="ignore")
+def binary_cross_entropy(p: Array, y: Array) -> Result:
+    """As in PyTorch, a log stops at −100 and a denominator at 1e-12, so that p = 0 or 1 gives no infinity."""
+    log_p, log_q = np.maximum(np.log(p), -100), np.maximum(np.log1p(-p), -100)
+
+    def vjp(g: Array) -> tuple[Array, Array]:
+        return g * (p - y) / np.maximum(p * (1 - p), 1e-12), g * (log_q - log_p)
+
+    return -y * log_p - (1 - y) * log_q, vjp
 
 
 @np.errstate(over="ignore")

@@ -10,15 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.arrays import Array
-from ..autograd.interface import standing_alone
 from ..autograd.scope import grad_enabled
-from ..autograd.tensor import Tensor, apply_many, as_tensor, wrap
 from ..bptt import padding_mask, run_steps
 from ..creation import zeros
 from ..functions import cat, stack, where
 from ..marks import is_traced, step_to_run
 from ..nests import tensors_in
+from ..tensors import Array, Tensor, apply, apply_many, as_tensor, ops, wrap
 from . import cells, fused_cells, kernels
 from .cell_parts import Weights, check_nonlinearity, checked_state, new_weights
 from .functional import check_probability, dropout_mask
@@ -68,12 +66,12 @@ class _Recurrent(Module):
         # Laying out a kernel's weights costs more than it saves on a single step, as in sampling.
         run_layers = self._cell_by_cell if is_traced() or len(x) == 1 else self._fused
         out, finals = run_layers(x, initial, padded)
-        state = [stack(parts) if len(parts) > 1 else parts[0][None] for parts in zip(*finals)]
+        state = [stack(parts) for parts in zip(*finals)]
         if given.ndim == 2:
             out, state = out.squeeze(1), [part.squeeze(1) for part in state]
         elif self.batch_first:
             out = out.transpose(0, 1)
-        state = [standing_alone(part).named(f"{name}_n") for name, part in zip(self._state_names, state)]
+        state = [part.named(f"{name}_n") for name, part in zip(self._state_names, state)]
         return out, state[0] if len(state) == 1 else tuple(state)
 
     def flatten_parameters(self) -> None:
@@ -98,8 +96,8 @@ class _Recurrent(Module):
 
     def _fused(self, x: Tensor, initial: States, padded: Array | None) -> tuple[Tensor, States]:
         steps, batch = x.shape[:2]
-        last: Any = -1
-        backwards: Any = slice(None, None, -1)
+        last: Any = (-1,)
+        backwards: Any = (slice(None, None, -1),)
         if padded is not None:
             x = where(padded[..., None], 0, x)
             t, row, end = np.arange(steps)[:, None], np.arange(batch), (~padded).sum(0) - 1
@@ -110,11 +108,11 @@ class _Recurrent(Module):
                 x = x * mask
             outputs = []
             for reverse, weights in self._weights(layer):
-                inputs = [x[backwards] if reverse else x, *initial[len(finals)], *weights.with_zeros_for_none()]
+                inputs = [_taken(x, backwards) if reverse else x, *initial[len(finals)], *weights.with_zeros_for_none()]
                 save = grad_enabled.get() and any(tensor.requires_grad for tensor in inputs)
                 hs, *rest = apply_many(self._kernel, inputs, {"padded": padded, "save": save, **self._options})
-                outputs.append(hs[backwards] if reverse else hs)
-                finals.append([hs[last], *rest])
+                outputs.append(_taken(hs, backwards) if reverse else hs)
+                finals.append([_taken(hs, last), *rest])
             x = cat(outputs, -1) if self.bidirectional else outputs[0]
             if padded is not None:
                 x = where(padded[..., None], 0, x)
@@ -166,6 +164,11 @@ class _Recurrent(Module):
     def _weights(self, layer: int) -> Iterator[tuple[bool, Weights]]:
         for reverse, suffix in enumerate(self._suffixes(layer)):
             yield bool(reverse), Weights(*[getattr(self, name + suffix) for name in Weights._fields])
+
+
+def _taken(x: Tensor, key: tuple[Any, ...]) -> Tensor:
+    """`x[key]`, sharing no memory with x: a write to a layer's output must not change its last state."""
+    return x[key] if isinstance(key[0], np.ndarray) else apply(ops.index, x, key=key)
 
 
 class RNN(_Recurrent):

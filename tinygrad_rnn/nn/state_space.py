@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autograd.tensor import Tensor, as_tensor
 from ..creation import linspace, ones, zeros
 from ..functions import maximum, where
 from ..marks import Mark, marking
+from ..tensors import Tensor, as_tensor
 from .functional import softplus
 from .layers import Linear
 from .module import Module, Parameter, check_sizes
@@ -33,7 +33,7 @@ class MambaCell(Module):
         self.size, self.state_size = size, state_size
         self.to_delta = Linear(size, size, dtype=dtype)
         self.to_b, self.to_c = (Linear(size, state_size, bias=False, dtype=dtype) for _ in range(2))
-        self.a_log = Parameter(linspace(1, state_size, state_size, dtype=dtype).log().expand(size, -1))
+        self.a_log = Parameter(linspace(1, state_size, state_size, dtype=dtype).log().repeat(size, 1))
         self.d = Parameter(ones(size, dtype=dtype))
         # Δ starts between 0.001 and 0.1, so that the channels remember for different lengths of time.
         first_delta = np.geomspace(1e-3, 1e-1, size)

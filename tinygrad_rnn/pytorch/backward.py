@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..autograd.arrays import Array
-from ..autograd.callers import warn
-from ..autograd.graph import Value
-from ..autograd.interface import value_of
 from ..autograd.scope import setting
+from ..tensors import Array, Value
+from ..tensors.callers import warn
 from ..tracing.tape import Tape
 from .calls import CannotFollow, TorchCall, is_among, tensors_in, working_aside
 from .checks import differing_gradient
@@ -48,7 +46,7 @@ class Backward:
         if difference := differing_gradient(tape, seeds, self.leaves, self.arrived):
             raise CannotFollow(f"{difference} {self._suspects(last_hook)}")
         for value, seed in seeds.items():
-            value.remember_seed(seed)
+            value.add_seed(seed)
 
     def _note(self, leaf: Twin, grad: torch.Tensor | None) -> None:
         if grad is not None:
@@ -60,7 +58,7 @@ class Backward:
         seeds: dict[Value, Array] = {}
         for loss, gradient in zip(self.losses, gradients):
             seed = np.ones(loss.shape) if gradient is None else numbers_in(gradient)
-            seeds[value_of(loss)] = np.array(seeds.get(value_of(loss), 0) + seed, loss.dtype)
+            seeds[loss.value] = np.array(seeds.get(loss.value, 0) + seed, loss.dtype)
         return seeds
 
     def _suspects(self, last_hook: str | None) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..autograd.callers import user_frame
+from ..tensors.callers import user_frame
 
 working_aside: ContextVar[bool] = ContextVar("working_aside", default=False)  # the torch calls now are our own
 

@@ -5,11 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..autograd.arrays import Array
-from ..autograd.graph import Value
-from ..autograd.interface import array_of, replace_array, value_of
-from ..autograd.tensor import Tensor
 from ..norms import norm
+from ..tensors import Array, Tensor, Value, wrap
 from ..tracing.replay import replay
 from ..tracing.tape import Tape
 from .calls import CannotFollow
@@ -21,7 +18,7 @@ def match_values(tape: Tape, ours: Tensor, theirs: Array, inputs: Iterable[Tenso
 
     Rounding errors would otherwise grow from step to step, and in a chaotic network the two runs would part.
     """
-    found = array_of(ours)
+    found = ours.array
     if (found.shape, found.dtype) != (theirs.shape, theirs.dtype):
         raise CannotFollow(_different(f"{found.dtype} {found.shape}, and PyTorch's {theirs.dtype} {theirs.shape}"))
     if np.array_equal(found, theirs):
@@ -29,10 +26,10 @@ def match_values(tape: Tape, ours: Tensor, theirs: Array, inputs: Iterable[Tenso
     gap = _largest(found.astype(float) - theirs)
     tolerance = _tolerance(theirs.dtype) if theirs.dtype.kind == "f" else 0
     # Where large inputs cancel, the rounding is of their size.
-    if not any(gap <= tolerance * _largest(array) for array in [theirs, *map(array_of, inputs)]):
+    if not any(gap <= tolerance * _largest(array) for array in [theirs, *(x.array for x in inputs)]):
         raise CannotFollow(_different(f"up to {gap:.3g} from PyTorch's"))
-    replace_array(ours, theirs := theirs.copy())
-    if call := tape.maker.get(value := value_of(ours)):
+    ours._move_to(wrap(theirs := theirs.copy()))
+    if call := tape.maker.get(value := ours.value):
         tape.data[value] = call.result_arrays[call.results.index(value)] = theirs
 
 
@@ -45,7 +42,7 @@ def differing_gradient(
     sizes = [norm(totals[value]) for value in totals.of if value in tape.maker]
     largest = max(filter(math.isfinite, sizes), default=0)
     for leaf in leaves:
-        found = totals[value_of(leaf.tensor)]
+        found = totals[leaf.tensor.value]
         expected = theirs.get(leaf, np.zeros_like(found))
         rounding = 100 * float(np.finfo(found.dtype).eps) * largest
         gap = norm(found - expected)

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.interface import array_of
-from ..autograd.tensor import Tensor, wrap
 from ..nn import functional as F
+from ..tensors import Tensor, wrap
 from .calls import TorchCall
 from .wrapped import run_wrapped
 
@@ -58,9 +57,9 @@ def _our_losses(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> Te
 
 def _weight_of_each(target: Tensor, options: dict[str, Any]) -> Any:
     """Its class's weight, or 1; and 0 for a target that is ignored."""
-    ids = array_of(target)
+    ids = target.array
     counted = ids != (-100 if options["ignore_index"] is None else options["ignore_index"])
-    return counted if options["weight"] is None else counted * array_of(options["weight"])[np.where(counted, ids, 0)]
+    return counted if options["weight"] is None else counted * options["weight"].array[np.where(counted, ids, 0)]
 
 
 def _reduction(options: dict[str, Any]) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ..autograd.arrays import Array, Shape
+from ..tensors import Array, Shape
 from .calls import CannotFollow
 
 _DTYPES = (torch.float32, torch.float64, torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..autograd.arrays import Array
-from ..autograd.callers import warn
-from ..autograd.scope import current_step, grad_enabled, setting
-from ..autograd.tensor import Tensor, wrap
+from ..autograd.scope import grad_enabled, setting
+from ..tensors import Array, Tensor, wrap
+from ..tensors.callers import warn
+from ..tensors.scope import current_step
 from ..tracing.tape import Tape
 from . import checks, losses, recurrent
 from .backward import Backward

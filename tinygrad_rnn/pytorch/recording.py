@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
-from ..autograd.scope import Step
-from ..autograd.tensor import Tensor
-from ..autograd.watchers import watchers
 from ..marks import Mark, marking
 from ..nn.module import Module
+from ..tensors import Tensor
+from ..tensors.scope import Step
+from ..tensors.watchers import watchers
 from ..tracing import Trace
 from ..tracing.tape import Tape
 from .backward import warn_of_a_late_backward

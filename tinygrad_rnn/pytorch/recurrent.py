@@ -7,24 +7,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..autograd.arrays import Array
-from ..autograd.interface import array_of
-from ..autograd.scope import current_step
-from ..autograd.tensor import Tensor, apply, wrap
-from ..autograd.views import numbered
 from ..bptt import run_steps
 from ..functions import cat, stack, where
 from ..nests import tensors_in
 from ..nn import cells
 from ..nn.cell_parts import Weights
 from ..nn.functional import MASK_NAME, linear
+from ..tensors import Array, Tensor, apply, wrap
+from ..tensors.arrays import numbered
+from ..tensors.ops import take
+from ..tensors.scope import current_step
 from ..tracing.tape import Tape
 from .calls import CannotFollow, TorchCall, map_tensors
 from .checks import match_values
 from .memory import numbers_in
 from .translations.moves import moved
 from .translations.table import OF_ANY_DTYPE, OF_FLOATS, translates
-from .twins import take
 
 STEPS: dict[str, Callable[..., Any]] = {
     "lstm": cells.lstm_step,
@@ -40,7 +38,7 @@ def _cell(
 ) -> Any:
     state = hx if isinstance(hx, Tensor) else tuple(hx)
     if isinstance(state, tuple) and state[0] is state[1] and not state[0].requires_grad:
-        state = state[0], wrap(array_of(state[1]))  # LSTMCell starts h and c from one tensor, but each has its gradient
+        state = state[0], wrap(state[1].array)  # LSTMCell starts h and c from one tensor, but each has its gradient
     return STEPS[call.name.removesuffix("_cell")](input, state, Weights(w_ih, w_hh, b_ih, b_hh))
 
 
@@ -74,7 +72,7 @@ def _pack(call: TorchCall, input: Tensor, lengths: Any, batch_first: bool) -> An
 
 @translates(OF_ANY_DTYPE, "pad_packed_sequence")
 def _pad(call: TorchCall, data: Tensor, batch_sizes: Tensor, batch_first: bool, value: float, total_length: int) -> Any:
-    packing = Packing(array_of(batch_sizes))
+    packing = Packing(batch_sizes.array)
     present = packing.present.reshape(packing.present.shape + (1,) * (data.ndim - 1))
     padded = where(present, packing.unpacked(data), np.array(value).astype(data.dtype))
     if total_length > len(padded):
@@ -93,7 +91,7 @@ class Layers:
         self.packing: Packing | None = None
         if is_packed(call):
             self.x, batch_sizes, *rest = args
-            self.packing, self.batch_first = Packing(array_of(batch_sizes), order), False
+            self.packing, self.batch_first = Packing(batch_sizes.array, order), False
         else:
             self.x, *rest, self.batch_first = args
         self.hx, self.weights, self.has_biases, self.count, dropout, self.training, self.bidirectional = rest
@@ -143,7 +141,7 @@ class Layers:
             assert step is not None
             theirs = expected[step.t]
             if self.packing:
-                theirs = np.where(self.packing.present[step.t, :, None], theirs, array_of(h))
+                theirs = np.where(self.packing.present[step.t, :, None], theirs, h.array)
             self._match(h, theirs, [x, *tensors_in((state, weights))])
             return new
 

@@ -12,25 +12,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..autograd import more_ops
-from ..autograd.arrays import Array, Result
-from ..autograd.interface import array_of, replace_array
 from ..autograd.scope import grad_enabled, setting
-from ..autograd.tensor import Tensor, apply
-from ..autograd.views import numbered
 from ..nn.module import Parameter
-from ..tracing.facts import add_op
+from ..tensors import Array, Tensor, apply, ops, wrap
+from ..tensors.arrays import numbered
+from ..tensors.ops import take
 from .calls import CannotFollow
 from .memory import Layout, holds, numbers_in
-
-
-def take(x: Array, *, positions: Array) -> Result:
-    """The elements at these flat positions: any way of moving elements about, as one op."""
-    shape, size = x.shape, x.size
-    return x.take(positions), lambda g: (np.bincount(positions.ravel(), g.ravel(), size).reshape(shape),)
-
-
-add_op(take, like=more_ops.permute)
 
 
 @dataclass(eq=False)
@@ -86,7 +74,7 @@ class Twins:
                 raise _unseen(history)
             return self._meet(source)
         self._catch_up(twin)
-        if holds(source, array_of(twin.tensor)):
+        if holds(source, twin.tensor.array):
             return twin
         return self._after_an_unseen_write(twin)
 
@@ -115,7 +103,7 @@ class Twins:
         else:
             positions = numbered(addresses.shape) if positions is None else positions
             addresses = addresses.take(positions)
-            self.rebind(twin, apply(more_ops.put, twin.tensor, values, positions=positions))
+            self.rebind(twin, apply(ops.put, twin.tensor, values, positions=positions))
         twin.from_weights |= from_weights
         twin.writes.append(np.ravel(addresses))
         base = twin.base
@@ -162,13 +150,13 @@ class Twins:
             weight = Parameter(numbers, source.requires_grad).named(name)
             return self._keep(Twin(source, weight, from_weights=True, is_weight=True))
         same = self._by_layout.get(Layout.of(source))
-        if same and same.from_weights and history is None and holds(source, array_of(same.tensor)):
+        if same and same.from_weights and history is None and holds(source, same.tensor.array):
             # Variable(h.data), or a way round through NumPy: no call shows it, but the memory is the same.
             tensor = same.tensor.detach().requires_grad_(source.requires_grad)
             base = same.root
             twin = Twin(source, tensor, from_weights=True, base=base, is_cut=True, writes_seen=len(base.writes))
             return self._keep(twin)
-        tensor = Tensor(numbers, requires_grad=source.requires_grad)
+        tensor = wrap(numbers).requires_grad_(source.requires_grad)
         is_weight = source.requires_grad and history is None
         return self._keep(Twin(source, tensor, from_weights=source.requires_grad, is_weight=is_weight))
 
@@ -207,12 +195,13 @@ class Twins:
         """An optimizer, `.data` or NumPy has changed the numbers."""
         source, numbers = twin.source, numbers_in(twin.source)
         if twin.is_weight and (numbers.shape, numbers.dtype) == (twin.tensor.shape, twin.tensor.dtype):
-            replace_array(twin.tensor, numbers.copy())
+            twin.tensor._move_to(wrap(numbers.copy()))
+            twin.tensor._show(twin.tensor.array)
             return twin
         if twin.base is not None and twin.layout == Layout.of(source):
             if (base := self.of(twin.base.source)).layout.storage == twin.layout.storage:
                 self._take_from_base(twin, base)
-            if holds(source, array_of(twin.tensor)):
+            if holds(source, twin.tensor.array):
                 return twin
         if twin.history is not None:
             raise CannotFollow(

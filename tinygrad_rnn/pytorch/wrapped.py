@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..autograd.arrays import Array, Op, Result, Vjp
 from ..autograd.scope import setting
-from ..autograd.tensor import Tensor, apply_many
+from ..tensors import Array, Op, Result, Tensor, Vjp, apply_many
 from ..tracing.facts import add_op
 from .calls import TorchCall, working_aside
 from .memory import numbers_in

@@ -6,7 +6,7 @@ Here each VJP is given the g that it really got: once straight after its own cal
 
 import numpy as np
 
-from ..autograd.arrays import Array
+from ..tensors import Array
 from .subject import Subject, Suspect
 
 FAR = 2.0**40  # scaling by a power of 2 changes no digit, so a linear VJP gives the same digits back

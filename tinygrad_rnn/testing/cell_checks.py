@@ -9,14 +9,12 @@ from typing import Any
 import numpy as np
 
 from .. import rng
-from ..autograd import graph
-from ..autograd.arrays import Array
-from ..autograd.interface import array_of, standing_in, value_of
 from ..autograd.scope import grad_enabled, setting
-from ..autograd.tensor import Tensor, wrap
 from ..bptt import Cell, detach, unroll
 from ..nests import map_tensors, tensors_in
 from ..norms import norm
+from ..tensors import Array, Tensor, graph, wrap
+from ..tensors.watchers import standing_in
 from ..tracing import trace_steps
 from .blame import GradientError
 from .differences import EPS
@@ -46,7 +44,7 @@ def check_cell(
     def check(steps: int, batch: int, seed: int) -> None:
         random = np.random.default_rng(seed)
         xs = random.standard_normal((steps, batch, input_size))
-        start = map_tensors(lambda row: wrap(widened(array_of(row))).expand(batch, *row.shape), as_tensors(state))
+        start = map_tensors(lambda row: wrap(widened(row.array)).expand(batch, *row.shape), as_tensors(state))
         advice = "x is (batch, input_size). If the cell cannot start from None, pass one row's state=."
         with explained(f"Found with {steps} step(s) and a batch of {batch}.", advice):
             _check_repeats(cell, xs, start)
@@ -141,7 +139,7 @@ class Case:
 
     def check_gradients(self, parameters: dict[str, Tensor], hold_detached: bool) -> str | None:
         """Those of the inputs, the state and the parameters. Returns what could not be decided."""
-        state = map_tensors(lambda part: wrap(array_of(part)), self.state)
+        state = map_tensors(lambda part: wrap(part.array), self.state)
         for i, part in enumerate(tensors_in(state)):
             part.named(f"part {i} of the initial state")
         inputs = [wrap(self.xs).named("xs"), state]
@@ -151,9 +149,9 @@ class Case:
         """Σ_t dW_t = W.grad."""
         if not parameters:
             return
-        stand_ins = [Tensor(array_of(p), np.float64, requires_grad=True) for p in parameters.values()]
+        stand_ins = [Tensor(p.array, dtype=np.float64, requires_grad=True) for p in parameters.values()]
         with (
-            standing_in(parameters.values(), _arrays(stand_ins), [value_of(p) for p in stand_ins]),
+            standing_in(parameters.values(), _arrays(stand_ins), [p.value for p in stand_ins]),
             setting(grad_enabled, True),
             InFloat64().watching(alone=True),
             trace_steps() as trace,
@@ -179,7 +177,7 @@ class Case:
 def _run(cell: Cell, xs: Array, state: Any) -> tuple[Array, Any]:
     with InFloat64().watching(alone=True), setting(grad_enabled, False):
         outputs, last = unroll(cell, xs, state)
-        return array_of(outputs), detach(last)
+        return outputs.array, detach(last)
 
 
 def _check_repeats(cell: Cell, xs: Array, state: Any) -> None:
@@ -197,7 +195,7 @@ def _check_repeats(cell: Cell, xs: Array, state: Any) -> None:
 
 
 def _arrays(state: Any) -> list[Array]:
-    return [array_of(part) for part in tensors_in(state)]
+    return [part.array for part in tensors_in(state)]
 
 
 def _require_equal(got: Array, expected: Array, problem: str, hint: str) -> None:
@@ -209,9 +207,11 @@ def _require_equal(got: Array, expected: Array, problem: str, hint: str) -> None
 @contextmanager
 def _grads_kept(loss: Tensor, checked: list[Tensor]) -> Iterator[None]:
     """backward() also reaches tensors that the cell closes over and that nobody named."""
-    values = {value for node in graph.ancestors([value_of(loss)]) for value in node.inputs}
-    grads = {value: value.grad for value in values - {value_of(x) for x in checked}}
+    values = {value for node in graph.ancestors([loss.value]) for value in node.inputs}
+    grads = {value: value.grad for value in values - {x.value for x in checked}}
     try:
+        for value in grads:
+            value.grad = None
         yield
     finally:
         for value, grad in grads.items():

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..autograd.arrays import Array
 from ..grading.differences import EPS, PRECISE, SAFETY, Slope
+from ..tensors import Array
 from .differences import Differences
 from .subject import Subject
 

@@ -7,11 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import rng
-from ..autograd.foreign import refuse_torch
-from ..autograd.interface import array_of
-from ..autograd.tensor import Tensor, as_tensor
 from ..nests import tensors_in
 from ..nn import Module
+from ..tensors import Tensor, as_tensor
+from ..tensors.foreign import refuse_torch
 from .blame import CALMER, GradientError, OpsChecked, UndecidedWarning, check_each_op, check_ops_in_context, unexplained
 from .comparison import Comparison, compare, nudged
 from .subject import Subject
@@ -170,7 +169,7 @@ def _to_check(arguments: list[Any], parameters: dict[str, Tensor]) -> dict[str, 
                 floats.append((x.name or place, x))
     marked = [(name, x) for name, x in floats if x.requires_grad]
     checked = _each_once([*(marked or floats), *parameters.items()])
-    if not any(np.isfinite(array_of(x)).any() for x in checked.values()):
+    if not any(np.isfinite(x.array).any() for x in checked.values()):
         refuse_torch(arguments)
         raise ValueError(
             "There is nothing to check: no input or parameter holds a finite float. "

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..autograd.arrays import Array
+from ..tensors import Array
 from .comparison import Comparison, compare
 from .differences import Differences
 from .subject import OUTSIDE_THE_DOMAIN, Suspect

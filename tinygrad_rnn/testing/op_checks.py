@@ -10,10 +10,8 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, Verbosity, given, settings
 from hypothesis import strategies as st
 
-from ..autograd.arrays import Shape
-from ..autograd.foreign import refuse_torch
-from ..autograd.interface import array_of
-from ..autograd.tensor import Tensor
+from ..tensors import Shape, Tensor
+from ..tensors.foreign import refuse_torch
 from .blame import GradientError, UndecidedWarning
 from .gradients import verify
 from .strategies import Domain, broadcastable_shapes, named_shapes, tensors
@@ -114,7 +112,7 @@ def _as_code(x: Any) -> str:
         return f"({items},)" if len(x) == 1 else f"({items})"
     if not isinstance(x, (Tensor, np.ndarray)):
         return repr(x)
-    array = array_of(x) if isinstance(x, Tensor) else x
+    array = x.array if isinstance(x, Tensor) else x
     # Through a string, a float32 keeps only the digits that it needs.
     numbers = array.astype(str).astype(float) if array.dtype == np.float32 else array
     arguments = [str(numbers.tolist())]

@@ -6,9 +6,8 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from ..autograd.arrays import Shape
-from ..autograd.tensor import Tensor
 from ..nests import tensors_in, with_tensors
+from ..tensors import Shape, Tensor
 
 Domain: TypeAlias = str | tuple[float, float]
 
@@ -27,7 +26,7 @@ def tensors(
     shapes = hnp.array_shapes(min_dims=0, max_dims=3, max_side=4) if shape is None else shape
     # The numbers are drawn apart from the shape and repeated to fill it, so that each can shrink without the other.
     return st.builds(
-        lambda shape, numbers: Tensor(np.resize(numbers, shape), dtype, requires_grad),
+        lambda shape, numbers: Tensor(np.resize(numbers, shape), dtype=dtype, requires_grad=requires_grad),
         shapes if isinstance(shapes, st.SearchStrategy) else st.just(shapes),
         st.lists(_numbers(domain, np.dtype(dtype)), min_size=1, max_size=64),
     )

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from .. import rng
-from ..autograd import graph, more_ops, ops
-from ..autograd.arrays import Array, Op, Result
-from ..autograd.graph import Node, Value
-from ..autograd.interface import array_of, standing_in, value_of
+from ..autograd.graph import gradients
+from ..autograd.ops import detach
 from ..autograd.scope import grad_enabled, setting
-from ..autograd.tensor import Tensor, apply_many, wrap
-from ..autograd.watchers import Call, Recorder, Watcher
 from ..nests import tensors_in
+from ..tensors import Array, Node, Op, Result, Tensor, Value, Vjp, apply_many, graph, ops, wrap
+from ..tensors.backward import VIEWS
+from ..tensors.watchers import Call, Recorder, Watcher, standing_in
 
 OUTSIDE_THE_DOMAIN = ValueError, ArithmeticError, AssertionError  # what a function may raise there
 
@@ -60,16 +59,21 @@ class InFloat64(Watcher):
     def __init__(self, held: Sequence[Array] = ()) -> None:
         self.held = iter(held)
 
-    def compute(self, op: Op, arrays: list[Array], options: dict[str, Any]) -> Result:
-        """Run the op on widened inputs, and widen its results."""
-        if op is more_ops.cast and options["dtype"] == np.float32:
+    def __call__(self, op: Op, inputs: Sequence[Tensor], options: dict[str, Any]) -> tuple[Any, Vjp | None]:
+        """Run the op on widened inputs, and widen its results. A view stays as it is, to share its memory."""
+        if op is ops.cast and options["dtype"] == np.float32:
             options = {"dtype": np.float64}
-        result, vjp = super().compute(op, [widened(array) for array in arrays], options)
-        if op is ops.detach:
-            result = next(self.held, result)
-        if type(result) is tuple:
-            return tuple(map(widened, result)), vjp
-        return widened(result), vjp
+
+        def widening(*arrays: Array, **options: Any) -> Result:
+            if op is detach:
+                held = next(self.held, arrays[0])
+                return arrays[0] if np.array_equal(held, arrays[0]) else held, None
+            result, vjp = op(*map(widened, arrays), **options)
+            return tuple(map(widened, result)) if type(result) is tuple else widened(result), vjp
+
+        widening.__name__ = op.__name__
+        is_a_view = op.__name__ in VIEWS and (op.__module__ or "").startswith("tinygrad_rnn.")
+        return self.outer(op if is_a_view else widening, inputs, options)
 
 
 class Subject:
@@ -92,14 +96,14 @@ class Subject:
         for name, tensor in checked.items():
             self.spans[name] = slice(end, end + tensor.numel())
             end += tensor.numel()
-        self.x = flat([array_of(tensor) for tensor in checked.values()]) if x is None else x
+        self.x = flat([tensor.array for tensor in checked.values()]) if x is None else x
         self.leaves = [Value(array) for array in self._split(self.x)]
         for leaf, tensor in zip(self.leaves, checked.values()):
             leaf.requires_grad, leaf.name = True, tensor.name
         self.random_state = rng.get_state()
         recorder = Recorder()
         arrays, self.outputs = self._call(self.x, with_graph=True, recorder=recorder)
-        self.detached = [call.result_arrays[0] for call in recorder.calls if call.function is ops.detach]
+        self.detached = [call.result_arrays[0] for call in recorder.calls if call.function is detach]
         self.reached, self.ran = _downstream(self.leaves, recorder.calls)
         self.y = flat(arrays)
         self.is_random = rng.get_state() != self.random_state
@@ -130,9 +134,6 @@ class Subject:
     def upstreams(self, upstream: Array) -> dict[Suspect, Array]:
         """The gradient that each op's results get in that backward pass."""
         results = {s: [y for y in s.call.results if y.dtype.kind == "f"] for s in self.suspects()}
-        for values in results.values():
-            for value in values:
-                value.retains = True
         grads = self._backward(upstream)
         return {suspect: _gathered(grads, values) for suspect, values in results.items()}
 
@@ -152,11 +153,11 @@ class Subject:
 
     def _backward(self, upstream: Array) -> dict[Value, Array]:
         one = np.ones(())
-        loss = Node("loss", self.outputs, one, vjp=lambda _: _split_like(upstream, self.outputs))
-        return graph.gradients(Value(one, loss), one, retain_graph=True)
+        loss = Node("loss", self.outputs, lambda _: _split_like(upstream, self.outputs), one)
+        return dict(gradients({Value(one, loss): one}))
 
     def _split(self, x: Array) -> list[Array]:
-        return [x[span].reshape(array_of(t).shape) for span, t in zip(self.spans.values(), self.checked.values())]
+        return [x[span].reshape(t.array.shape) for span, t in zip(self.spans.values(), self.checked.values())]
 
     def _call(
         self, x: Array, with_graph: bool, held: Sequence[Array] = (), recorder: Recorder | None = None
@@ -167,8 +168,8 @@ class Subject:
             InFloat64(held).watching(alone=True),  # a trace around the check would record every one of its calls
             recorder.watching() if recorder else nullcontext(),
         ):
-            outputs = [y for y in tensors_in(self.function()) if array_of(y).dtype.kind == "f"]
-            return [array_of(y) for y in outputs], [value_of(y) for y in outputs]
+            outputs = [y for y in tensors_in(self.function()) if y.array.dtype.kind == "f"]
+            return [y.array for y in outputs], [y.value for y in outputs]
 
 
 def _downstream(leaves: list[Value], calls: list[Call]) -> tuple[set[Value], list[Suspect]]:
@@ -183,7 +184,7 @@ def _downstream(leaves: list[Value], calls: list[Call]) -> tuple[set[Value], lis
 
 
 def _gathered(grads: dict[Value, Array], values: list[Value]) -> Array:
-    return flat([grads[value] if value in grads else np.zeros(value.shape) for value in values])
+    return flat([np.asarray(grads[value]) if value in grads else np.zeros(value.shape) for value in values])
 
 
 def widened(array: Array) -> Array:

@@ -5,12 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.arrays import Array
-from ..autograd.callers import warn
-from ..autograd.graph import Value
-from ..autograd.interface import value_of
-from ..autograd.tensor import Tensor
 from ..nn.module import Module
+from ..tensors import Array, Tensor, Value
+from ..tensors.callers import warn
 from .audit import audit_flow, audit_shares, audit_structure
 from .blocks import Block, Strip
 from .flow import Flow
@@ -75,9 +72,9 @@ class Analysis:
                 self._whole = self._audited(Flow(grid, grid.losses.seeds, [*grid.losses.parts, grid.losses.rest]))
             return self._whole
         if isinstance(loss, Tensor):
-            if value_of(loss) not in self.tape.maker or loss.numel() != 1:
+            if loss.value not in self.tape.maker or loss.numel() != 1:
                 raise ValueError("loss= takes a step's number, or a one-number tensor computed inside the trace.")
-            grid = Grid(grid.structure, {value_of(loss): np.ones(loss.shape, loss.dtype)})
+            grid = Grid(grid.structure, {loss.value: np.ones(loss.shape, loss.dtype)})
             return self._audited(Flow(grid, grid.losses.seeds, grid.losses.parts))
         parts = self.grid_with_loss().losses.parts
         columns = [part.column for part in parts]
@@ -120,7 +117,7 @@ class Analysis:
             raise TypeError("layer= takes a number, and of= a module or a parameter, as in states(0, of=decoder).")
         strips = self.grid().structure.strips
         if of is not None:
-            chosen = {value_of(p) for p in ([of] if isinstance(of, Tensor) else of.parameters())}
+            chosen = {p.value for p in ([of] if isinstance(of, Tensor) else of.parameters())}
             strips = [strip for strip in strips if not chosen.isdisjoint(strip.weights)]
             if not strips:
                 raise ValueError("No step of this run used the weights given as of=. Give a recurrent layer's.")
@@ -147,11 +144,11 @@ class Analysis:
         self.grid()  # an empty trace is the better error
         if not isinstance(weight, Tensor):
             raise TypeError(f"Give the parameter itself, such as rnn.weight_hh_l0, not a {type(weight).__name__}.")
-        if not any(map(passes_gradient, self.tape.readers[value_of(weight)])):
+        if not any(map(passes_gradient, self.tape.readers[weight.value])):
             raise ValueError(
                 f"This run never used {called(weight)} with gradients on. Is it a parameter of another model?"
             )
-        return value_of(weight)
+        return weight.value
 
     def _audited(self, flow: Flow) -> Flow:
         found = [doubt for doubt in audit_flow(flow) if doubt not in self.doubts]

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..autograd.arrays import Array
-from ..autograd.graph import Value
 from ..norms import norm
+from ..tensors import Array, Value
 from .blocks import Block
 from .flow import Flow, Target
 from .lineage import most_repeats

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..autograd.graph import Value
-from ..autograd.scope import Step
-from ..autograd.watchers import Call
+from ..tensors import Value
+from ..tensors.scope import Step
+from ..tensors.watchers import Call
 
 State = dict[str, Value]  # each part by name, the output first
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from ..autograd.graph import Value
+from ..tensors import Value
 from .blocks import Block, ports_of
 from .facts import facts_of
 from .labels import Via

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..autograd.arrays import Array, unbroadcast
-from ..autograd.watchers import Call
+from ..autograd.graph import unbroadcast
+from ..tensors import Array
+from ..tensors.watchers import Call
 from .strands import Strand, along_leading_axes, grouped, only_where, positions
 
 MOST_PROBES = 4096

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..autograd.arrays import Array
-from ..autograd.graph import Value
-from ..autograd.watchers import Call
 from ..norms import norm
+from ..tensors import Array, Value
+from ..tensors.watchers import Call
 from .blocks import Block, Strip
 from .facts import facts_of
 from .replay import passes_gradient, replay

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..autograd import more_ops, ops
-from ..autograd.arrays import Array, Op
-from ..autograd.graph import Node
-from ..autograd.watchers import Call
+from ..autograd import ops
 from ..nn import ops as nn_ops
+from ..tensors import Array, Node, Op, products, storage
+from ..tensors import ops as more_ops
+from ..tensors.watchers import Call
 from . import evidence, strands
 from .strands import Strand, Strands
 
@@ -108,15 +108,15 @@ _TABLE: dict[Op | None, Facts] = {
         _other_factor_is_nonzero, replace(_EACH, linear_in=_EITHER_FACTOR, scales=True, symbol="×", written="{0} ⊙ {1}")
     ),
     ops.div: replace(_EACH, linear_in=((0,),), scales=True, symbol="÷", written="{0} / {1}"),
-    ops.matmul: replace(_MATMUL, symbol="@", written="{0} {1}"),
+    products.matmul: replace(_MATMUL, symbol="@", written="{0} {1}"),
     ops.exp: _masked_by(_result_is_nonzero, _EACH),
     ops.log: _EACH,
     ops.tanh: replace(_EACH, slope="1 − {y}²", flat="at both ends"),
     ops.sigmoid: replace(_EACH, slope="{y} (1 − {y})", flat="at both ends", symbol="σ"),
-    ops.relu: replace(_EACH, slope="[{y} > 0]", flat="below 0"),
+    more_ops.relu: replace(_EACH, slope="[{y} > 0]", flat="below 0"),
     ops.sum: _SUMS,
-    ops.stack: _JOINS,
-    ops.unbind: replace(_MOVES, picks=True),
+    more_ops.stack: _JOINS,
+    more_ops.unbind: replace(_MOVES, picks=True),
     ops.detach: replace(_MOVES, linear_in=(), cuts=True),
     more_ops.power: replace(_EACH, scores=True, written=_written_power),
     more_ops.pow: _EACH,
@@ -134,6 +134,8 @@ _TABLE: dict[Op | None, Facts] = {
     more_ops.reshape: _MOVES,
     more_ops.permute: replace(_MOVES, written=_written_permute),
     more_ops.flip: _MOVES,
+    more_ops.take: _MOVES,
+    storage.as_strided: _MOVES,
     more_ops.expand: _MOVES,
     more_ops.index: replace(_MOVES, picks=True),
     more_ops.put: replace(_JOINS, strands=strands.overwritten, fills=True),
@@ -142,7 +144,8 @@ _TABLE: dict[Op | None, Facts] = {
     more_ops.discrete: Facts(_discrete, symbol="choice"),
     nn_ops.linear: replace(_LINEAR, written=_written_linear),
     nn_ops.embedding: Facts(strands.row_by_row, linear_in=((1,),), shares_rows=True),
-    nn_ops.log_softmax: Facts(strands.across_one_axis, strands.across_what_is_possible, is_softmax=True, scores=True),
+    more_ops.log_softmax: Facts(strands.across_one_axis, strands.across_what_is_possible, is_softmax=True, scores=True),
+    nn_ops.binary_cross_entropy: replace(_EACH, scores=True),
     nn_ops.softplus: replace(_EACH, scores=True),
     nn_ops.cross_entropy: Facts(strands.along_leading_axes, scores=True, classes_at=1),
 }

@@ -6,9 +6,9 @@ What was declared is taken as it is. The rest is left to `inference/`.
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from ..autograd.graph import Value
-from ..autograd.scope import Step
-from ..autograd.watchers import Call
+from ..tensors import Value
+from ..tensors.scope import Step
+from ..tensors.watchers import Call
 from .blocks import Block, Loop, ports_of
 from .facts import facts_of
 from .inference.marked import chains_of_marked_steps

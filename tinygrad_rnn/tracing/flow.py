@@ -6,9 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..autograd.arrays import Array
-from ..autograd.graph import Value
-from ..autograd.watchers import Call
+from ..tensors import Array, Value
+from ..tensors.watchers import Call
 from .blocks import Block
 from .edges import Edge
 from .facts import facts_of

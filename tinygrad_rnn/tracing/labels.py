@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autograd.arrays import Array
-from ..autograd.graph import Value
+from ..tensors import Array, Value
 from .blocks import Block
 
 Label = int | Array

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Container, Iterable
 
-from ..autograd.graph import Value
-from ..autograd.watchers import Call
+from ..tensors import Value
+from ..tensors.watchers import Call
 from .facts import facts_of
 from .tape import Tape
 

@@ -10,9 +10,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..autograd.arrays import Array
-from ..autograd.graph import Value
-from ..autograd.watchers import Call
+from ..tensors import Array, Value
+from ..tensors.watchers import Call
 from .facts import facts_of, summands
 from .labels import NO_LAST, Label
 from .replay import passes_gradient, replay

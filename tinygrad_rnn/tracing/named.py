@@ -1,6 +1,6 @@
 """Finding each step's value of a given name."""
 
-from ..autograd.graph import Value
+from ..tensors import Value
 from .blocks import Block
 from .structure import Structure
 

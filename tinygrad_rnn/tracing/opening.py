@@ -6,12 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from ..autograd.arrays import Array
-from ..autograd.graph import Node, Value, ancestors
-from ..autograd.interface import array_of, value_of
-from ..autograd.tensor import Tensor
-from ..autograd.watchers import Call
 from ..source import quoted_line
+from ..tensors import Array, Node, Tensor, Value
+from ..tensors.graph import ancestors
+from ..tensors.watchers import Call
 from .blocks import Block, ports_of
 from .facts import facts_of, symbol_of, written
 from .flow import Flow
@@ -115,17 +113,23 @@ def line_of(site: Site) -> str | None:
 
 def graph_behind(tensor: Tensor, tape: Tape | None) -> Ops:
     """The graph itself keeps the numbers of leaves and of small tensors. A tape has the rest."""
-    nodes: list[Node] = ancestors([value_of(tensor)])[::-1]
-    values = list(dict.fromkeys([*(v for node in nodes for v in node.inputs), value_of(tensor)]))
+    nodes: list[Node] = ancestors([tensor.value])[::-1]
+    values = list(dict.fromkeys([*(v for node in nodes for v in node.inputs), tensor.value]))
     _check_size(len(nodes), len(values))
-    data = {**(tape.data if tape else {}), value_of(tensor): array_of(tensor)}
+    data = {**(tape.data if tape else {}), tensor.value: tensor.array}
     totals, sent = _replayed(tape, set(values)) if tape else (Totals(), {})
 
     def quantity(value: Value) -> Quantity:
-        role: Literal["input", "weight", "value", "loss"] = "loss" if value is value_of(tensor) else "value"
+        role: Literal["input", "weight", "value", "loss"] = "loss" if value is tensor.value else "value"
         if value.node is None:
             role = "weight" if value.requires_grad else "input"
-        grad = totals[value] if value.node and value in totals else value.grad
+        grad = (
+            totals[value]
+            if value.node and value in totals
+            else value.grad.array
+            if value.grad is not None
+            else value.shown_grad
+        )
         return Quantity(value.name, value.shape, role, data.get(value, value.shown), grad)
 
     results: dict[Node | None, list[Value]] = defaultdict(list)
@@ -138,7 +142,7 @@ def graph_behind(tensor: Tensor, tape: Tape | None) -> Ops:
             tuple(number[value] for value in node.inputs),
             tuple(number[value] for value in results[node]),
             tuple(sent.get((results[node][0], i)) for i in range(len(node.inputs))),
-            step=(node.step.t, node.step.layer) if node.step else None,
+            step=(step.t, step.layer) if (step := results[node][0].step) else None,
         )
         for node in nodes
     ]

@@ -7,7 +7,7 @@ takes over its state, comes after it. Loops with the same weights are chunks of 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from ..autograd.graph import Value
+from ..tensors import Value
 from .blocks import Block, Loop, Strip
 from .edges import Edge
 

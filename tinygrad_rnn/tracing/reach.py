@@ -11,9 +11,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from ..autograd.arrays import Array
-from ..autograd.graph import Value
-from ..autograd.watchers import Call
+from ..tensors import Array, Value
+from ..tensors.watchers import Call
 from .blocks import Block
 from .evidence import MOST_PROBES, TooManyProbes
 from .facts import facts_of

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..autograd.arrays import Array
 from ..nn.module import check_sizes
+from ..tensors import Array
 from .analysis import Which
 from .tape import Tape
 from .trace import Trace

@@ -1,18 +1,16 @@
 """Backward again, over the tape: from one loss alone, from one unit of a state, or with other cuts.
 
-This is the engine's loop with two ways to steer it. Every gradient that a trace reports comes from here.
+It is the engine's own loop, steered. Every gradient that a trace reports comes from here.
 """
 
-import heapq
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from ..autograd.arrays import Array, unbroadcast
-from ..autograd.graph import Total, Value
-from ..autograd.watchers import Call
+from ..autograd.graph import gradients, unbroadcast
+from ..tensors import Array, Value
+from ..tensors.watchers import Call
 from .facts import facts_of
 from .tape import Tape
 
@@ -21,11 +19,11 @@ class Totals:
     """Gradients by value. One that nothing reached is zero."""
 
     def __init__(self, dtype: Any = None) -> None:
-        self.of: dict[Value, Total] = defaultdict(Total)
+        self.of: dict[Value, Array] = {}
         self.dtype = dtype
 
     def add(self, value: Value, grad: Array) -> None:
-        self.of[value].add(grad)
+        self.of[value] = self.of[value] + grad if value in self.of else grad
 
     def __contains__(self, value: Value) -> bool:
         return value in self.of
@@ -33,21 +31,13 @@ class Totals:
     def __getitem__(self, value: Value) -> Array:
         if value not in self.of:
             return np.zeros(value.shape, self.dtype or value.dtype)
-        total = self.of[value]
-        total.sum = np.asarray(total.sum, self.dtype or value.dtype)
-        return total.sum
+        self.of[value] = np.asarray(self.of[value], self.dtype or value.dtype)
+        return self.of[value]
 
 
 def passes_gradient(call: Call) -> bool:
     """Whether the run's own backward() goes through this call."""
     return call.tracked and call.vjp is not None
-
-
-def pull_back(call: Call, upstream: dict[int, Array]) -> Sequence[Any]:
-    """A call's VJP. A cut, if it is entered at all, lets the gradient through, to show what it stopped."""
-    if call.vjp is None:
-        return [upstream[0]] if facts_of(call).cuts else []
-    return call.pull_back(upstream)
 
 
 @np.errstate(all="ignore")  # an exploding gradient is a result here, not an accident
@@ -60,27 +50,32 @@ def replay(
 ) -> Totals:
     """Enter only the calls that `through` allows. `along(call, i, grad)` is shown each gradient on its way to
     input i, and says whether it may go on."""
+    entered: dict[Call | None, Call | None] = {None: None}
+
+    def producer(value: Value) -> Call | None:
+        call = tape.maker.get(value)
+        if call is not None and call not in entered:
+            entered[call] = _crossable(call) if through(call) else None
+        return entered[call]
+
+    def follow(call: Call, i: int, grad: Array) -> bool:
+        value = call.inputs[i]
+        if value.dtype.kind != "f":
+            return False
+        return along is None or along(getattr(call, "cut", call), i, unbroadcast(grad, value.shape, call.op))
+
     totals = Totals(dtype)
-    reached: dict[Call, list[Value]] = {}
-    latest_first: list[tuple[int, Call]] = []
-
-    def send(value: Value, grad: Array) -> None:
-        if value not in totals.of and (call := tape.maker.get(value)) is not None:
-            if call in reached:
-                reached[call].append(value)
-            elif through(call):
-                reached[call] = [value]
-                heapq.heappush(latest_first, (-call.order, call))
-        totals.of[value].add(grad)
-
-    for value, seed in seeds.items():
-        send(value, seed)
-    while latest_first:
-        call = heapq.heappop(latest_first)[1]
-        grads = pull_back(call, {value.index: totals[value] for value in reached.pop(call)})
-        for i, (value, grad) in enumerate(zip(call.inputs, grads)):
-            if grad is not None and value.dtype.kind == "f":
-                grad = unbroadcast(grad, value.shape, call.op)
-                if along is None or along(call, i, grad):
-                    send(value, grad)
+    seeds = {value: np.asarray(seed, dtype or value.dtype) for value, seed in seeds.items()}
+    totals.of = dict(gradients(seeds, producer, follow))
     return totals
+
+
+def _crossable(call: Call) -> Call | None:
+    """A cut, if it is entered at all, lets the gradient through, to show what it stopped."""
+    if call.vjp is not None:
+        return call
+    if not facts_of(call).cuts:
+        return None
+    bridge = Call(call.op, call.inputs, lambda g: (g,), None)
+    bridge.order, bridge.cut = call.order, call  # type: ignore[attr-defined]
+    return bridge

@@ -6,7 +6,7 @@ Bands, links and weights go by their positions.
 
 from typing import Literal, NamedTuple
 
-from ..autograd.arrays import Array, Shape
+from ..tensors import Array, Shape
 
 LinkKind = Literal["state", "input", "output", "fed back", "query", "attention", "context"]
 

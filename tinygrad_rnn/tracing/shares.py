@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..autograd.arrays import Array, as_rows, unbroadcast
-from ..autograd.graph import Value
-from ..autograd.watchers import Call
+from ..autograd.graph import unbroadcast
+from ..tensors import Array, Value
+from ..tensors.arrays import as_rows
+from ..tensors.watchers import Call
 from .blocks import Block
 from .facts import facts_of
 from .flow import Flow

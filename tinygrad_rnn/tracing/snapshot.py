@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from ..autograd.arrays import read_only
-from ..autograd.graph import Value
 from ..norms import joint_norm
+from ..tensors import Value
+from ..tensors.arrays import read_only
 from .batches import batch_axis
 from .blocks import Block, Strip
 from .edges import Edge

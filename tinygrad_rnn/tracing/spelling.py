@@ -7,10 +7,10 @@ import copy
 from collections import defaultdict
 from dataclasses import replace
 
-from ..autograd.interface import tensor_at, value_of
-from ..autograd.scope import current_step, grad_enabled, setting
-from ..autograd.watchers import Call, Recorder
+from ..autograd.scope import grad_enabled, setting
 from ..nests import tensors_in, with_tensors
+from ..tensors.scope import current_step
+from ..tensors.watchers import Call, Recorder, tensor_at
 from .blocks import Block
 from .tape import Tape
 
@@ -50,7 +50,7 @@ def _equations_of(tape: Tape, block: Block) -> list[Call]:
     recorder = Recorder()
     with recorder.watching(alone=True), setting(grad_enabled, first.tracked), setting(current_step, first.step):
         state = step.func(*arguments, **step.keywords)
-    original = dict(zip(map(value_of, tensors_in(state)), block.computed.values()))
+    original = dict(zip((x.value for x in tensors_in(state)), block.computed.values()))
     for call in recorder.calls:
         call.inputs = [original.get(value, value) for value in call.inputs]
         call.results = [original.get(value, value) for value in call.results]

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..autograd.arrays import Array, Shape, read_only
-from ..autograd.watchers import Call
+from ..tensors import Array, Shape
+from ..tensors.arrays import read_only
+from ..tensors.watchers import Call
 
 
 class Strand(NamedTuple):

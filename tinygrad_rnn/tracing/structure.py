@@ -5,10 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..autograd.arrays import Array
-from ..autograd.graph import Value
-from ..autograd.watchers import Call
 from ..nn.functional import MASK_NAME
+from ..tensors import Array, Value
+from ..tensors.watchers import Call
 from .blocks import Block, Loop, State
 from .edges import Edge, edges_into
 from .facts import facts_of

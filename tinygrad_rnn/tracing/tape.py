@@ -6,17 +6,15 @@ from functools import partial
 from types import CodeType
 from typing import Any, NamedTuple
 
-from ..autograd.arrays import Array
-from ..autograd.callers import user_frame, warn
-from ..autograd.foreign import refuse_torch
-from ..autograd.graph import Node, Value, ancestors
-from ..autograd.interface import array_of, value_of
-from ..autograd.scope import Step, current_step
-from ..autograd.tensor import Tensor
-from ..autograd.watchers import Call
 from ..marks import Mark, StepRecorder
 from ..nests import named_tensors, tensors_in
 from ..nn.module import Parameter
+from ..tensors import Array, Node, Tensor, Value
+from ..tensors.callers import user_frame, warn
+from ..tensors.foreign import refuse_torch
+from ..tensors.graph import ancestors
+from ..tensors.scope import Step, current_step
+from ..tensors.watchers import Call
 from .blocks import Block, State, default_names
 
 MOST_OPS, MOST_BYTES = 1_000_000, 1_000_000_000
@@ -52,7 +50,7 @@ class Tape(StepRecorder):
         self.earlier: dict[Node, Call] = {}  # the graph behind tensors from before the trace
         self._bytes = 0
 
-    def saw(self, call: Call, inputs: Sequence[Tensor]) -> None:
+    def keep(self, call: Call, inputs: Sequence[Tensor]) -> None:
         if self.why_stopped:
             return
         for value, tensor in zip(call.inputs, inputs):
@@ -85,7 +83,8 @@ class Tape(StepRecorder):
             self._bytes += VALUES_IN_A_STEP * self.data[h].nbytes  # count now what spelling it out will take
         self.marked.append(block)
 
-    def saw_state(self, step: Step, parts: dict[str, Tensor]) -> None:
+    def declare(self, step: Step, parts: dict[str, Any]) -> None:
+        super().declare(step, parts)
         self.declared[step] = {name: self._meet(tensor) for name, tensor in parts.items()}
 
     def stop(self, why: str) -> None:
@@ -133,16 +132,16 @@ class Tape(StepRecorder):
 
     def _meet(self, tensor: Tensor) -> Value:
         """Take in a tensor from before the trace with the graph behind it, such as a W.T made earlier."""
-        value = value_of(tensor)
+        value = tensor.value
         if value in self.data:
             return value
-        self.data[value] = array_of(tensor)
+        self.data[value] = tensor.array
         self._bytes += self.data[value].nbytes
         if isinstance(tensor, Parameter):
             self.parameters.add(value)
         nodes = ancestors([value], lambda older: None if older.node in self.earlier else older.node)
         for node in nodes:
-            call = self.earlier[node] = Call(node.op, node.inputs, None, node.vjp)
+            call = self.earlier[node] = Call(node.op, node.inputs, node.vjp, None)
             call.several_results, call.order, call.step = node.several_results, node.order, None
             call.options, call.arrays, call.results, call.result_arrays = {}, [], [], []
             for older in node.inputs:

@@ -5,9 +5,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from ..autograd.arrays import Array
-from ..autograd.graph import Value
-from ..autograd.watchers import Call
+from ..tensors import Array, Value
+from ..tensors.watchers import Call
 from .facts import facts_of
 from .labels import NO_FIRST, NO_LAST, Label
 from .structure import Grid

@@ -9,12 +9,10 @@ from typing import Any, Never, TypeVar
 
 import numpy as np
 
-from ..autograd.arrays import Array
-from ..autograd.callers import warn
-from ..autograd.foreign import refuse_torch
-from ..autograd.graph import Value
-from ..autograd.tensor import Tensor
 from ..norms import joint_norm, norm
+from ..tensors import Array, Tensor, Value
+from ..tensors.callers import warn
+from ..tensors.foreign import refuse_torch
 from . import experiments
 from .analysis import Analysis, Loss, Which, called
 from .blocks import Block, State

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.arrays import Array
+from ..tensors import Array
 from .blocks import Block
 from .facts import facts_of
 from .named import named_values

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..autograd.arrays import Array
-from ..autograd.foreign import refuse_torch
-from ..autograd.tensor import Tensor
+from ..tensors import Array, Tensor
+from ..tensors.foreign import refuse_torch
 from .analysis import Loss, Which
 from .findings.growth import REACHED
 from .findings.report import counted

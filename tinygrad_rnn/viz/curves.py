@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.arrays import Array
-from ..autograd.foreign import refuse_torch
-from ..autograd.tensor import Tensor
+from ..tensors import Array, Tensor
+from ..tensors.foreign import refuse_torch
 from ..tracing import Trace
 from ..tracing.views import Loss, Which, state_names
 from .plot import Plot, has_dark_paper, line_colours, mark_not_finite, plain, whole_ticks

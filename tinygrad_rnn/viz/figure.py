@@ -6,8 +6,8 @@ import sys
 from os import PathLike
 from pathlib import Path
 
-from ..autograd.callers import warn
 from ..files import write_atomically
+from ..tensors.callers import warn
 from .rendering import render
 
 FORMATS = ("svg", "png", "pdf", "dot")

@@ -10,7 +10,7 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from ..autograd.callers import warn
+from ..tensors.callers import warn
 
 
 class FigureInAnyScript(Figure):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.arrays import Array
+from ..tensors import Array
 from ..tracing import Trace
 from ..tracing.views import REACHED, Which, units_over_time
 from .plot import Plot, mark_not_finite, plain, whole_ticks

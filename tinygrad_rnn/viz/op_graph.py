@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from ..autograd.tensor import Tensor
+from ..tensors import Tensor
 from ..tracing import Trace
 from ..tracing.views import graph_of
 from .dot import Dot, label

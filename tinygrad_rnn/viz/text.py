@@ -5,8 +5,8 @@ import unicodedata
 
 import numpy as np
 
-from ..autograd.arrays import Array
 from ..norms import norm
+from ..tensors import Array
 
 _SIGNS = {" ": "␣", "\n": "↵", "\t": "⇥"}
 _BELOW = str.maketrans("0123456789t-", "₀₁₂₃₄₅₆₇₈₉ₜ₋")

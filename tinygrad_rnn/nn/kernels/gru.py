@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from ...autograd.arrays import Array, Result, shared_dtype
-from ...autograd.deferred import Product
-from ...autograd.memory import aligned, empty
+from ...tensors import Array, Result
+from ...tensors.arrays import shared_dtype
+from ...tensors.deferred import Product
+from ...tensors.memory import aligned, empty
 from .layout import blocks_backward, history, joined_inputs, joined_weights, last_first, rows
 from .products import multiplier
 

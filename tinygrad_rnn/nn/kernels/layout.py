@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...autograd.arrays import Array, Shape
-from ...autograd.memory import empty
+from ...tensors import Array, Shape
+from ...tensors.memory import empty
 
 BLOCK = 16384  # elements per gate in a block of steps, so that the block's derivatives stay in cache
 

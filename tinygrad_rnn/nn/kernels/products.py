@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ...autograd.arrays import Array
-from ...autograd.memory import aligned, empty
+from ...tensors import Array
+from ...tensors.memory import aligned, empty
 
 Multiply = Callable[[Array, Array], Any]
 

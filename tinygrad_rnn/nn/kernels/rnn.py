@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ...autograd.arrays import Array, Result, shared_dtype
-from ...autograd.deferred import Product
-from ...autograd.memory import aligned, empty
+from ...tensors import Array, Result
+from ...tensors.arrays import shared_dtype
+from ...tensors.deferred import Product
+from ...tensors.memory import aligned, empty
 from .layout import blocks_backward, joined_inputs, joined_weights, last_first, rows, split_weights
 from .products import multiplier
 

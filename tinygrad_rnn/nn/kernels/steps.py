@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...autograd.arrays import Array, Result, as_rows, shared_dtype
-from ...autograd.deferred import Product
+from ...tensors import Array, Result
+from ...tensors.arrays import as_rows, shared_dtype
+from ...tensors.deferred import Product
 
 # σ(a) = ½ + ½ tanh(a/2), so one tanh serves all four of the LSTM's gates. The third, g, is a plain tanh.
 _SCALE = np.array([0.5, 0.5, 1, 0.5], np.float32).reshape(4, 1, 1)

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from ...autograd.tensor import Tensor
 from ...functions import where
+from ...tensors import Tensor
 from ..calls import TorchCall
 from .table import OF_FLOATS, Translation, in_result_dtype, of_one, of_two, translates
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import torch
 
-from ...autograd import more_ops
-from ...autograd.tensor import Tensor, apply
+from ...tensors import Tensor, apply, ops
 from ..calls import TorchCall
 from ..memory import numbers_in
 from .moves import gather
@@ -18,7 +17,7 @@ for _name in "eq", "ne", "lt", "le", "gt", "ge":
 
 def _choice(x: Tensor, chosen: torch.Tensor, dim: int | None) -> Tensor:
     indices = numbers_in(chosen).copy()
-    return apply(more_ops.discrete, x, function=lambda x, axis: indices, axis=dim if x.ndim else None)
+    return apply(ops.discrete, x, function=lambda x, axis: indices, axis=dim if x.ndim else None)
 
 
 @translates(OF_ANY_DTYPE, "argmax argmin")

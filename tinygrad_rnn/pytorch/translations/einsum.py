@@ -4,7 +4,7 @@ import math
 import string
 from typing import Any
 
-from ...autograd.tensor import Tensor
+from ...tensors import Tensor
 from ..calls import TorchCall
 from .table import OF_FLOATS, translates
 

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...autograd.arrays import as_ints
-from ...autograd.interface import array_of
-from ...autograd.tensor import Tensor, wrap
 from ...functions import where
 from ...nn import functional as F
+from ...tensors import Tensor, wrap
+from ...tensors.arrays import as_ints
 from ..calls import TorchCall
 from ..memory import numbers_in
 from .table import OF_FLOATS, in_result_dtype, translates
@@ -58,7 +57,7 @@ def _attention(
     call: TorchCall, query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None,
     dropout_p: float = 0, is_causal: bool = False, scale: float | None = None,
 ) -> Tensor | None:  # fmt: skip
-    mask = None if attn_mask is None else array_of(attn_mask)
+    mask = None if attn_mask is None else attn_mask.array
     sees_nothing = mask is not None and (~mask if mask.dtype == bool else np.isneginf(mask)).all(-1).any()
     if dropout_p or sees_nothing:
         return None

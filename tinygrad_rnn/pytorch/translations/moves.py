@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...autograd import more_ops
-from ...autograd.tensor import Tensor, apply, wrap
 from ...functions import cat, stack
 from ...nests import tensors_in
+from ...tensors import Tensor, apply, ops, wrap
+from ...tensors.ops import take
 from ..calls import TorchCall
 from ..memory import numbers_in
-from ..twins import take
 from .table import OF_ANY_DTYPE, OF_FLOATS, in_result_dtype, of_one, translates
 
 
@@ -28,7 +27,7 @@ def _new_tensor(call: TorchCall, input: Tensor, data: Any, **options: Any) -> Te
 
 @translates(OF_ANY_DTYPE, "clone contiguous to type type_as float double long int bool cpu cuda as_tensor")
 def _copy(call: TorchCall, input: Any, *others: Any, **options: Any) -> Tensor | None:
-    return apply(more_ops.cast, input, dtype=numbers_in(call.results[0]).dtype) if isinstance(input, Tensor) else None
+    return apply(ops.cast, input, dtype=numbers_in(call.results[0]).dtype) if isinstance(input, Tensor) else None
 
 
 @translates(OF_ANY_DTYPE, "view view_as reshape reshape_as flatten unflatten ravel squeeze unsqueeze")
@@ -46,7 +45,7 @@ def _expand(call: TorchCall, input: Tensor, *others: Any, **options: Any) -> Ten
 def _overwrite(call: TorchCall, input: Tensor, src: Tensor | float, non_blocking: bool = False) -> Tensor:
     if not isinstance(src, Tensor):
         return wrap(numbers_in(call.results[0]).copy())
-    src = apply(more_ops.cast, src, dtype=input.dtype)
+    src = apply(ops.cast, src, dtype=input.dtype)
     return src if src.shape == input.shape else src.expand(input.shape)
 
 

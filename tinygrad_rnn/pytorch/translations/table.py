@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from ...autograd.tensor import Tensor
+from ...tensors import Tensor
 from ..calls import TorchCall
 from ..memory import numbers_in
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...autograd.arrays import Array
-from ...autograd.watchers import Call
+from ...tensors import Array
+from ...tensors.watchers import Call
 from ..blocks import Block, Strip
 from ..facts import facts_of
 from ..structure import Structure

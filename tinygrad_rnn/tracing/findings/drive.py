@@ -8,9 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from ...autograd.arrays import Array
-from ...autograd.graph import Value
-from ...autograd.watchers import Call
+from ...tensors import Array, Value
+from ...tensors.watchers import Call
 from ..blocks import ports_of
 from ..facts import facts_of
 from ..replay import replay

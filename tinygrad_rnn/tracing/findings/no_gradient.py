@@ -6,9 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from ...autograd.arrays import Array
-from ...autograd.graph import Value
-from ...autograd.watchers import Call
+from ...tensors import Array, Value
+from ...tensors.watchers import Call
 from ..blocks import Strip
 from ..facts import facts_of
 from ..losses import Part

@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ...autograd.arrays import Array
-from ...autograd.graph import Value
-from ...autograd.watchers import Call
+from ...tensors import Array, Value
+from ...tensors.watchers import Call
 from ..facts import facts_of
 from ..replay import Totals, replay
 from ..structure import Grid, Structure

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ...autograd.graph import Value
-from ...autograd.watchers import Call
+from ...tensors import Value
+from ...tensors.watchers import Call
 from ..blocks import Block, Strip
 from ..opening import line_of
 from ..structure import Structure

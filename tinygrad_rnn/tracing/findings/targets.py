@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...autograd.arrays import Array
+from ...tensors import Array
 from ..facts import facts_of
 from ..replay import Totals
 from ..structure import Structure

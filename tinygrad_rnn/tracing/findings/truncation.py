@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from ...autograd.graph import Value
 from ...norms import norm
+from ...tensors import Value
 from .. import experiments
 from ..blocks import Block, Strip
 from ..replay import Totals, passes_gradient, replay

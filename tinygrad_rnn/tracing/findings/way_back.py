@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...autograd.arrays import Array
-from ...autograd.watchers import Call
 from ...norms import joint_norm
+from ...tensors import Array
+from ...tensors.watchers import Call
 from ..blocks import Block, Strip
 from ..replay import Totals, passes_gradient, replay
 from ..structure import Grid

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from itertools import pairwise
 
-from ...autograd.graph import Value
+from ...tensors import Value
 from ..blocks import Block, State, ports_of
 from ..labels import Via
 from ..reach import Reach

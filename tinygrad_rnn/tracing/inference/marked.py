@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import groupby
 
-from ...autograd.graph import Value
+from ...tensors import Value
 from ..blocks import Block, Loop, ports_of
 from ..lineage import Lineage
 from ..tape import Tape

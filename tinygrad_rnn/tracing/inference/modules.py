@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
-from ...autograd.watchers import Call
+from ...tensors.watchers import Call
 from ..blocks import Block, ports_of
 from ..facts import facts_of
 from ..lineage import most_repeats

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
-from ...autograd.watchers import Call
+from ...tensors.watchers import Call
 from ..tape import Tape
 
 Place = Hashable

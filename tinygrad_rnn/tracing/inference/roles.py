@@ -9,8 +9,8 @@ from collections.abc import Container
 from enum import Flag, auto
 from typing import NamedTuple
 
-from ...autograd.graph import Value
-from ...autograd.watchers import Call
+from ...tensors import Value
+from ...tensors.watchers import Call
 from ..blocks import Block, ports_of
 from ..facts import facts_of
 from ..tape import Tape

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Container, Iterable
 
-from ...autograd.graph import Value
-from ...autograd.watchers import Call
+from ...tensors import Value
+from ...tensors.watchers import Call
 from ..blocks import Block, Loop, State, default_names, ports_of
 from ..facts import facts_of
 from ..tape import Tape

@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Mapping
 from itertools import pairwise
 
-from ...autograd.graph import Value
-from ...autograd.watchers import Call
+from ...tensors import Value
+from ...tensors.watchers import Call
 from ..blocks import Block, Loop, ports_of
 from ..facts import facts_of
 from ..tape import Tape

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...autograd.graph import Value
+from ...tensors import Value
 from ..blocks import Block, State
 from ..facts import facts_of
 from ..opening import can_be_opened, opened, values_in

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from ...autograd.arrays import Array, Shape
+from ...tensors import Array, Shape
 from ..run import Link, Ops, Run
 
 

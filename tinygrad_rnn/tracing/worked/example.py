@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...autograd.arrays import Array
-from ...autograd.graph import Value
 from ...norms import norm
+from ...tensors import Array, Value
 from ..analysis import Analysis
 from ..blocks import Block
 from ..edges import Edge
@@ -138,9 +137,9 @@ class Example:
             return False
         total = self._flow.totals[weight]
         finite = np.isfinite(total)
-        if (finite != np.isfinite(weight.grad)).any():
+        if (finite != np.isfinite(weight.grad.array)).any():
             return False
-        return norm(total[finite] - weight.grad[finite]) <= _rounding(total) * norm(total[finite])
+        return norm(total[finite] - weight.grad.array[finite]) <= _rounding(total) * norm(total[finite])
 
     @np.errstate(all="ignore")
     def _grads(self, flow: Flow, links: tuple[Link, ...]) -> Tables:

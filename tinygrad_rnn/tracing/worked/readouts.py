@@ -5,10 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...autograd.arrays import Array
-from ...autograd.graph import Value
-from ...autograd.watchers import Call
-from ...nn.ops import log_softmax
+from ...tensors import Array, Value
+from ...tensors.ops import log_softmax
+from ...tensors.watchers import Call
 from ..facts import facts_of
 from ..losses import Part
 from ..replay import Totals, replay

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...autograd.arrays import Array
+from ...tensors import Array
 from ..batches import batch_axis
 from ..blocks import Block
 from ..structure import Structure

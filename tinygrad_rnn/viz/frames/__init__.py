@@ -7,7 +7,7 @@ panels beneath it, and `deck` puts them together. `slide` then makes a figure of
 from collections.abc import Iterable
 from typing import Any
 
-from ...autograd.tensor import Tensor
+from ...tensors import Tensor
 from ...tracing import Trace
 from ...tracing.run import Run
 from ...tracing.views import as_run, example_of

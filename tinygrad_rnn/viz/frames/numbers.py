@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...autograd.arrays import Array
 from ...norms import joint_norm
+from ...tensors import Array
 from ...tracing.worked.data import Key, Tables
 from ..style import GRADIENT, LAYER_COLOURS
 from ..text import number, superscript

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ...autograd.arrays import Array
+from ...tensors import Array
 from ...tracing.worked.data import Key, Tables, Truncation
 from ..page import offline_page
 from ..style import FAINT, INK, for_dark_paper

@@ -6,7 +6,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ...autograd.tensor import Tensor
+from ...tensors import Tensor
 from ...tracing import Trace
 from ...tracing.run import Run
 from ...tracing.views import Loss, as_run

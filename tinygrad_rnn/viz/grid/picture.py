@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
-from ...autograd.arrays import Array
 from ...norms import norm
+from ...tensors import Array
 from ...tracing.run import Band, Cell, Output, Run
 from ...tracing.views import counted
 from ..bands import band_heading

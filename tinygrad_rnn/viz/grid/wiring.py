@@ -3,8 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ...autograd.arrays import Array
 from ...norms import joint_norm, norm
+from ...tensors import Array
 from ...tracing.run import Cell
 from ..scene import Box
 from .layout import Layout

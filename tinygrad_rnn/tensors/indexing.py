@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .numpy_border import ArrayLike
+from ..autograd import Tensor
 
 
 def is_array(x: Any) -> bool:
     """Whether this part of an index is a tensor or an ndarray."""
-    return isinstance(x, (ArrayLike, np.ndarray))
+    return isinstance(x, (Tensor, np.ndarray))
 
 
 def index_stages(key: Any) -> list[list[Any]]:

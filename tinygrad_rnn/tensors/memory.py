@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Shape
+from ..autograd.ops import Array
+from .arrays import Shape
 
 CACHE_LINE = 64  # bytes
 

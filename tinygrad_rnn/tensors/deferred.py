@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Shape, matrix_product
+from ..autograd.ops import Array
+from .arrays import Shape, matrix_product
 
 
 class Deferred:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Op, Result, Vjp, read_only, to_array
-from .tensor import Tensor, apply_many, as_tensor
+from ..autograd.ops import Array, Op, Result, Vjp
+from .arrays import read_only, to_array
+from .tensor import Tensor, apply, as_tensor
 
 
 def op(function: Op) -> Callable[..., Any]:
@@ -25,11 +26,9 @@ def op(function: Op) -> Callable[..., Any]:
         options = {key: x.copy() if isinstance(x, np.ndarray) else x for key, x in options.items()}
         input_places = [i for i, x in enumerate(args) if isinstance(x, (Tensor, np.ndarray))]
         other_args = [None if i in input_places else x for i, x in enumerate(args)]
-        has_several_results = False
 
         @functools.wraps(function)
         def on_arrays(*arrays: Array, **options: Any) -> Result:
-            nonlocal has_several_results
             all_args = list(other_args)
             for place, array in zip(input_places, arrays):
                 all_args[place] = read_only(array)
@@ -37,12 +36,11 @@ def op(function: Op) -> Callable[..., Any]:
             if not (isinstance(returned, tuple) and len(returned) == 2 and callable(returned[1])):
                 raise TypeError(f"{name} must return its result and its VJP, as in: return x**2, lambda g: (2*x*g,)")
             result, vjp = returned
-            has_several_results = isinstance(result, tuple)
-            result = tuple(map(_own, result)) if has_several_results else _own(result)
+            result = tuple(map(_own, result)) if isinstance(result, tuple) else _own(result)
             return result, _checked(vjp, name, input_places, len(all_args))
 
-        outputs = apply_many(on_arrays, [as_tensor(args[i]) for i in input_places], options)
-        return tuple(outputs) if has_several_results else outputs[0]
+        inputs = [as_tensor(args[i]) for i in input_places]
+        return apply(on_arrays, *inputs or [as_tensor(0.0)], **options)  # the engine needs one, though it goes unread
 
     return on_tensors
 
@@ -59,7 +57,7 @@ def _checked(vjp: Vjp, name: str, input_places: list[int], argument_count: int) 
             )
         if len(grads) == argument_count:
             grads = [grads[i] for i in input_places]
-        return [None if grad is None else np.array(grad) for grad in grads]
+        return [None if grad is None else np.array(grad) * np.float32(1) for grad in grads]  # a copy, in floats
 
     return checked_vjp
 

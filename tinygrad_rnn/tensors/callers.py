@@ -1,4 +1,4 @@
-"""For warnings and pictures: which line of the user's program is running."""
+"""Which line of the user's program is running."""
 
 import os
 import sys

@@ -1,20 +1,16 @@
-"""NumPy's corner cases: the names of types, how data becomes an array, and undoing a broadcast."""
+"""Small things that NumPy lacks: how data becomes an array, and how arrays are laid out."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..autograd.ops import Array
 from .foreign import refuse_torch
 
-Array: TypeAlias = np.ndarray[Any, Any]
 Shape: TypeAlias = tuple[int, ...]
 Dims: TypeAlias = tuple[int, ...] | None  # the axes to reduce; None is all
-
-Vjp: TypeAlias = Callable[[Any], Sequence[Any]]
-Result: TypeAlias = tuple[Any, Vjp | None]
-Op: TypeAlias = Callable[..., Result]
 
 _DEFAULT_INT_IS_32_BITS = np.dtype(int) == np.int32  # as in a browser
 
@@ -68,20 +64,29 @@ def with_axes_back(reduced: Array, dims: Dims, keepdim: bool) -> Array:
     return reduced if keepdim or dims is None else np.expand_dims(reduced, dims)
 
 
-def unbroadcast(grad: Array, shape: Shape, op: str) -> Array:
-    """Broadcasting used each element many times, so sum the gradient over the axes that it stretched."""
-    if grad.shape == shape:
-        return grad
-    if grad.shape[1:] == shape:  # a bias, at every step
-        return np.asarray(grad[0] if len(grad) == 1 else np.add.reduce(grad))
-    extra = grad.ndim - len(shape)
-    if extra < 0 or any(size not in (1, got) for size, got in zip(shape, grad.shape[extra:])):
-        raise ValueError(
-            f"The VJP of {op} returned a gradient of shape {grad.shape} for an input of shape {shape}. "
-            "Give each gradient its input's shape, or the shape that the input was broadcast to."
-        )
-    stretched = [extra + axis for axis, size in enumerate(shape) if size == 1]
-    return np.asarray(grad.sum((*range(extra), *stretched))).reshape(shape)
+def numbered(shape: Shape) -> Array:
+    """An array in which each element is its own position."""
+    return np.arange(math.prod(shape)).reshape(shape)
+
+
+def owner_of(array: Array) -> Any:
+    """The array whose memory this one uses."""
+    return array if array.base is None else array.base
+
+
+def copied(x: Array, dtype: Any) -> Array:
+    """A copy with its axes in the same order in memory. `astype` alone would put an expanded axis last."""
+    x = np.asarray(x)
+    return (np.where(True, x, x) if 0 in x.strides else x).astype(dtype)
+
+
+def laid_out_like(model: Array, numbers: Array) -> Array:
+    """The numbers, in the same order in memory as those of `model`."""
+    if numbers.strides == model.strides and numbers.flags.forc:
+        return numbers
+    result = np.empty_like(model, numbers.dtype)
+    result[...] = numbers
+    return result
 
 
 def shared_dtype(first: Array, *others: Array) -> np.dtype[Any]:

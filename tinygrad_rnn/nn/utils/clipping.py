@@ -5,13 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..autograd.foreign import refuse_torch
-from ..autograd.missing import advise
-from ..autograd.tensor import Tensor
-from ..norms import joint_norm
-from . import missing
-
-__all__ = ["clip_grad_norm_", "clip_grad_value_"]
+from ...norms import joint_norm
+from ...tensors import Tensor
+from ...tensors.foreign import refuse_torch
 
 Parameters = Tensor | Iterable[Tensor]
 
@@ -27,20 +23,20 @@ def clip_grad_norm_(parameters: Parameters, max_norm: float, *, error_if_nonfini
         broken = [p for p, grad in grads.items() if not np.isfinite(grad).all()]
         names = [p.name or f"a tensor of shape {p.shape}" for p in broken]
         raise RuntimeError(
-            f"The gradient's norm is {total} (in {', '.join(names)}), and no scaling can mend that. "
+            f"The gradient's norm is {total} (in {', '.join(names)}), and no scaling can fix that. "
             "Lower the learning rate, or shorten the window."
         )
     scale = max_norm / (total + 1e-6)  # PyTorch's guard against dividing by 0
     if math.isfinite(total) and total > max_norm:
         for p, grad in grads.items():
-            p.grad = grad * np.float64(scale)
-    return Tensor(total, np.float64)
+            p.value.grad._store((grad * np.float64(scale)).astype(grad.dtype))
+    return Tensor(total, dtype=np.float64)
 
 
 def clip_grad_value_(parameters: Parameters, clip_value: float) -> None:
     """Cut each element of each gradient to within ±clip_value. Unlike norm clipping, this turns the gradient."""
     for p, grad in _gradients(parameters, "clip_value", clip_value).items():
-        p.grad = np.clip(grad, -clip_value, clip_value)
+        p.value.grad._store(np.clip(grad, -clip_value, clip_value).astype(grad.dtype))
 
 
 def _gradients(parameters: Parameters, name: str, limit: float) -> dict[Tensor, np.ndarray]:
@@ -51,6 +47,3 @@ def _gradients(parameters: Parameters, name: str, limit: float) -> dict[Tensor, 
     if not listed:
         raise ValueError("There are no parameters to clip. Was the generator used up? Call parameters() again.")
     return {p: grad.numpy() for p in listed if (grad := p.grad) is not None}
-
-
-advise(__name__, missing.UTILS)

@@ -1,4 +1,4 @@
-"""The rest of PyTorch's ops that recurrent models use, in the form that `ops.py` explains."""
+"""More ops, in the form that the engine's `ops.py` explains."""
 
 import math
 from collections.abc import Callable
@@ -6,10 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Dims, Result, Shape, with_axes_back
+from ..autograd.ops import Array, Result
+from .arrays import Dims, Shape, copied, with_axes_back
 from .deferred import Scatter
 
 # Element by element
+
+
+def relu(x: Array) -> Result:
+    y = np.maximum(x, 0)
+    return y, lambda g: (np.where(y <= 0, 0, g),)
 
 
 def power(x: Array, *, exponent: float) -> Result:
@@ -72,7 +78,8 @@ def where(condition: Array, a: Array, b: Array) -> Result:
 
 
 def cast(x: Array, *, dtype: Any) -> Result:
-    return x.astype(dtype), lambda g: (g,)
+    before = x.dtype
+    return copied(x, dtype), lambda g: (g if before == dtype else g.astype(before),)
 
 
 # Reductions
@@ -111,6 +118,19 @@ def logsumexp(x: Array, *, dims: Dims, keepdim: bool) -> Result:
     return (y if keepdim else y.squeeze(dims)), vjp
 
 
+@np.errstate(divide="ignore", over="ignore")  # a logit too far below the peak rightly gives −∞
+def log_softmax(x: Array, *, dim: int) -> Result:
+    """Subtracting the peak changes nothing, and keeps exp from overflowing."""
+    shifted = x - x.max(dim, keepdims=True, initial=-np.inf)
+    y = shifted - np.log(np.exp(shifted).sum(dim, keepdims=True))
+    return y, lambda g: (g - np.exp(y) * g.sum(dim, keepdims=True),)
+
+
+def cumsum(x: Array, *, dim: int) -> Result:
+    """An element is in every total from its own on, so its gradient is a running total from the other end."""
+    return np.cumsum(x, dim), lambda g: (np.flip(np.cumsum(np.flip(g, dim), dim), dim),)
+
+
 # Moving elements about: the VJP moves the gradient back
 
 
@@ -128,7 +148,7 @@ def permute(x: Array, *, dims: tuple[int, ...]) -> Result:
 
 
 def flip(x: Array, *, dims: tuple[int, ...]) -> Result:
-    return np.flip(x, dims), lambda g: (np.flip(g, dims),)
+    return copied(np.flip(x, dims), x.dtype), lambda g: (np.flip(g, dims),)
 
 
 def expand(x: Array, *, shape: Shape) -> Result:
@@ -137,10 +157,24 @@ def expand(x: Array, *, shape: Shape) -> Result:
 
 def index(x: Array, *arrays: Array, key: tuple[Any, ...]) -> Result:
     """x[key], where each `np.ndarray` in `key` stands for the next of `arrays`."""
-    remaining, shape = iter(arrays), x.shape
-    key = tuple(next(remaining) if part is np.ndarray else part for part in key)
-    none_for_the_indices = [None] * len(arrays)
-    return x[key], lambda g: (Scatter(shape, key, g), *none_for_the_indices)
+    shape, none_for_the_indices = x.shape, [None] * len(arrays)
+    if arrays:
+        remaining = (int(array) if array.ndim == 0 and array.dtype != bool else array for array in arrays)
+        key = tuple(next(remaining) if part is np.ndarray else part for part in key)
+    y = x[key]
+    if isinstance(y, np.generic):  # NumPy copies a single element, unless asked in this way
+        y = x[*key, ...]
+    return y, lambda g: (Scatter(shape, key, g), *none_for_the_indices)
+
+
+def take(x: Array, *, positions: Array) -> Result:
+    """The elements at these flat positions: any way of moving elements about, as one op."""
+    shape, size = x.shape, x.size
+
+    def vjp(g: Array) -> tuple[Array]:
+        return (np.bincount(positions.ravel(), g.ravel(), size).astype(g.dtype).reshape(shape),)
+
+    return x.take(positions), vjp
 
 
 def put(x: Array, values: Array, *, positions: Array) -> Result:
@@ -158,6 +192,17 @@ def put(x: Array, values: Array, *, positions: Array) -> Result:
         return dx, np.where(last_turn[positions] == turns, g.take(positions), 0)
 
     return y, vjp
+
+
+def stack(*xs: Array, dim: int) -> Result:
+    """The steps become one sequence, so its gradient comes apart into theirs."""
+    return np.stack(xs, dim), lambda g: tuple(np.moveaxis(g, dim, 0))
+
+
+def unbind(x: Array, *, dim: int) -> Result:
+    """A sequence comes apart into steps, so their gradients are stacked."""
+    steps = np.moveaxis(x, dim, 0)
+    return tuple([steps[t, ...] for t in range(len(steps))]), lambda gs: (np.stack(gs, dim),)
 
 
 def cat(*xs: Array, dim: int) -> Result:
@@ -181,8 +226,3 @@ def chunk(x: Array, *, chunks: int, dim: int) -> Result:
 def discrete(*xs: Array, function: Callable[..., Any], **options: Any) -> Result:
     """A comparison, an argmax and the like: flat wherever it does not jump."""
     return function(*xs, **options), None
-
-
-def argmax(x: Array, *, axis: int | None, keepdims: bool) -> Array:
-    """NumPy's, in int64 on a 32-bit machine too."""
-    return np.asarray(np.argmax(x, axis, keepdims=keepdims), np.int64)
