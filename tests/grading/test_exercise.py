@@ -7,7 +7,6 @@ import subprocess
 import numpy as np
 import pytest
 
-from tinygrad_rnn.cli import main
 from tinygrad_rnn.grading.exam import papers
 from tinygrad_rnn.grading.exercise import drawn
 
@@ -85,7 +84,10 @@ def test_each_seed_gives_its_own_numbers_for_good():
         assert np.concatenate(given(papers(drawn(7, 3, tanh))["question.md"]), axis=None).tolist() == numbers
 
 
+@pytest.mark.native
 def test_the_command_replaces_only_its_own_unchanged_output(tmp_path, capsys):
+    from tinygrad_rnn.cli import main
+
     def exercise(seed):
         return main(["exercise", "--seed", str(seed), "--out", str(tmp_path / "exam")])
 

@@ -221,6 +221,8 @@ def test_one_mistake_is_named_alone_and_the_verdicts_are_the_oracles(case):
 def test_two_known_mistakes_are_both_named():
     first, second = RNN.changed(*FORGOTTEN, *OVERWRITTEN).graded().mistake.split("Also:")
     assert "next step is forgotten" in first and "overwrites dWh" in second
+    first, second = WINDOW.changed("STOP", "max(t - 3, -1)", "da.sum(0)", "da.mean(0)").graded().mistake.split("Also:")
+    assert "truncated" in first and "averaged in db" in second
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from importlib.util import decode_source
 from pathlib import Path, PurePosixPath
 
 SUFFIXES = ".py", ".ipynb"
-MAX_BYTES = 20_000_000  # of code and notebooks, in one submission
+MAX_FILES, MAX_BYTES = 200, 20_000_000  # of code and notebooks, in one submission
 _NOT_WORK = re.compile(r"(^|/)(\.|__MACOSX/|site-packages/)")
 
 
@@ -27,35 +27,40 @@ class Work:
 
 def collect(submissions: Path, hand_out: Path, wanted: list[str]) -> tuple[dict[str, list[Work]], list[str]]:
     """Each student's work, and a sentence on each entry that holds none. Work defines one of the `wanted` names."""
-    untouched = [_cells(name, data) for name, data in _sources(hand_out).items()]
+    untouched = [work.cells for work in _readable(hand_out, [])]
+    definition = re.compile(rf"^((def|class) +)?({'|'.join(wanted)})\b", re.MULTILINE)
     students: dict[str, list[Work]] = defaultdict(list)
     names: dict[str, str] = {}  # Kim and kim are one student, as they are one file on Windows
-    notices = []
+    notices: list[str] = []
     for entry in [submissions] if submissions.is_file() else sorted(submissions.iterdir()):
         student = unicodedata.normalize("NFC", entry.name if entry.is_dir() else entry.stem)
         try:
-            found = _work_in(entry, untouched, wanted)
+            found = _readable(entry, notices)
         except (ValueError, OSError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             notices.append(f"Not marked: {entry.name}: {error}")
-        else:
+            continue
+        if len(found) > 1:  # a student may send the whole hand-out back, and their work is what they changed
+            found = [work for work in found if any(map(definition.search, work.cells.values()))]
+            found = [work for work in found if work.cells not in untouched] or found[:1]
+        if found:
             students[names.setdefault(student.casefold(), student)] += found
+        elif not any(notice.startswith(f"Not marked: {entry.name}:") for notice in notices):
+            notices.append(f"Not marked: {entry.name}: it holds no .py file or notebook with {' or '.join(wanted)}.")
     return students, notices
 
 
-def _work_in(entry: Path, untouched: list[dict[str, str]], wanted: list[str]) -> list[Work]:
-    """A student may send the whole hand-out back. Their work is in the files that they changed."""
-    sources = _sources(entry)
-    definition = re.compile(rf"^((def|class) +)?({'|'.join(wanted)})\b", re.MULTILINE)
-    found = []
+def _readable(entry: Path, notices: list[str]) -> list[Work]:
+    """The entry's .py files and notebooks. Each that cannot be read gets a notice."""
+    sources, found = _sources(entry), []
     for name, data in sources.items():
+        file = name if name == entry.name else f"{entry.name}/{name}"
         beside = [path for path in map(PurePosixPath, sources) if path.parent == PurePosixPath(name).parent]
         modules = {path.name: sources[str(path)] for path in beside if re.fullmatch(r"\w+\.py", path.name)}
-        work = Work(name if name == entry.name else f"{entry.name}/{name}", _cells(name, data), modules)
-        if len(sources) == 1 or any(map(definition.search, work.cells.values())):
-            found.append(work)
-    if not found:
-        raise ValueError(f"it holds no .py file or notebook that defines {' or '.join(wanted)}.")
-    return [work for work in found if work.cells not in untouched] or found[:1]
+        try:
+            found.append(Work(file, _cells(name, data), modules))
+        except (SyntaxError, ValueError, LookupError, TypeError) as error:
+            notices.append(f"Not marked: {file}: it is neither Python in UTF-8 nor a notebook ({error}).")
+    return found
 
 
 def _sources(entry: Path) -> dict[str, bytes]:
@@ -63,8 +68,8 @@ def _sources(entry: Path) -> dict[str, bytes]:
 
     def chosen(sizes: dict[str, int]) -> list[str]:
         names = sorted(name for name in sizes if name.lower().endswith(SUFFIXES) and not _NOT_WORK.search(name))
-        if sum(sizes[name] for name in names) > MAX_BYTES:
-            raise ValueError(f"it holds more than {MAX_BYTES:,} bytes of code and notebooks. Clear their outputs.")
+        if len(names) > MAX_FILES or sum(sizes[name] for name in names) > MAX_BYTES:
+            raise ValueError(f"it holds over {MAX_FILES} files or {MAX_BYTES:,} bytes of code. Ask for the work alone.")
         return names
 
     if entry.is_dir():
@@ -81,12 +86,9 @@ def _sources(entry: Path) -> dict[str, bytes]:
 
 
 def _cells(name: str, data: bytes) -> dict[str, str]:
-    try:
-        if name.lower().endswith(".py"):
-            return {"your file": decode_source(data)}
-        code = ["".join(cell["source"]) for cell in json.loads(data)["cells"] if cell["cell_type"] == "code"]
-    except (SyntaxError, ValueError, LookupError, TypeError) as error:
-        raise ValueError(f"{name} is neither Python in UTF-8 nor a notebook ({error}). Save it again.") from None
+    if name.lower().endswith(".py"):
+        return {"your file": decode_source(data)}
+    code = ["".join(cell["source"]) for cell in json.loads(data)["cells"] if cell["cell_type"] == "code"]
     return {f"code cell {number}": _without_magics(source) for number, source in enumerate(code, 1)}
 
 

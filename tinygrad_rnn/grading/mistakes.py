@@ -1,9 +1,9 @@
 """The classic mistakes, and the search for those that reproduce a student's numbers."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -244,10 +244,12 @@ def explain(trials: list[Trial]) -> str | None:
         return None  # in these trials there is nothing to explain
     length = max(trial.key.replay.model.length for trial in steady)
     known = search.distinct(_THROUGH_TIME + _WITHIN_A_STEP if length > 1 else _WITHIN_A_STEP)
-    if singles := search.explanations([*known, *_truncations(length)], 1) or search.clipping_by_norm():
+    truncations = list(_truncations(length))
+    if singles := search.explanations(combinations(known + truncations, 1)) or search.clipping_by_norm():
         lead = "These give the same numbers, so check each. " if len(singles) > 1 else ""
         return lead + " Or: ".join(singles)
-    pairs = search.explanations(known, 2)
+    local = [mistake for mistake in known if not mistake.spreads]
+    pairs = search.explanations([*combinations(known, 2), *product(truncations, local)])
     return pairs[0] if len(pairs) == 1 else None
 
 
@@ -269,9 +271,9 @@ class _Search:
                 kept.append(mistake)
         return kept
 
-    def explanations(self, mistakes: list[Mistake], count: int) -> list[str]:
-        """Each different way in which `count` of these mistakes together give the student's gradients."""
-        found = [self.sentences(some) for some in combinations(mistakes, count)]
+    def explanations(self, candidates: Iterable[tuple[Mistake, ...]]) -> list[str]:
+        """Each different way in which one of these groups of mistakes gives the student's gradients."""
+        found = map(self.sentences, candidates)
         return list(dict.fromkeys(" Also: ".join(sentences) for sentences in found if sentences))
 
     def clipping_by_norm(self) -> list[str]:

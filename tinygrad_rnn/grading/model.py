@@ -98,7 +98,8 @@ class Replay:
         def with_bugs(bugs: Bugs) -> Arrays:
             run = self.model.cell, self.arrays, self.values
             if bugs not in self._flows:
-                walk = within_window if count_in(bugs, "window of") else through_time
+                has_window = count_in(bugs, "window of") and "dh_next forgotten" not in bugs
+                walk = within_window if has_window else through_time
                 self._flows[bugs] = walk(*run, self.upstream, bugs)
             return gradients(*run, self._flows[bugs], after_loop)
 

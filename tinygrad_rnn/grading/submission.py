@@ -143,7 +143,7 @@ def _line_of(error: BaseException) -> str:
         file = frame.f_code.co_filename
         if not file.startswith(_LIBRARIES):
             code = (quoted_line(file, line) or "").rpartition("  ")[2]
-            return f" at line {line} of {os.path.basename(file)}" + (f" (`{code}`)" if code else "")
+            return f" at line {line} of {_name_of(file)}" + (f" (`{code}`)" if code else "")
     return ""
 
 
@@ -153,7 +153,12 @@ def _end_of(function: Callable[..., Any], lead: str = "") -> str:
     if code is None or code.co_filename.startswith(_LIBRARIES):
         return ""
     last = max(line for _, _, line in code.co_lines() if line is not None)
-    return f"{lead} at line {last} of {os.path.basename(code.co_filename)}"
+    return f"{lead} at line {last} of {_name_of(code.co_filename)}"
+
+
+def _name_of(file: str) -> str:
+    name = os.path.basename(file)
+    return "its cell" if name.removesuffix(".py").isdigit() else name  # a notebook makes up its cells' names
 
 
 def _source_of_nan(run: Callable[[], Any], function: Callable[..., Any]) -> str:

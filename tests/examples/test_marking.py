@@ -11,7 +11,6 @@ import pytest
 from tests.grading.homework import EXAMPLES, HOMEWORK, SOLUTION, STARTER, changed
 from tinygrad_rnn.cli import main
 
-pytestmark = pytest.mark.native
 RIGHT = STARTER + SOLUTION
 TRANSPOSE = changed(RIGHT, "da @ W_hh.T, x.T", "da @ W_hh, x.T")
 IN_STEP, IN_RNN = "    da = dh * (1 - h**2)\n", "    dx, dh_next, dW_xh, dW_hh, db = [], 0, 0, 0, 0\n"
@@ -57,6 +56,7 @@ def test_each_form_of_submission(tmp_path, capsys):
         "ann/helpers.py": "def slope(h): return 1 - h**2",
         "ann/.ipynb_checkpoints/rnn-checkpoint.py": TRANSPOSE,
         "Ann.py": TRANSPOSE,
+        "ann/Untitled.ipynb": "",
         "essay.pdf": "%PDF",
         "torn.zip": "PK",
         "torn.ipynb": "{",
@@ -72,7 +72,7 @@ def test_each_form_of_submission(tmp_path, capsys):
     assert (tmp_path / "out/marks.csv").read_bytes().startswith(b"\xef\xbb\xbf")
     printed = capsys.readouterr()
     assert "4/4" in printed.err and printed.out == (tmp_path / "out/summary.txt").read_text("utf-8")
-    assert all(f"Not marked: {name}" in printed.out for name in list(files)[-4:])
+    assert all(f"Not marked: {name}" in printed.out for name in list(files)[-5:])
     assert "Ann.py earns 21, ann/rnn.py earns 22" in printed.out and "1  step: A transpose is missing" in printed.out
     assert "<h1>=1+1, &amp;amp: 17 of 22" in page(tmp_path, "=1+1, &amp")
     assert page(tmp_path, "=1+1, &amp").count("Error") == 1 and "of code cell 2" in page(tmp_path, "=1+1, &amp")
