@@ -1,6 +1,7 @@
 """The small programs that test an engine. Each tries one thing, so the way in which it fails names the mistake."""
 
 import operator
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -27,6 +28,7 @@ NOT_CUT = "detach() does not cut the graph. Return a new tensor with the same va
 BINARY = {"*": operator.mul, "+": operator.add, "-": operator.sub, "/": operator.truediv, "@": operator.matmul}
 UNARY = "tanh", "sigmoid", "exp", "log"
 SQUARE = 3, 3
+_NEVER_FREED: list[Any] = []  # Python frees a long chain by recursion, which overflows a browser's stack
 
 
 @dataclass
@@ -137,6 +139,8 @@ def _chain(x: Any, w: Any) -> Any:
     h = x * w
     for _ in range(10_000):
         h = h + w
+    if sys.platform == "emscripten":
+        _NEVER_FREED.append(h)
     return h.sum()
 
 
