@@ -18,7 +18,7 @@ import tinygrad_rnn.nn.functional as F
 from tinygrad_rnn import marks, nn, viz
 
 STEPS, BATCH, SIZE, CLASSES = 100, 4, 16, 30
-marks.MOST_CELLS_AS_EQUATIONS = 0  # or only the long run's layer would be recorded fused, which would flatter it
+marks.MAX_CELLS_AS_EQUATIONS = 0  # or only the long run's layer would be recorded fused, which would flatter it
 embedding, head = nn.Embedding(CLASSES, SIZE), nn.Linear(SIZE, CLASSES)
 layer, cell = nn.LSTM(SIZE, SIZE), nn.LSTMCell(SIZE, SIZE)
 

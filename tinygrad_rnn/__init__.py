@@ -99,7 +99,8 @@ from .tensors.mistakes import MistakeWarning
 from .tensors.scope import no_grad
 
 if _typing.TYPE_CHECKING:
-    from .tracing import ReachLog, trace_steps
+    from .diagnosis.reach_log import ReachLog
+    from .tracing import trace_steps
 else:
 
     def __getattr__(name):
@@ -108,9 +109,10 @@ else:
             raise AttributeError(f"{name} is loaded only when you ask for it: from tinygrad_rnn import {name}")
         if name not in ("ReachLog", "trace_steps"):
             _missing.refuse(f"module {__name__!r}", name, _advice.TOP_LEVEL)
-        from . import tracing
+        from .diagnosis.reach_log import ReachLog
+        from .tracing import trace_steps
 
-        return getattr(tracing, name)
+        return ReachLog if name == "ReachLog" else trace_steps
 
 
 _missing.advise(__name__, _advice.TOP_LEVEL)

@@ -16,7 +16,7 @@ from .tensors.watchers import Recorder, watchers
 P = ParamSpec("P")
 R = TypeVar("R")
 
-MOST_CELLS_AS_EQUATIONS = 300  # in one call of a layer. Past it, a trace records fused steps, for speed
+MAX_CELLS_AS_EQUATIONS = 300  # in one call of a layer. Past it, a trace records fused steps, for speed
 
 
 @dataclass
@@ -109,4 +109,4 @@ def step_to_run(equations: Callable[P, R], fused: Callable[P, R], cells: int = 1
         return fused
     if not any(isinstance(watcher, StepRecorder) and watcher.wants_equations for watcher in watchers()):
         return built_in_cell(fused)
-    return equations if cells <= MOST_CELLS_AS_EQUATIONS else built_in_cell(fused, equations)
+    return equations if cells <= MAX_CELLS_AS_EQUATIONS else built_in_cell(fused, equations)

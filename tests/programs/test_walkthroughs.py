@@ -15,8 +15,8 @@ from tests.programs.program import Program
 from tests.programs.recipes import choose
 from tests.viz.frames import equations, off_the_page
 from tinygrad_rnn import viz
-from tinygrad_rnn.tracing.worked.data import Key
 from tinygrad_rnn.viz.frames.numbers import Numbers
+from tinygrad_rnn.viz.worked.data import Key
 
 SEEDS = range(14)
 
@@ -42,9 +42,9 @@ def test_a_walkthrough_shows_the_oracles_numbers(seed):
     worked = storyboard.worked
 
     for stop in worked.stops:
-        band = worked.run.bands[stop.band]
+        band = worked.run.layers[stop.band]
         reverse = recipe.reversals[band.row % len(recipe.reversals)]  # a run of one step shows no direction
-        place, key = Place(band.layer, reverse, stop.columns.start), Key("state", stop.id, "h")
+        place, key = Place(band.depth, reverse, stop.columns.start), Key("state", stop.id, "h")
         state = oracle.run.handed_on[place, "h"].detach().numpy()[-1]
         assert close(worked.values[key], state)
         assert close(worked.grads.get(key, 0 * state), oracle.gradient((place, "h"))[-1])

@@ -65,7 +65,7 @@ class Trial:
 
     def _long_layers(self):
         """In every other program, the built-in layers are recorded as long ones are."""
-        return patch.object(marks, "MOST_CELLS_AS_EQUATIONS", 0) if self.recipe.seed % 2 else nullcontext()
+        return patch.object(marks, "MAX_CELLS_AS_EQUATIONS", 0) if self.recipe.seed % 2 else nullcontext()
 
     @contextmanager
     def _asking(self, question):

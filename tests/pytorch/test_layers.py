@@ -142,7 +142,7 @@ def test_a_sequence_with_no_batch_axis():
 def test_the_last_state_that_a_layer_returns_is_no_output():
     with pytorch.trace_steps() as run:
         nn.LSTM(2, 3)(torch.randn(2, 2))
-    assert {link.lane for link in run.snapshot().links if link.kind == "output"} == {"h"}
+    assert {link.state_name for link in run.snapshot().links if link.kind == "output"} == {"h"}
 
 
 def test_a_loss_on_packed_data_splits_by_step():

@@ -172,7 +172,7 @@ def test_a_weight_that_is_made_anew_at_each_step_is_one_of_the_layers():
     cell = nn.utils.parametrizations.weight_norm(nn.RNNCell(2, 3).double(), "weight_hh")
     with pytorch.trace_steps(cell) as run:
         loop(cell)
-    assert_close(run.snapshot().gradients.band_norms[0], nn.utils.clip_grad_norm_(cell.parameters(), 1e9).item())
+    assert_close(run.snapshot().gradients.layer_norms[0], nn.utils.clip_grad_norm_(cell.parameters(), 1e9).item())
 
 
 def test_a_compiled_cell_runs_as_python():

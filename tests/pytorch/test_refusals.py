@@ -131,7 +131,7 @@ def test_a_gradient_that_is_only_rounding_is_no_fault():
 
 
 def test_a_trace_that_grows_too_long_lets_the_run_go_on(monkeypatch):
-    monkeypatch.setattr(tape, "MOST_OPS", 10)
+    monkeypatch.setattr(tape, "MAX_OPS", 10)
     with pytest.warns(UserWarning, match="went past"):
         run, hs, _ = traced_cell_loop(lambda hs: hs[-1].sum())
     assert hs[0].grad.any()

@@ -9,7 +9,7 @@ import tinygrad_rnn as tr
 import tinygrad_rnn.nn.functional as F
 from tests.tracing.runs import along, grads, links, randn, upward, values, weight
 from tinygrad_rnn import nn
-from tinygrad_rnn.tracing import evidence
+from tinygrad_rnn.tracing import probing
 
 pytestmark = pytest.mark.filterwarnings("error")
 T, BATCH, SIZE = 4, 2, 3
@@ -51,7 +51,7 @@ def test_a_users_op_keeps_the_steps_apart_where_it_is_zero_too():
 
 
 def test_a_users_op_on_a_batch_of_one_needs_no_probe_for_each_element(monkeypatch):
-    monkeypatch.setattr(evidence, "MOST_PROBES", 0)
+    monkeypatch.setattr(probing, "MAX_PROBES", 0)
     with tr.trace_steps() as run:
         own_relu(1 - nn.RNN(SIZE, SIZE, batch_first=True).double()(randn(1, T, SIZE))[0]).sum().backward()
     assert links(run) == along(0, range(T)) | upward(0, "out", range(T))

@@ -7,7 +7,7 @@ import tinygrad_rnn as tr
 from tests.tracing.runs import classify, randn
 from tests.viz.dot import nodes
 from tinygrad_rnn import nn, viz
-from tinygrad_rnn.tracing import analysis, edges, structure
+from tinygrad_rnn.tracing import analysis, grid, links
 from tinygrad_rnn.tracing.flow import Flow
 from tinygrad_rnn.tracing.losses import Losses
 
@@ -19,24 +19,24 @@ def layer():
 
 def test_a_lost_link_is_noticed(layer, monkeypatch):
     def all_but_one(*args):
-        return [edge for edge in edges.edges_into(*args) if edge.as_state or edge.source.column != 2]
+        return [edge for edge in links.links_into(*args) if edge.as_state or edge.source.column != 2]
 
-    monkeypatch.setattr(structure, "edges_into", all_but_one)
+    monkeypatch.setattr(grid, "links_into", all_but_one)
     with pytest.warns(UserWarning, match="arrows into step 2 do not add up"):
         figure = viz.unrolled(classify(layer)[0])
     assert [doubt.lines[0][:30] for doubt in nodes(figure, "doubt").values()] == ["Unsure: The arrows into step 2"]
 
 
 def test_a_gradient_on_another_targets_arrow_is_noticed(layer, monkeypatch):
-    along_edges = Flow.along_edges.func
+    along_links = Flow.along_links.func
 
     def swapped(flow):
-        grads = along_edges(flow)
+        grads = along_links(flow)
         first, second = [edge for edge in grads if edge.source.column == 0 and not edge.as_state]
         grads[first], grads[second] = grads[second], grads[first]
         return grads
 
-    monkeypatch.setattr(Flow, "along_edges", property(swapped))
+    monkeypatch.setattr(Flow, "along_links", property(swapped))
     with tr.trace_steps() as run:
         out, _ = layer(randn(2, 2, 3))
         ((out[0] ** 2).sum() + (out[0] * out[1]).sum()).backward()

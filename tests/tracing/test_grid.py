@@ -20,7 +20,7 @@ def test_stacked_layers_with_one_loss_on_the_stacked_outputs(kind, options):
 
 def test_an_lstm_has_two_lanes_and_sends_only_h_up():
     run, *_ = classify(nn.LSTM(3, 4).double())
-    assert sorted((link.kind == "state", link.lane) for link in run.snapshot().links) == (
+    assert sorted((link.kind == "state", link.state_name) for link in run.snapshot().links) == (
         [(False, "h")] * 4 + [(True, "c")] * 3 + [(True, "h")] * 3
     )
 
@@ -107,7 +107,7 @@ def test_half_a_detach_shows_as_half():
     with tr.trace_steps() as run:
         h, c = tr.unroll(cell, tr.randn(2, 3))[1]
         tr.unroll(cell, tr.randn(2, 3), (h.detach(), c))
-    assert [link.lane for link in run.snapshot().links if link.passage == "cut"] == ["h"]
+    assert [link.state_name for link in run.snapshot().links if link.passage == "cut"] == ["h"]
 
 
 def test_a_cell_that_ignores_its_state_has_no_link_through_time():
@@ -132,5 +132,5 @@ def test_state_space_cells_carry_all_but_their_output(kind):
     with tr.trace_steps() as run:
         out, state = tr.unroll(kind(3), tr.randn(4, 2, 3))
     assert links(run) == along(0, T) | upward(0, "out", T)
-    assert {link.lane for link in run.snapshot().links if link.kind == "state"} == set(state._fields) - {"y"}
+    assert {link.state_name for link in run.snapshot().links if link.kind == "state"} == set(state._fields) - {"y"}
     np.testing.assert_array_equal(run.states(), out.detach())

@@ -6,16 +6,16 @@ import pytest
 import tinygrad_rnn as tr
 from tests.tracing.runs import classify, randn
 from tinygrad_rnn import marks, nn
-from tinygrad_rnn.tracing import evidence, tape
+from tinygrad_rnn.tracing import probing, tape
 
 
 @pytest.mark.parametrize(
-    ("limit", "most", "fused"), [("MOST_OPS", 100, 0), ("MOST_BYTES", 40_000, 0), ("MOST_BYTES", 40_000, 1)]
+    ("limit", "most", "fused"), [("MAX_OPS", 100, 0), ("MAX_BYTES", 40_000, 0), ("MOST_BYTES", 40_000, 1)]
 )
 def test_a_trace_around_a_training_stops_and_the_training_goes_on(limit, most, fused, monkeypatch):
     monkeypatch.setattr(tape, limit, most)
     if fused:
-        monkeypatch.setattr(marks, "MOST_CELLS_AS_EQUATIONS", 0)
+        monkeypatch.setattr(marks, "MAX_CELLS_AS_EQUATIONS", 0)
     lstm, x = nn.LSTM(3, 4).double(), randn(5, 2, 3)
     with pytest.warns(UserWarning, match="around a whole training") as warned, tr.trace_steps() as run:
         for _ in range(10):
@@ -40,7 +40,7 @@ def test_an_op_too_wide_to_probe_is_doubted(monkeypatch):
     def running_sum(x):
         return x.cumsum(0), lambda g: (g[::-1].cumsum(0)[::-1],)
 
-    monkeypatch.setattr(evidence, "MOST_PROBES", 3)
+    monkeypatch.setattr(probing, "MAX_PROBES", 3)
     with tr.trace_steps() as run:
         (running_sum(nn.RNN(3, 4).double()(randn(5, 3))[0]) ** 2).sum().backward()
     with pytest.warns(UserWarning, match="running_sum mixes steps"):

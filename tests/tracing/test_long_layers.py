@@ -33,7 +33,7 @@ def traced(make):
 @pytest.fixture(params=LAYERS.values(), ids=LAYERS)
 def both(request, monkeypatch):
     as_equations = traced(request.param)
-    monkeypatch.setattr(marks, "MOST_CELLS_AS_EQUATIONS", 0)
+    monkeypatch.setattr(marks, "MAX_CELLS_AS_EQUATIONS", 0)
     return as_equations, traced(request.param)
 
 
@@ -58,7 +58,7 @@ def test_the_pictures_and_findings_are_the_same(both):
 
 
 def test_what_is_recorded_after_a_question_is_spelled_out_too():
-    lstm, steps = nn.LSTM(1, 2).double(), marks.MOST_CELLS_AS_EQUATIONS + 1
+    lstm, steps = nn.LSTM(1, 2).double(), marks.MAX_CELLS_AS_EQUATIONS + 1
     with tr.trace_steps() as run:
         _, state = lstm(randn(steps, 1))
         assert len(run.values("output gate o")) == steps

@@ -60,7 +60,7 @@ def test_the_arrows_out_of_a_cell_carry_what_the_formula_says():
     checked = 0
     data = run.snapshot()
     for number, link in enumerate(data.links):
-        if (key := (data.bands[data.cells[link.source].band].layer, link.kind == "state")) in sent:
+        if (key := (data.layers[data.cells[link.source].layer].depth, link.kind == "state")) in sent:
             close(data.gradients.links[number], sent[key][column(link.target)])
             checked += 1
     assert checked == 3 + 4 + 4

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tinygrad_rnn as tr
-from tests.tracing.findings.planted import lstm_slopes, rnn_states, rnn_with_gain, series, summed
+from tests.diagnosis.planted import lstm_slopes, rnn_states, rnn_with_gain, series, summed
 from tests.tracing.runs import randn
 from tinygrad_rnn import nn, viz
 

@@ -138,7 +138,7 @@ def test_the_zeros_that_a_memory_is_written_into_are_no_input_and_give_no_direct
         for _ in range(2):
             h = decoder(F.softmax(h @ memory.T, 1) @ memory, h)
     assert set(nodes(viz.unrolled(run), "input")) == {"input_0", "input_1"}
-    assert [band.reverse for band in run.snapshot().bands] == [False, False]
+    assert [band.reverse for band in run.snapshot().layers] == [False, False]
 
 
 def test_no_two_boxes_overlap_and_each_arrow_runs_between_its_own():

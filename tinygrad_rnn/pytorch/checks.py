@@ -29,7 +29,7 @@ def match_values(tape: Tape, ours: Tensor, theirs: Array, inputs: Iterable[Tenso
     if not any(gap <= tolerance * _largest(array) for array in [theirs, *(x.array for x in inputs)]):
         raise CannotFollow(_different(f"up to {gap:.3g} from PyTorch's"))
     ours._move_to(wrap(theirs := theirs.copy()))
-    if call := tape.maker.get(value := ours.value):
+    if call := tape.producer.get(value := ours.value):
         tape.data[value] = call.result_arrays[call.results.index(value)] = theirs
 
 
@@ -39,7 +39,7 @@ def differing_gradient(
     """A sentence on the first leaf whose gradient over the tape is not PyTorch's, if there is one."""
     totals = replay(tape, seeds)
     # A gradient that is truly 0, as that of a bias before a softmax is, holds only the rounding of larger ones.
-    sizes = [norm(totals[value]) for value in totals.of if value in tape.maker]
+    sizes = [norm(totals[value]) for value in totals.of if value in tape.producer]
     largest = max(filter(math.isfinite, sizes), default=0)
     for leaf in leaves:
         found = totals[leaf.tensor.value]

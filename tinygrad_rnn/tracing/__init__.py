@@ -9,7 +9,6 @@ on it, `audit` checks them, and `snapshot` and `opening` turn it all into the da
 `spelling` puts back the equations of a long layer, which is recorded as fused steps.
 """
 
-from .reach_log import ReachLog as ReachLog  # its public name is tr.ReachLog
 from .trace import Trace, trace_steps
 
 __all__ = ["Trace", "trace_steps"]

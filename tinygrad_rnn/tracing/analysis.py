@@ -9,16 +9,16 @@ from ..nn.module import Module
 from ..tensors import Array, Tensor, Value
 from ..tensors.callers import warn
 from .audit import audit_flow, audit_shares, audit_structure
-from .blocks import Block, Strip
+from .cells import Cell, Layer
 from .flow import Flow
+from .grid import Grid, Structure
 from .replay import passes_gradient
 from .run import Run
 from .shares import shares_by_step
 from .snapshot import Snapshot
-from .spelling import spelled_out
-from .structure import Grid, Structure
 from .tape import Tape
 from .timing import Timing
+from .unfusing import unfused_tape
 
 Loss = int | Tensor | None
 Which = Module | Tensor | None
@@ -34,15 +34,15 @@ class Analysis:
         self._whole: Flow | None = None
         self._timings: dict[tuple[Grid, Value], Timing] = {}
         self.doubts: list[str] = []
-        self._in_full: dict[object, Analysis] = {}  # the latest, under the tape's extent
+        self._unfused: dict[object, Analysis] = {}  # the latest, under the tape's extent
 
-    def in_full(self) -> "Analysis":
+    def unfused(self) -> "Analysis":
         """That of the same run with every cell's equations on the tape, for questions about a cell's insides."""
         if not self.tape.equations:
             return self
-        if self.tape.extent not in self._in_full:
-            self._in_full = {self.tape.extent: Analysis(spelled_out(self.tape))}
-        return self._in_full[self.tape.extent]
+        if self.tape.extent not in self._unfused:
+            self._unfused = {self.tape.extent: Analysis(unfused_tape(self.tape))}
+        return self._unfused[self.tape.extent]
 
     def grid(self) -> Grid:
         """Worked out again whenever more has been recorded, or backward() has run again. It warns of its doubts."""
@@ -72,7 +72,7 @@ class Analysis:
                 self._whole = self._audited(Flow(grid, grid.losses.seeds, [*grid.losses.parts, grid.losses.rest]))
             return self._whole
         if isinstance(loss, Tensor):
-            if loss.value not in self.tape.maker or loss.numel() != 1:
+            if loss.value not in self.tape.producer or loss.numel() != 1:
                 raise ValueError("loss= takes a step's number, or a one-number tensor computed inside the trace.")
             grid = Grid(grid.structure, {loss.value: np.ones(loss.shape, loss.dtype)})
             return self._audited(Flow(grid, grid.losses.seeds, grid.losses.parts))
@@ -111,11 +111,11 @@ class Analysis:
             )
         return shares
 
-    def strips(self, layer: int, of: Which) -> list[Strip]:
+    def layers(self, layer: int, of: Which) -> list[Layer]:
         """The bands of one layer, from the lowest row."""
         if not hasattr(layer, "__index__") or not isinstance(of, Which):
             raise TypeError("layer= takes a number, and of= a module or a parameter, as in states(0, of=decoder).")
-        strips = self.grid().structure.strips
+        strips = self.grid().structure.layers
         if of is not None:
             chosen = {p.value for p in ([of] if isinstance(of, Tensor) else of.parameters())}
             strips = [strip for strip in strips if not chosen.isdisjoint(strip.weights)]
@@ -125,16 +125,16 @@ class Analysis:
                 warn(
                     "The steps of this layer share no weight, so of= chooses them all, and not only those that use it."
                 )
-        layers = sorted({strip.layer for strip in strips})
+        layers = sorted({strip.depth for strip in strips})
         if of is not None or layer < 0:  # count among the layers found
             layer = layers[layer] if -len(layers) <= layer < len(layers) else -1
         if layer not in layers:
             choices = layers if of is None else list(range(len(layers)))
             raise ValueError(f"There is no such layer. Choose layer= from {choices}.")
-        return sorted((strip for strip in strips if strip.layer == layer), key=lambda strip: strip.row)
+        return sorted((strip for strip in strips if strip.depth == layer), key=lambda strip: strip.row)
 
-    def cells(self, layer: int, of: Which) -> list[Block]:
-        return [cell for strip in self.strips(layer, of) for cell in strip.cells]
+    def cells(self, layer: int, of: Which) -> list[Cell]:
+        return [cell for strip in self.layers(layer, of) for cell in strip.cells]
 
     def chosen(self, weight: Tensor | None) -> Value | None:
         """What a picture's `weight=` stands for, if one is given."""
@@ -161,9 +161,9 @@ class Analysis:
             warn(doubt)
 
 
-def _shares_nothing(strip: Strip) -> bool:
+def _shares_nothing(strip: Layer) -> bool:
     """As an encoder and a decoder of one step each do, which look like one loop with untied weights."""
-    ports = [port for cell in strip.cells for port in cell.ports]
+    ports = [port for cell in strip.cells for port in cell.inputs]
     each_is_read_once = len(set(ports)) == len(ports)
     weights_are_read_directly = set(strip.weights) <= set(ports)  # not through a W[t] or W.T made for each step
     return len(strip.cells) > 1 and each_is_read_once and weights_are_read_directly

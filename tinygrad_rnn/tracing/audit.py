@@ -7,11 +7,11 @@ import numpy as np
 
 from ..norms import norm
 from ..tensors import Array, Value
-from .blocks import Block
+from .cells import Cell
 from .flow import Flow, Target
+from .grid import Grid
 from .lineage import most_repeats
 from .replay import Totals, passes_gradient
-from .structure import Grid
 
 UNSURE = "so the trace cannot be trusted here. If a @tr.op is involved, check it with testing.gradcheck."
 
@@ -22,9 +22,9 @@ def audit_structure(grid: Grid) -> list[str]:
 
 @np.errstate(all="ignore")
 def audit_flow(flow: Flow) -> list[str]:
-    """Every gradient that reaches a cell has an edge, and the edges into a value add up to its gradient.
+    """Every gradient that reaches a cell has an link, and the links into a value add up to its gradient.
 
-    Each target's gradient gets a random weight, so that one that came by the wrong edge shows too.
+    Each target's gradient gets a random weight, so that one that came by the wrong link shows too.
     """
     structure, random = flow.structure, np.random.default_rng(0)
     parts = [part for part in flow.grid.losses.parts if part in flow.parts]
@@ -32,20 +32,22 @@ def audit_flow(flow: Flow) -> list[str]:
     scale = dict(zip(targets, random.uniform(1, 2, len(targets)).tolist()))
     seeds = flow.grid.losses.seeds_of(parts, scale.__getitem__)
     for cell, sent in list(flow.sent.items()):
-        for port in cell.ports:
-            if port in sent and port not in structure.home and structure.lineage.comes_from_cells(port):
+        for port in cell.inputs:
+            if port in sent and port not in structure.producing_cell and structure.lineage.comes_from_cells(port):
                 seeds[port] = seeds.get(port, 0) + scale[cell] * sent[port]
     arrived, drawn, sizes = flow.to_the_cells(seeds), Totals(), dict[Value, float]()
-    for edge, grad in flow.along_edges.items():
-        is_direct = isinstance(edge.target, Block) and edge.ports == [edge.value]
-        if edge.passage == "open" and not is_direct:
-            if isinstance(edge.target, Block) and edge.value in edge.ports:
-                grad = grad - flow.sent[edge.target][edge.value]
-            drawn.add(edge.value, scale[edge.target] * grad)
-            sizes[edge.value] = sizes.get(edge.value, 0) + norm(grad)
-    for value in [value for value in {*arrived.of, *drawn.of} if value in structure.home]:
-        if structure.tape.maker[value].tracked and not _is_close(drawn[value], arrived[value], sizes.get(value, 0)):
-            return [f"The arrows into step {structure.home[value].column} do not add up to its gradient, {UNSURE}"]
+    for link, grad in flow.along_links.items():
+        is_direct = isinstance(link.target, Cell) and link.inputs == [link.value]
+        if link.passage == "open" and not is_direct:
+            if isinstance(link.target, Cell) and link.value in link.inputs:
+                grad = grad - flow.sent[link.target][link.value]
+            drawn.add(link.value, scale[link.target] * grad)
+            sizes[link.value] = sizes.get(link.value, 0) + norm(grad)
+    for value in [value for value in {*arrived.of, *drawn.of} if value in structure.producing_cell]:
+        if structure.tape.producer[value].tracked and not _is_close(drawn[value], arrived[value], sizes.get(value, 0)):
+            return [
+                f"The arrows into step {structure.producing_cell[value].column} do not add up to its gradient, {UNSURE}"
+            ]
     return []
 
 
@@ -80,7 +82,7 @@ def _parts_add_up(grid: Grid) -> list[str]:
 
 
 def _unmarked_loop(grid: Grid) -> list[str]:
-    repeats, matrix = most_repeats(grid.structure.tape, filter(passes_gradient, grid.structure.lineage.glue))
+    repeats, matrix = most_repeats(grid.structure.tape, filter(passes_gradient, grid.structure.lineage.outside))
     if repeats < 2 or matrix is None:
         return []
     return [
@@ -92,15 +94,15 @@ def _unmarked_loop(grid: Grid) -> list[str]:
 def _mirrored_time(grid: Grid) -> list[str]:
     """A layer that was given a flipped sequence, and whose outputs were flipped back, is drawn the wrong way round."""
     structure = grid.structure
-    forward = [(strip.layer, strip.columns) for strip in structure.strips if not strip.reverse]
+    forward = [(strip.depth, strip.columns) for strip in structure.layers if not strip.reverse]
     if len(set(forward)) == len(forward):
         return []
     pairs = set()
-    for value in [*grid.losses.factors, *(port for cell in structure.cells for port in cell.ports)]:
-        for label in np.unique(structure.reach.of(value)).tolist():
-            cells = {structure.home[source] for source in structure.reach.labels.sources([label])}
-            if len({structure.strip_of[cell] for cell in cells}) == len(cells) == 2:
-                pairs.add(tuple(cell.column for cell in sorted(cells, key=lambda cell: structure.strip_of[cell].row)))
+    for value in [*grid.losses.factors, *(port for cell in structure.cells for port in cell.inputs)]:
+        for label in np.unique(structure.dependence.of(value)).tolist():
+            cells = {structure.producing_cell[source] for source in structure.dependence.labels.sources([label])}
+            if len({structure.layer_of[cell] for cell in cells}) == len(cells) == 2:
+                pairs.add(tuple(cell.column for cell in sorted(cells, key=lambda cell: structure.layer_of[cell].row)))
     if len(pairs) < 2 or len({sum(pair) for pair in pairs}) > 1:
         return []
     return [

@@ -7,10 +7,10 @@ import numpy as np
 from ..norms import norm
 from ..tensors import Array, Value
 from ..tensors.watchers import Call
-from .blocks import Block, Strip
+from .cells import Cell, Layer
 from .facts import facts_of
+from .grid import Grid, Structure
 from .replay import passes_gradient, replay
-from .structure import Grid, Structure
 
 
 def jacobians(structure: Structure, last: Value, states: Sequence[Value], row: int) -> Array:
@@ -24,7 +24,7 @@ def jacobians(structure: Structure, last: Value, states: Sequence[Value], row: i
             tape,
             {last: seed},
             through=lambda call: call.vjp is not None,
-            along=lambda call, i, grad: call.inputs[i] in tape.maker,  # the weights' gradients are not needed
+            along=lambda call, i, grad: call.inputs[i] in tape.producer,  # the weights' gradients are not needed
             dtype=np.float64,
         )
         return np.array([totals[state].ravel() for state in states])
@@ -40,12 +40,12 @@ def jacobians(structure: Structure, last: Value, states: Sequence[Value], row: i
 
 
 @np.errstate(over="ignore")
-def singular_value_bound(structure: Structure, strip: Strip, weight: Value) -> Array:
+def singular_value_bound(structure: Structure, strip: Layer, weight: Value) -> Array:
     """For each step, the product of σ_max(W) over the steps that run after it, with W as each of them used it."""
     known: dict[int, float] = {}
 
-    def largest(cell: Block) -> float:
-        forms = [port for port in cell.ports if weight in structure.lineage.weights(port)]
+    def largest(cell: Cell) -> float:
+        forms = [port for port in cell.inputs if weight in structure.lineage.weights(port)]
         calls = [*cell.calls, *structure.tape.behind(forms, lambda call: True)]
         arrays = [array for call in calls for value, array in zip(call.inputs, call.arrays) if value is weight]
         array = arrays[0] if arrays else structure.tape.data.get(weight, weight.shown)
@@ -59,10 +59,10 @@ def singular_value_bound(structure: Structure, strip: Strip, weight: Value) -> A
     return bound if strip.reverse else bound[::-1]
 
 
-def is_vanilla(structure: Structure, cell: Block, weight: Value) -> bool:
+def is_vanilla(structure: Structure, cell: Cell, weight: Value) -> bool:
     """Whether the old state has one way to the new one: through this matrix, and ops that never stretch."""
     reached, forms = set(cell.before.values()), {weight}
-    forms.update(port for port in cell.ports if weight in structure.lineage.weights(port))
+    forms.update(port for port in cell.inputs if weight in structure.lineage.weights(port))
     products = 0
     for call in cell.calls:
         facts, entering = facts_of(call), [value for value in call.inputs if value in reached]
@@ -83,38 +83,38 @@ def cuts_between_steps(grid: Grid) -> frozenset[Call]:
     structure = grid.structure
     ports = [
         port
-        for edge in structure.edges
-        if edge.passage == "cut" and edge.source.column != edge.target.column
-        for port in edge.ports
+        for link in structure.links
+        if link.passage == "cut" and link.source.column != link.target.column
+        for port in link.inputs
     ]
-    calls = structure.tape.behind(ports, lambda call: call not in structure.owner)
+    calls = structure.tape.behind(ports, lambda call: call not in structure.cell_of)
     return frozenset(call for call in calls if call.tracked and facts_of(call).cuts)
 
 
-def ports_across_chunks(structure: Structure, window: int) -> set[tuple[Block, Value]]:
+def inputs_across_chunks(structure: Structure, window: int) -> set[tuple[Cell, Value]]:
     """Where a cell takes in something that comes only from other chunks of this many steps."""
-    crosses: dict[tuple[Block, Value], bool] = {}
-    for edge in structure.edges:
-        assert isinstance(edge.target, Block)
-        is_across = edge.source.column // window != edge.target.column // window
-        for port in edge.ports:
-            crosses[edge.target, port] = is_across and crosses.get((edge.target, port), True)
+    crosses: dict[tuple[Cell, Value], bool] = {}
+    for link in structure.links:
+        assert isinstance(link.target, Cell)
+        is_across = link.source.column // window != link.target.column // window
+        for port in link.inputs:
+            crosses[link.target, port] = is_across and crosses.get((link.target, port), True)
     return {port for port, is_across in crosses.items() if is_across}
 
 
 @np.errstate(all="ignore")
 def truncation_errors(grid: Grid, weight: Value, windows: Sequence[int]) -> Array:
     """‖truncated − full‖ / ‖full‖. The run's own cuts between steps are ignored, so that full is full."""
-    structure, mended = grid.structure, cuts_between_steps(grid)
+    structure, ignored_cuts = grid.structure, cuts_between_steps(grid)
 
     def gradient(window: int) -> Array:
-        stopped = ports_across_chunks(structure, window)
+        stopped = inputs_across_chunks(structure, window)
 
         def stays_in_its_chunk(call: Call, i: int, grad: Array) -> bool:
-            return (structure.owner.get(call), call.inputs[i]) not in stopped
+            return (structure.cell_of.get(call), call.inputs[i]) not in stopped
 
         def through(call: Call) -> bool:
-            return passes_gradient(call) or call in mended
+            return passes_gradient(call) or call in ignored_cuts
 
         return replay(structure.tape, grid.losses.seeds, through, stays_in_its_chunk, np.float64)[weight]
 

@@ -1,6 +1,6 @@
 """What each op states about itself. Nothing else in a trace or a picture asks which op it is looking at.
 
-To teach the trace a new built-in op, add its line to the table. An op with no line is probed (`evidence`).
+To teach the trace a new built-in op, add its line to the table. An op with no line is probed (`probing`).
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -14,16 +14,16 @@ from ..nn import ops as nn_ops
 from ..tensors import Array, Node, Op, products, storage
 from ..tensors import ops as more_ops
 from ..tensors.watchers import Call
-from . import evidence, strands
-from .strands import Strand, Strands
+from . import patterns, probing
+from .patterns import Pattern, Patterns
 
 ALL_INPUTS = range(2**31)
 
 
 @dataclass(frozen=True)
 class Facts:
-    strands: Strands  # which elements reach which
-    finer_strands: Strands | None = None  # a costlier answer, for when `strands` would mix steps
+    patterns: Patterns  # which elements reach which
+    finer_patterns: Patterns | None = None  # a costlier answer, for when `patterns` would mix steps
     live: Callable[[Call, int], Array] | None = None  # where input i counts, if zeros can hide it
     reads_every_input: bool = True  # whether each element of the result reads something of each input
     linear_in: tuple[Sequence[int], ...] = ()  # sets of inputs; it is linear in each, with the others held
@@ -46,12 +46,12 @@ class Facts:
 
     @property
     def is_probed(self) -> bool:
-        """Whether its strands come from its VJP."""
-        return self.strands is evidence.by_axes
+        """Whether its patterns come from its VJP."""
+        return self.patterns is probing.by_axes
 
 
 def _masked_by(live: Callable[[Call, int], Array], facts: Facts) -> Facts:
-    return replace(facts, live=live, strands=strands.masked(live))
+    return replace(facts, live=live, patterns=patterns.masked(live))
 
 
 def _other_factor_is_nonzero(call: Call, i: int) -> Array:
@@ -68,14 +68,14 @@ def _result_is_nonzero(call: Call, i: int) -> Array:
     return np.asarray(call.result_arrays[0] != 0)
 
 
-def _discrete(call: Call, asked: Sequence[int]) -> Iterator[Strand]:
+def _discrete(call: Call, asked: Sequence[int]) -> Iterator[Pattern]:
     if call.options.get("axis") is not None and len(call.results[0].shape) == len(call.inputs[0].shape):
-        return strands.across_one_axis(call, asked)
+        return patterns.across_one_axis(call, asked)
     if "axis" in call.options:
-        return strands.reduced(call, asked)
+        return patterns.reduced(call, asked)
     if isinstance(call.options["function"], np.ufunc):
-        return strands.element_by_element(call, asked)
-    return strands.along_leading_axes(call, asked)
+        return patterns.element_by_element(call, asked)
+    return patterns.along_leading_axes(call, asked)
 
 
 def _written_linear(call: Call) -> str:
@@ -90,15 +90,15 @@ def _written_permute(call: Call) -> str | None:
     return "{0}ᵀ" if tuple(call.options["dims"]) == (1, 0) else None
 
 
-_EACH = Facts(strands.element_by_element, elementwise=True)
+_EACH = Facts(patterns.element_by_element, elementwise=True)
 _ADDS = replace(_EACH, linear_in=(ALL_INPUTS,), collects=True)
-_MOVES = Facts(strands.moved, linear_in=((0,),), rearranges=True, collects=True)
-_JOINS = replace(_MOVES, strands=strands.joined, linear_in=(ALL_INPUTS,), reads_every_input=False)
-_REDUCES = Facts(strands.reduced)
+_MOVES = Facts(patterns.moved, linear_in=((0,),), rearranges=True, collects=True)
+_JOINS = replace(_MOVES, patterns=patterns.joined, linear_in=(ALL_INPUTS,), reads_every_input=False)
+_REDUCES = Facts(patterns.reduced)
 _SUMS = replace(_REDUCES, linear_in=(ALL_INPUTS,), collects=True)
 _EITHER_FACTOR = ((0,), (1,))
-_MATMUL = Facts(strands.rows_and_columns, strands.past_nonzero_factors, linear_in=_EITHER_FACTOR, is_product=True)
-_LINEAR = Facts(strands.row_by_row, linear_in=((0, 2), (1, 2)), is_product=True, shares_rows=True)
+_MATMUL = Facts(patterns.rows_and_columns, patterns.past_nonzero_factors, linear_in=_EITHER_FACTOR, is_product=True)
+_LINEAR = Facts(patterns.row_by_row, linear_in=((0, 2), (1, 2)), is_product=True, shares_rows=True)
 
 _TABLE: dict[Op | None, Facts] = {
     ops.add: replace(_ADDS, symbol="+", written="{0} + {1}"),
@@ -138,19 +138,21 @@ _TABLE: dict[Op | None, Facts] = {
     storage.as_strided: _MOVES,
     more_ops.expand: _MOVES,
     more_ops.index: replace(_MOVES, picks=True),
-    more_ops.put: replace(_JOINS, strands=strands.overwritten, fills=True),
+    more_ops.put: replace(_JOINS, patterns=patterns.overwritten, fills=True),
     more_ops.cat: _JOINS,
     more_ops.chunk: replace(_MOVES, symbol="split"),
     more_ops.discrete: Facts(_discrete, symbol="choice"),
     nn_ops.linear: replace(_LINEAR, written=_written_linear),
-    nn_ops.embedding: Facts(strands.row_by_row, linear_in=((1,),), shares_rows=True),
-    more_ops.log_softmax: Facts(strands.across_one_axis, strands.across_what_is_possible, is_softmax=True, scores=True),
+    nn_ops.embedding: Facts(patterns.row_by_row, linear_in=((1,),), shares_rows=True),
+    more_ops.log_softmax: Facts(
+        patterns.across_one_axis, patterns.across_what_is_possible, is_softmax=True, scores=True
+    ),
     nn_ops.binary_cross_entropy: replace(_EACH, scores=True),
     nn_ops.softplus: replace(_EACH, scores=True),
-    nn_ops.cross_entropy: Facts(strands.along_leading_axes, scores=True, classes_at=1),
+    nn_ops.cross_entropy: Facts(patterns.along_leading_axes, scores=True, classes_at=1),
 }
 _SYMBOLS = {op.__name__: facts.symbol for op, facts in _TABLE.items() if op and facts.symbol}
-UNSTATED = Facts(evidence.by_axes, evidence.by_elements, reads_every_input=False)
+UNSTATED = Facts(probing.by_axes, probing.by_elements, reads_every_input=False)
 
 
 def facts_of(call: Call) -> Facts:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from ..tensors import Value
 from ..tensors.scope import Step
 from ..tensors.watchers import Call
-from .blocks import Block, Loop, ports_of
+from .cells import Cell, Loop, inputs_of
 from .facts import facts_of
 from .inference.marked import chains_of_marked_steps
 from .inference.modules import recurrent_modules
@@ -21,8 +21,8 @@ from .tape import Tape
 @dataclass
 class Found:
     loops: list[Loop] = field(default_factory=list)  # in the order they began
-    chains: list[list[Block]] = field(default_factory=list)  # cells that do the same work, across chunks too
-    around: list[tuple[Block, list[Block]]] = field(default_factory=list)  # other blocks and their cells, inner first
+    chains: list[list[Cell]] = field(default_factory=list)  # cells that do the same work, across chunks too
+    around: list[tuple[Cell, list[Cell]]] = field(default_factory=list)  # other blocks and their cells, inner first
     doubts: list[str] = field(default_factory=list)
 
 
@@ -31,7 +31,7 @@ def find_cells(tape: Tape) -> Found:
     cells = [cell for block in outermost for cell in _cells_in(tape, block)]
     cells = sorted([*cells, *recurrent_modules(tape, outermost, cells)], key=lambda cell: cell.span.start)
     _give_calls(tape, cells)
-    by_kind: dict[str, list[Block]] = defaultdict(list)
+    by_kind: dict[str, list[Cell]] = defaultdict(list)
     for cell in cells:
         by_kind[cell.kind].append(cell)
 
@@ -57,9 +57,9 @@ def find_cells(tape: Tape) -> Found:
     return found
 
 
-def _nested(tape: Tape) -> list[Block]:
+def _nested(tape: Tape) -> list[Cell]:
     """The outermost blocks, each with those inside it. All are copies, as the tape may be read again later."""
-    marked = [Block(**{**vars(block), "inner": []}) for block in tape.marked if block.span]
+    marked = [Cell(**{**vars(block), "inner": []}) for block in tape.marked if block.span]
     of_unroll = {block.step for block in tape.marked if block.kind == "unroll"}
     spans: dict[Step, range] = {}
     for i, call in enumerate(tape.calls):
@@ -68,16 +68,16 @@ def _nested(tape: Tape) -> list[Block]:
             if step not in of_unroll:
                 spans[step] = range(spans[step].start if step in spans else i, i + 1)
             step = step.outer
-    by_hand = [Block("step", span, step) for step, span in spans.items()]
+    by_hand = [Cell("step", span, step) for step, span in spans.items()]
 
-    def outer_first(block: Block) -> tuple[int, int, int, bool]:
+    def outer_first(block: Cell) -> tuple[int, int, int, bool]:
         depth, step = 0, block.step
         while step is not None:
             depth, step = depth + 1, step.outer
         return block.span.start, -block.span.stop, depth, block.kind in ("cell", "module")
 
-    outermost: list[Block] = []
-    open_blocks: list[Block] = []
+    outermost: list[Cell] = []
+    open_blocks: list[Cell] = []
     for block in sorted([*by_hand, *reversed(marked)], key=outer_first):  # of two equal marks, the outer ended last
         while open_blocks and open_blocks[-1].span.stop <= block.span.start:
             open_blocks.pop()
@@ -86,7 +86,7 @@ def _nested(tape: Tape) -> list[Block]:
     return outermost
 
 
-def _cells_in(tape: Tape, block: Block) -> list[Block]:
+def _cells_in(tape: Tape, block: Cell) -> list[Cell]:
     """A declared step is a cell. Otherwise the innermost steps are, unless one holds several built-in cells."""
     if block.kind == "cell":
         block.core = block
@@ -103,7 +103,7 @@ def _cells_in(tape: Tape, block: Block) -> list[Block]:
     return [block]
 
 
-def _give_calls(tape: Tape, cells: list[Block]) -> None:
+def _give_calls(tape: Tape, cells: list[Cell]) -> None:
     """Each cell gets the ops of its span, less those that only fetch its input or cut its state."""
     for cell in cells:
         cell.calls = tape.calls_in(cell)
@@ -117,7 +117,7 @@ def _give_calls(tape: Tape, cells: list[Block]) -> None:
             if source in made or not (facts.cuts or facts.picks):
                 belongs = True
             else:  # part of a state, or of a weight as in W[:H] or E[token], is the cell's work
-                same_part = len(call.inputs) == 1 and source not in tape.maker and picks[_what_is_picked(call)] > 1
+                same_part = len(call.inputs) == 1 and source not in tape.producer and picks[_what_is_picked(call)] > 1
                 belongs = facts.picks and (source in given or source in tape.parameters or same_part)
             if belongs:
                 own.append(call)
@@ -129,7 +129,7 @@ def _what_is_picked(call: Call) -> tuple[Value, str]:
     return call.inputs[0], repr(call.options)
 
 
-def _keep_what_leads_to_the_state(tape: Tape, cell: Block) -> None:
+def _keep_what_leads_to_the_state(tape: Tape, cell: Cell) -> None:
     own = set(cell.calls)
     cell.computed = {name: _before_its_cut(tape, value, own) for name, value in cell.computed.items()}
     cell.carried = {name: _before_its_cut(tape, value, own) for name, value in cell.carried.items()}
@@ -150,25 +150,25 @@ def _keep_what_leads_to_the_state(tape: Tape, cell: Block) -> None:
             own.difference_update(calls)
     cell.beside = [call for call in cell.calls if call not in own]
     cell.calls = [call for call in leading if call in own]
-    cell.ports = ports_of(cell.calls)
+    cell.inputs = inputs_of(cell.calls)
     core = cell.core
     if core is not None and core is not cell:
         cell.formula = core.formula
 
 
-def _works_on_a_state(tape: Tape, call: Call, cell: Block) -> bool:
+def _works_on_a_state(tape: Tape, call: Call, cell: Cell) -> bool:
     if facts_of(call).rearranges:
         return False
     shapes = {value.shape for value in cell.computed.values()}
     own = set(cell.calls)
-    ports = ports_of([*tape.behind(call.inputs, own.__contains__), call])
+    ports = inputs_of([*tape.behind(call.inputs, own.__contains__), call])
     if cell.before:
         return any(port in cell.before.values() for port in ports)
     return any(port.shape in shapes and not tape.is_weight(port) and port.dtype.kind == "f" for port in ports)
 
 
 def _before_its_cut(tape: Tape, value: Value, own: set[Call]) -> Value:
-    call = tape.maker.get(value)
+    call = tape.producer.get(value)
     return call.inputs[0] if call is not None and call in own and facts_of(call).cuts else value
 
 
@@ -183,7 +183,7 @@ def _without_evaluations(tape: Tape, loops: list[Loop]) -> list[Loop]:
     return [loop for loop in loops if loop not in unneeded]
 
 
-def _note_surroundings(block: Block, chosen: set[Block], found: Found) -> list[Block]:
+def _note_surroundings(block: Cell, chosen: set[Cell], found: Found) -> list[Cell]:
     if block in chosen:
         return [block]
     cells = [cell for child in block.inner for cell in _note_surroundings(child, chosen, found)]

@@ -1,4 +1,4 @@
-"""The gradient of one loss over the grid: at each value, out of each cell, and along each edge."""
+"""The gradient of one loss over the grid: at each value, out of each cell, and along each link."""
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
@@ -8,31 +8,31 @@ import numpy as np
 
 from ..tensors import Array, Value
 from ..tensors.watchers import Call
-from .blocks import Block
-from .edges import Edge
+from .cells import Cell
 from .facts import facts_of
-from .losses import Part
+from .grid import Grid
+from .links import Link
+from .losses import Output
 from .replay import Totals, passes_gradient, replay
-from .structure import Grid
 
-Target = Block | Part
+Target = Cell | Output
 
 
 class Flow:
     """One replay of backward, from `seeds`. `parts` are the parts of the loss that they make up.
 
-    To try other cuts than the run's own, it also goes through the calls in `mended`, and stops at each cell's
+    To try other cuts than the run's own, it also goes through the calls in `ignored_cuts`, and stops at each cell's
     port in `stopped`.
     """
 
     def __init__(
-        self, grid: Grid, seeds: Mapping[Value, Array], parts: Sequence[Part],
-        mended: frozenset[Call] = frozenset(), stopped: Container[tuple[Block, Value]] = (),
+        self, grid: Grid, seeds: Mapping[Value, Array], parts: Sequence[Output],
+        ignored_cuts: frozenset[Call] = frozenset(), stopped: Container[tuple[Cell, Value]] = (),
     ) -> None:  # fmt: skip
         self.grid, self.structure, self.seeds, self.parts = grid, grid.structure, seeds, set(parts)
-        self.mended = mended
-        self.sent: dict[Block, Totals] = defaultdict(Totals)  # by each cell, to what it read from outside
-        owner, home = self.structure.owner, self.structure.home
+        self.ignored_cuts = ignored_cuts
+        self.sent: dict[Cell, Totals] = defaultdict(Totals)  # by each cell, to what it read from outside
+        owner, home = self.structure.cell_of, self.structure.producing_cell
 
         def note(call: Call, i: int, grad: Array) -> bool:
             cell, value = owner.get(call), call.inputs[i]
@@ -43,15 +43,15 @@ class Flow:
         self.totals = replay(self.structure.tape, seeds, self.passes, note)
 
     def passes(self, call: Call) -> bool:
-        return passes_gradient(call) or call in self.mended
+        return passes_gradient(call) or call in self.ignored_cuts
 
     def at(self, value: Value) -> Array:
         """∂L/∂value. What was made under no_grad gets none, however it is used later."""
-        call = self.structure.tape.maker.get(value)
+        call = self.structure.tape.producer.get(value)
         is_reached = call is None or call.tracked or value.requires_grad
         return self.totals[value] if is_reached else np.zeros(value.shape, value.dtype)
 
-    def passing_by(self, cell: Block) -> list[Array]:
+    def passing_by(self, cell: Cell) -> list[Array]:
         """For each part of the state, the gradient in the rows that have ended: the cell's work is not used there."""
         passing = []
         for name, carried in cell.carried.items():
@@ -62,52 +62,52 @@ class Flow:
         return passing
 
     @cached_property
-    def along_edges(self) -> dict[Edge, Array]:
-        """The gradient that goes back along each edge. At a cut, the one that is stopped."""
-        grads: dict[Edge, Array] = {}
-        through_glue: dict[tuple[Target, bool], list[Edge]] = defaultdict(list)
-        for edge in self.grid.edges:
-            if edge.passage == "choice" or (isinstance(edge.target, Part) and edge.target not in self.parts):
+    def along_links(self) -> dict[Link, Array]:
+        """The gradient that goes back along each link. At a cut, the one that is stopped."""
+        grads: dict[Link, Array] = {}
+        through_glue: dict[tuple[Target, bool], list[Link]] = defaultdict(list)
+        for link in self.grid.links:
+            if link.passage == "choice" or (isinstance(link.target, Output) and link.target not in self.parts):
                 continue
-            if isinstance(edge.target, Block) and edge.ports == [edge.value]:
-                grads[edge] = self.sent[edge.target][edge.value]
+            if isinstance(link.target, Cell) and link.inputs == [link.value]:
+                grads[link] = self.sent[link.target][link.value]
             else:
-                through_glue[edge.target, edge.as_state].append(edge)
+                through_glue[link.target, link.as_state].append(link)
         for passage, through in ("open", self._is_open_glue), ("cut", self._is_smooth_glue):
-            groups = [[edge for edge in edges if edge.passage == passage] for edges in through_glue.values()]
+            groups = [[link for link in links if link.passage == passage] for links in through_glue.values()]
             for batch in _with_no_source_in_common(groups):
                 arrived = replay(self.structure.tape, self.sent_by(batch), through)
-                grads.update({edge: arrived[edge.value] for edge in batch})
+                grads.update({link: arrived[link.value] for link in batch})
         return grads
 
-    def sent_by(self, edges: Iterable[Edge], scale: Callable[[Target], float] = lambda target: 1) -> dict[Value, Array]:
-        """What these edges' targets put on their ports."""
-        entrances = {(edge.target, port): None for edge in edges for port in edge.ports}
-        parts = {target: None for target, _ in entrances if isinstance(target, Part)}
+    def sent_by(self, links: Iterable[Link], scale: Callable[[Target], float] = lambda target: 1) -> dict[Value, Array]:
+        """What these links' targets put on their ports."""
+        entrances = {(link.target, port): None for link in links for port in link.inputs}
+        parts = {target: None for target, _ in entrances if isinstance(target, Output)}
         sent = self.grid.losses.seeds_of(parts, scale)
         for target, port in entrances:
-            if isinstance(target, Block):
+            if isinstance(target, Cell):
                 sent[port] = sent.get(port, 0) + scale(target) * self.sent[target][port]
         return sent
 
     def _is_open_glue(self, call: Call) -> bool:
-        return call not in self.structure.owner and self.passes(call)
+        return call not in self.structure.cell_of and self.passes(call)
 
     def _is_smooth_glue(self, call: Call) -> bool:
-        return call not in self.structure.owner and (call.vjp is not None or facts_of(call).cuts)
+        return call not in self.structure.cell_of and (call.vjp is not None or facts_of(call).cuts)
 
     def to_the_cells(self, seeds: Mapping[Value, Array]) -> Totals:
         return replay(self.structure.tape, seeds, self._is_open_glue)
 
 
-def _with_no_source_in_common(groups: Iterable[list[Edge]]) -> list[list[Edge]]:
+def _with_no_source_in_common(groups: Iterable[list[Link]]) -> list[list[Link]]:
     """Targets whose gradients cannot meet are replayed together: usually in one pass, not T."""
-    batches: list[tuple[set[Value], list[Edge]]] = []
-    for edges in filter(None, groups):
-        values = {edge.value for edge in edges}
+    batches: list[tuple[set[Value], list[Link]]] = []
+    for links in filter(None, groups):
+        values = {link.value for link in links}
         batch = next((batch for batch in batches if values.isdisjoint(batch[0])), None)
         if batch is None:
             batches.append(batch := (set(), []))
         batch[0].update(values)
-        batch[1].extend(edges)
-    return [edges for _, edges in batches]
+        batch[1].extend(links)
+    return [links for _, links in batches]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..tensors import Array, Value
-from .blocks import Block
+from .cells import Cell
 
 Label = int | Array
 NONE = 0
@@ -41,7 +41,7 @@ class Entry(NamedTuple):
     members: tuple[int, ...] = ()
     via: Via = Via.NOTHING
     source: Value | None = None
-    cell: Block | None = None  # that made the source; or, with `read`, in whose step an op ran
+    cell: Cell | None = None  # that made the source; or, with `read`, in whose step an op ran
     read: tuple[int, ...] | None = None  # all the labels that this op read
 
 
@@ -56,7 +56,7 @@ class Labels:
             self.entries.append(entry)
         return number
 
-    def source(self, value: Value, cell: Block) -> int:
+    def source(self, value: Value, cell: Cell) -> int:
         return self._number(Entry(Hold.FIRM, source=value, cell=cell))
 
     def via(self, label: int, via: Via, weak: bool = False) -> int:
@@ -66,7 +66,7 @@ class Labels:
             return label
         return self._number(Entry(hold, (label,), via))
 
-    def stamped(self, label: int, step: Block, read: tuple[int, ...]) -> int:
+    def stamped(self, label: int, step: Cell, read: tuple[int, ...]) -> int:
         return self._number(Entry(self.entries[label].hold, (label,), cell=step, read=read))
 
     def union(self, labels: Iterable[int]) -> int:
@@ -119,7 +119,7 @@ class Labels:
                     stack.append(way)
         return found
 
-    def columns(self, is_reverse: Callable[[Block], bool]) -> tuple[Array, Array]:
+    def columns(self, is_reverse: Callable[[Cell], bool]) -> tuple[Array, Array]:
         """The first and the last column that each label reads, once the cells are placed."""
         first: list[int] = []
         last: list[int] = []

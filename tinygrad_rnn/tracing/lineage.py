@@ -14,11 +14,11 @@ class Lineage:
 
     def __init__(self, tape: Tape, in_cells: Container[Call]) -> None:
         self.tape = tape
-        self.glue = [call for call in tape.calls if call not in in_cells]
+        self.outside = [call for call in tape.calls if call not in in_cells]
         self._in_cells = in_cells
         self._after_cells: set[Call] = set()
         self._weights: dict[Call, dict[Value, None]] = {}
-        for call in [*tape.earlier_calls(), *self.glue]:
+        for call in [*tape.earlier_calls(), *self.outside]:
             if any(map(self.comes_from_cells, call.inputs)):
                 self._after_cells.add(call)
             elif len(call.inputs) == 1:
@@ -27,13 +27,13 @@ class Lineage:
                 self._weights[call] = {weight: None for value in call.inputs for weight in self.weights(value)}
 
     def comes_from_cells(self, value: Value) -> bool:
-        call = self.tape.maker.get(value)
+        call = self.tape.producer.get(value)
         return call is not None and (call in self._in_cells or call in self._after_cells)
 
     def weights(self, value: Value) -> dict[Value, None]:
         """The weights that the value is, or is made of, in order. None, if it comes from a cell."""
-        if value in self.tape.maker:
-            return self._weights.get(self.tape.maker[value], {})
+        if value in self.tape.producer:
+            return self._weights.get(self.tape.producer[value], {})
         return {value: None} if self.tape.is_weight(value) else {}
 
 
@@ -55,7 +55,7 @@ def most_repeats(tape: Tape, calls: Iterable[Call]) -> tuple[int, Value | None]:
 
 
 def _leaf_matrix(tape: Tape, value: Value) -> Value | None:
-    while (call := tape.maker.get(value)) and facts_of(call).rearranges and not facts_of(call).cuts:
+    while (call := tape.producer.get(value)) and facts_of(call).rearranges and not facts_of(call).cuts:
         if len(call.inputs) > 1:
             return None
         value = call.inputs[0]

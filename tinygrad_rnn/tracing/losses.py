@@ -21,7 +21,7 @@ Columns = Callable[[Value], tuple[Label, Label]]  # the first and the last colum
 
 
 @dataclass(eq=False)
-class Part:
+class Output:
     """What the run makes of one step: its part of the loss or, with no loss, of the output."""
 
     column: int
@@ -45,7 +45,7 @@ class Losses:
         self._summands: dict[Call, Sequence[int]] = {}
         totals = replay(tape, self.seeds, self._splits, lambda call, i, grad: i in self._summands[call], np.float64)
         self.factors = {
-            value: totals[value] for value in list(totals.of) if tape.maker.get(value) not in self._summands
+            value: totals[value] for value in list(totals.of) if tape.producer.get(value) not in self._summands
         }
         self._numbers = {value: self._array_of(value) for value in self.factors}
 
@@ -55,14 +55,16 @@ class Losses:
         self.looks_like_a_loss = self.had_backward or self._is_one_score()
 
     @np.errstate(all="ignore")
-    def value(self, part: Part) -> float:
+    def value(self, part: Output) -> float:
         """L_t."""
         total = 0.0
         for term, elements in part.elements.items():
             total += float(self.factors[term].flat[elements] @ self._numbers[term].flat[elements].astype(float))
         return total
 
-    def seeds_of(self, parts: Iterable[Part], scale: Callable[[Part], float] = lambda part: 1) -> dict[Value, Array]:
+    def seeds_of(
+        self, parts: Iterable[Output], scale: Callable[[Output], float] = lambda part: 1
+    ) -> dict[Value, Array]:
         """What backward() starts from, for these parts of the loss alone."""
         seeds: dict[Value, Array] = {}
         for part in parts:
@@ -73,7 +75,7 @@ class Losses:
         return seeds
 
     def _varies(self, value: Value) -> bool:
-        call = self.tape.maker.get(value)
+        call = self.tape.producer.get(value)
         made_by_a_cell = call is not None and call.function is not None and call not in self._glue
         return made_by_a_cell or value in self._smooth
 
@@ -98,14 +100,14 @@ class Losses:
         reader = next((call for call in self.tape.readers[term] if call in self._summands), None)
         return self.tape.data[term] if reader is None else reader.arrays[reader.inputs.index(term)]
 
-    def _by_column(self, terms: list[Value]) -> tuple[list[Part], Part]:
+    def _by_column(self, terms: list[Value]) -> tuple[list[Output], Output]:
         """Each element goes to the last step that it reads. The rest read none, as weight decay does."""
-        parts = {NO_LAST: Part(NO_LAST)}
+        parts = {NO_LAST: Output(NO_LAST)}
         for term in terms:
             is_whole = term in self.seeds or term not in self.factors
             elements = np.arange(math.prod(term.shape)) if is_whole else np.flatnonzero(self.factors[term])
             for column, own in by_label(self._columns(term)[1], elements):
-                parts.setdefault(column, Part(column)).elements[term] = own
+                parts.setdefault(column, Output(column)).elements[term] = own
         rest = parts.pop(NO_LAST)
         return [parts[column] for column in sorted(parts)], rest
 

@@ -10,29 +10,29 @@ from ..source import quoted_line
 from ..tensors import Array, Node, Tensor, Value
 from ..tensors.graph import ancestors
 from ..tensors.watchers import Call
-from .blocks import Block, ports_of
+from .cells import Cell, inputs_of
 from .facts import facts_of, symbol_of, written
 from .flow import Flow
+from .grid import Structure
 from .replay import Totals, replay
 from .run import Operation, Ops, Quantity
-from .structure import Structure
 from .tape import Site, Tape
 
-MOST_OPS = 300
+MAX_OPS = 300
 
 
-def opened(structure: Structure, cell: Block, flow: Flow | None, beside: Sequence[Call] = ()) -> Ops:
+def opened(structure: Structure, cell: Cell, flow: Flow | None, beside: Sequence[Call] = ()) -> Ops:
     """The cell's ops, and those in `beside`. What comes in has the gradient that this step sends back to it."""
     calls = sorted([*cell.calls, *beside], key=lambda call: call.order)
     arrays = {value: array for call in calls[::-1] for value, array in zip(call.inputs, call.arrays)}
     made = {value: array for call in calls for value, array in zip(call.results, call.result_arrays)}
     values = values_in(calls)
     _check_size(len(calls), len(values))
-    weights, highway = set(structure.strip_of[cell].weights), _highways(cell)
-    incoming = dict.fromkeys([*structure.inputs(cell), cell.x], "xₜ")
+    weights, highway = set(structure.layer_of[cell].weights), _highways(cell)
+    incoming = dict.fromkeys([*structure.data_inputs(cell), cell.x], "xₜ")
     incoming |= {value: f"{name}ₜ₋₁" for name, value in cell.before.items() if value not in incoming}
     incoming.update(_joined_outside(structure, cell).items())
-    if structure.strip_of[cell].reverse:
+    if structure.layer_of[cell].reverse:
         incoming = {value: name.replace("ₜ₋₁", "ₜ₊₁") for value, name in incoming.items()}
     outgoing = {value: f"{name}ₜ" for name, value in cell.computed.items()}
 
@@ -44,7 +44,7 @@ def opened(structure: Structure, cell: Block, flow: Flow | None, beside: Sequenc
             grad = flow.at(value) if flow and has_gradient else None
             return Quantity(name, value.shape, role, made[value], grad, value in highway)
         role = "weight" if value in weights or value in structure.tape.parameters else "input"
-        is_sent = has_gradient and value in cell.ports and (value in incoming or value in weights)
+        is_sent = has_gradient and value in cell.inputs and (value in incoming or value in weights)
         grad = flow.sent[cell][value] if flow and is_sent else None
         return Quantity(incoming.get(value, value.name), value.shape, role, arrays[value], grad, value in highway)
 
@@ -65,13 +65,13 @@ def opened(structure: Structure, cell: Block, flow: Flow | None, beside: Sequenc
     return Ops(tuple(map(quantity, values)), tuple(operations), cell.column)
 
 
-def _joined_outside(structure: Structure, cell: Block) -> dict[Value, str]:
+def _joined_outside(structure: Structure, cell: Cell) -> dict[Value, str]:
     """Names such as [xₜ; hₜ₋₁], where the old state comes in beside an input. The band's last step shows the order."""
-    strip, names = structure.strip_of[cell], {}
+    strip, names = structure.layer_of[cell], {}
     last = strip.cells[0 if strip.reverse else -1]
     for name, value in cell.before.items():
-        join = structure.tape.maker.get(last.before.get(name, value))
-        if join is not None and value in structure.inputs(cell) and facts_of(join).rearranges:
+        join = structure.tape.producer.get(last.before.get(name, value))
+        if join is not None and value in structure.data_inputs(cell) and facts_of(join).rearranges:
             parts = [f"{name}ₜ₋₁" if structure.lineage.comes_from_cells(part) else "xₜ" for part in join.inputs]
             if len(set(parts)) > 1:
                 names[value] = f"[{'; '.join(parts)}]"
@@ -80,16 +80,16 @@ def _joined_outside(structure: Structure, cell: Block) -> dict[Value, str]:
 
 def values_in(calls: list[Call]) -> list[Value]:
     """What these calls read and then what they make: the order of an opened step's quantities."""
-    return [*ports_of(calls), *(value for call in calls for value in call.results)]
+    return [*inputs_of(calls), *(value for call in calls for value in call.results)]
 
 
-def leading_to_names(structure: Structure, cell: Block) -> list[Call]:
+def leading_to_names(structure: Structure, cell: Cell) -> list[Call]:
     """The ops of the cell's step, outside the cell, that lead to a value with a name, such as its output y."""
     named = [value for call in cell.beside for value in call.results if value.name]
     return structure.tape.behind(named, set(cell.beside).__contains__)
 
 
-def _highways(cell: Block) -> set[Value | Call]:
+def _highways(cell: Cell) -> set[Value | Call]:
     """The ops and values on each state's ways from step to step that only add and scale."""
     highway: set[Value | Call] = set()
     for name, start in cell.before.items():
@@ -161,12 +161,12 @@ def _replayed(tape: Tape, wanted: set[Value]) -> tuple[Totals, dict[tuple[Value,
 
 
 def can_be_opened(ops: int, values: int) -> bool:
-    return ops <= MOST_OPS and values <= 4 * MOST_OPS
+    return ops <= MAX_OPS and values <= 4 * MAX_OPS
 
 
 def _check_size(ops: int, values: int) -> None:
     if not can_be_opened(ops, values):
         raise ValueError(
-            f"This graph has more than {MOST_OPS} ops or {4 * MOST_OPS} tensors, too many to read one by one. "
+            f"This graph has more than {MAX_OPS} ops or {4 * MAX_OPS} tensors, too many to read one by one. "
             "Record it with tr.trace_steps(), and draw the grid with viz.unrolled(run)."
         )

@@ -53,7 +53,7 @@ def replay(
     entered: dict[Call | None, Call | None] = {None: None}
 
     def producer(value: Value) -> Call | None:
-        call = tape.maker.get(value)
+        call = tape.producer.get(value)
         if call is not None and call not in entered:
             entered[call] = _crossable(call) if through(call) else None
         return entered[call]

@@ -17,10 +17,10 @@ class Weight(NamedTuple):
     trained: bool
 
 
-class Band(NamedTuple):
+class Layer(NamedTuple):
     """The cells that share one set of weights."""
 
-    layer: int
+    depth: int
     row: int
     reverse: bool
     columns: range
@@ -32,7 +32,7 @@ class Band(NamedTuple):
 
 class Cell(NamedTuple):
     id: str
-    band: int
+    layer: int
     column: int
     states: dict[str, Array]  # the new state by name, the output first
     starts: dict[str, Array]  # the parts of the old state that no cell made
@@ -52,7 +52,7 @@ class Link(NamedTuple):
 
     source: str
     target: str
-    lane: str  # the part of the state that it is, or the name of another value
+    state_name: str  # the part of the state that it is, or the name of another value
     kind: LinkKind
     passage: Literal["open", "cut", "choice"]  # the gradient comes back, or a detach or an argmax stops it
     through_output_layer: bool = False
@@ -68,7 +68,7 @@ class Gradients(NamedTuple):
     starts: dict[str, dict[str, Array]]
     inputs: dict[str, tuple[Array, ...]]  # of the inputs that want one
     share_norms: dict[str, float]  # ‖dW_t‖ by cell
-    band_norms: dict[int, float]  # ‖Σ_t dW_t‖ by band
+    layer_norms: dict[int, float]  # ‖Σ_t dW_t‖ by band
 
 
 class Run(NamedTuple):
@@ -76,7 +76,7 @@ class Run(NamedTuple):
 
     steps: int
     weights: tuple[Weight, ...]
-    bands: tuple[Band, ...]
+    layers: tuple[Layer, ...]
     cells: dict[str, Cell]  # in the order they ran
     outputs: dict[str, Output]
     links: tuple[Link, ...]

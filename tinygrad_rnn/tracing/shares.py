@@ -9,20 +9,20 @@ from ..autograd.graph import unbroadcast
 from ..tensors import Array, Value
 from ..tensors.arrays import as_rows
 from ..tensors.watchers import Call
-from .blocks import Block
+from .cells import Cell
 from .facts import facts_of
 from .flow import Flow
 from .labels import Label
 from .losses import by_label
+from .patterns import element_by_element
 from .replay import Totals, passes_gradient, replay
-from .strands import element_by_element
 from .timing import NO_STEP, Timing
 
 
 @np.errstate(all="ignore")
 def shares_by_step(flow: Flow, timing: Timing) -> dict[int, Array]:
     """The weight's gradient by column, for the steps that use it. What belongs to none is under NO_STEP."""
-    tape, owner, weight = flow.structure.tape, flow.structure.owner, timing.forms[0]
+    tape, owner, weight = flow.structure.tape, flow.structure.cell_of, timing.forms[0]
     forms = set(timing.forms)
     sent: dict[int, Totals] = defaultdict(Totals)
     for form in timing.forms:
@@ -43,14 +43,14 @@ def shares_by_step(flow: Flow, timing: Timing) -> dict[int, Array]:
 
 
 @np.errstate(all="ignore")
-def share_of_a_cell(flow: Flow, cell: Block, weights: Sequence[Value]) -> list[Array]:
+def share_of_a_cell(flow: Flow, cell: Cell, weights: Sequence[Value]) -> list[Array]:
     """What the cell's own ops add to each weight's gradient, directly or through a form of it such as W.T."""
     structure, sent = flow.structure, flow.sent[cell]
     given = [cell.x, *cell.before.values()]
-    forms = [port for port in cell.ports if port in structure.forms_of_weights and port not in given]
+    forms = [port for port in cell.inputs if port in structure.forms_of_weights and port not in given]
     if forms:
         seeds = {port: sent[port] for port in [*weights, *forms]}
-        sent = replay(structure.tape, seeds, lambda call: passes_gradient(call) and call not in structure.owner)
+        sent = replay(structure.tape, seeds, lambda call: passes_gradient(call) and call not in structure.cell_of)
     return [sent[weight] for weight in weights]
 
 

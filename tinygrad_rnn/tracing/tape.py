@@ -15,12 +15,12 @@ from ..tensors.foreign import refuse_torch
 from ..tensors.graph import ancestors
 from ..tensors.scope import Step, current_step
 from ..tensors.watchers import Call
-from .blocks import Block, State, default_names
+from .cells import Cell, State, default_names
 
-MOST_OPS, MOST_BYTES = 1_000_000, 1_000_000_000
+MAX_OPS, MAX_BYTES = 1_000_000, 1_000_000_000
 VALUES_IN_A_STEP = 20  # an LSTM's equations keep about this many arrays of the size of h
 TOO_LONG = (
-    f"A trace keeps every value, up to {MOST_OPS:,} ops or {MOST_BYTES / 1e9:g} GB, and this one went past that and "
+    f"A trace keeps every value, up to {MAX_OPS:,} ops or {MAX_BYTES / 1e9:g} GB, and this one went past that and "
     "stopped. Is it around a whole training? Trace one batch, inside the loop."
 )
 
@@ -39,10 +39,10 @@ class Tape(StepRecorder):
 
     def _clear(self) -> None:
         self.calls: list[Call] = []
-        self.marked: list[Block] = []  # in the order they ended
+        self.marked: list[Cell] = []  # in the order they ended
         self.declared: dict[Step, State] = {}  # by `s.state(…)`
-        self.equations: dict[Block, partial[Any]] = {}  # of the steps that ran fused; see `spelling`
-        self.maker: dict[Value, Call] = {}
+        self.equations: dict[Cell, partial[Any]] = {}  # of the steps that ran fused; see `spelling`
+        self.producer: dict[Value, Call] = {}
         self.readers: dict[Value, list[Call]] = defaultdict(list)
         self.data: dict[Value, Array] = {}
         self.sites: dict[Call, Site] = {}
@@ -58,20 +58,20 @@ class Tape(StepRecorder):
                 self._meet(tensor)
             self.readers[value].append(call)
         for value, array in zip(call.results, call.result_arrays):
-            self.maker[value], self.data[value] = call, array
+            self.producer[value], self.data[value] = call, array
             if array.base is None:
                 self._bytes += array.nbytes
         frame = user_frame()
         self.sites[call] = Site(frame.f_code, frame.f_lasti)
         self.calls.append(call)
-        if self._bytes > MOST_BYTES or len(self.calls) > MOST_OPS:
+        if self._bytes > MAX_BYTES or len(self.calls) > MAX_OPS:
             self.stop(TOO_LONG)
             warn(TOO_LONG)
 
     def saw_mark(self, mark: Mark, start: int) -> None:
         if self.why_stopped:
             return
-        block = Block(mark.kind, range(start, len(self.calls)), current_step.get(), mark.owner, mark.reverse)
+        block = Cell(mark.kind, range(start, len(self.calls)), current_step.get(), mark.owner, mark.reverse)
         if mark.kind != "module":
             names = _state_names(mark.computed)
             block.formula, block.x = mark.formula, self._meet(mark.x)
@@ -102,7 +102,7 @@ class Tape(StepRecorder):
         """It changes whenever more is recorded."""
         return len(self.calls), len(self.marked), len(self.declared), self.why_stopped
 
-    def calls_in(self, block: Block) -> list[Call]:
+    def calls_in(self, block: Cell) -> list[Call]:
         return self.calls[block.span.start : block.span.stop]
 
     def earlier_calls(self) -> list[Call]:
@@ -111,19 +111,19 @@ class Tape(StepRecorder):
 
     def seeds(self) -> dict[Value, Array]:
         """Where backward() has been called, and with what gradient."""
-        return {value: value.seed for value in self.maker if value.seed is not None}
+        return {value: value.seed for value in self.producer if value.seed is not None}
 
     def behind(self, values: Iterable[Value], through: Callable[[Call], bool]) -> list[Call]:
         """The calls that these values came from, oldest first, going only where `through` allows."""
 
-        def maker(value: Value) -> Call | None:
-            call = self.maker.get(value)
+        def producer(value: Value) -> Call | None:
+            call = self.producer.get(value)
             return call if call is not None and through(call) else None
 
-        return ancestors(values, maker)[::-1]
+        return ancestors(values, producer)[::-1]
 
     def is_weight(self, value: Value) -> bool:
-        return value in self.parameters or (value.requires_grad and value not in self.maker)
+        return value in self.parameters or (value.requires_grad and value not in self.producer)
 
     def _state(self, names: list[str], nest: Any) -> State:
         """A state that comes in may lack the first part, the output."""
@@ -147,9 +147,9 @@ class Tape(StepRecorder):
             for older in node.inputs:
                 self.readers[older].append(call)
         for older in [value, *(older for node in nodes for older in node.inputs)]:
-            if older.node is not None and older not in self.maker:
-                self.maker[older] = self.earlier[older.node]
-                self.maker[older].results.append(older)
+            if older.node is not None and older not in self.producer:
+                self.producer[older] = self.earlier[older.node]
+                self.producer[older].results.append(older)
         return value
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from ..tensors import Array, Value
 from ..tensors.watchers import Call
 from .facts import facts_of
+from .grid import Grid
 from .labels import NO_FIRST, NO_LAST, Label
-from .structure import Grid
 
 NO_STEP = NO_LAST
 
@@ -29,7 +29,7 @@ class Timing:
         uses: dict[object, dict[Call, None]] = defaultdict(dict)
         for form in self.forms:  # it grows on the way
             for call in self.structure.tape.readers[form]:
-                if call in self.structure.owner or call in self.shared or not self._passes_gradient(call):
+                if call in self.structure.cell_of or call in self.shared or not self._passes_gradient(call):
                     continue
                 if self._has_a_step(call):
                     uses[call.function][call] = None
@@ -97,9 +97,9 @@ class Timing:
         return self._feeds[value]
 
     def _steps_fed(self, weight: Value) -> dict[Value, tuple[Array, Array]]:
-        self._feeds, tape, owner = {}, self.structure.tape, self.structure.owner
+        self._feeds, tape, owner = {}, self.structure.tape, self.structure.cell_of
         later, calls = {weight}, []
-        for call in [*tape.earlier_calls(), *self.structure.lineage.glue]:
+        for call in [*tape.earlier_calls(), *self.structure.lineage.outside]:
             if not later.isdisjoint(call.inputs):
                 later.update(call.results)
                 calls.append(call)
@@ -120,10 +120,10 @@ class Timing:
             asked = [i for i, value in enumerate(call.inputs) if value in later]
             if call.function is None or not asked or not any(value in self._feeds for value in call.results):
                 continue
-            for strand in facts_of(call).strands(call, asked):
-                if strand.reads.size and strand.writes.size:
-                    firsts, lasts = (steps[strand.writes] for steps in self._fed_by(call.results[strand.result]))
-                    wide = strand.reads.shape[1]
+            for pattern in facts_of(call).patterns(call, asked):
+                if pattern.reads.size and pattern.writes.size:
+                    firsts, lasts = (steps[pattern.writes] for steps in self._fed_by(call.results[pattern.result]))
+                    wide = pattern.reads.shape[1]
                     first, last = np.repeat(firsts.min(1), wide), np.repeat(lasts.max(1), wide)
-                    feed(call.inputs[strand.input], strand.reads.ravel(), first, last)
+                    feed(call.inputs[pattern.input], pattern.reads.ravel(), first, last)
         return self._feeds

@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Never, TypeVar
+from typing import TYPE_CHECKING, Any, Never, TypeVar
 
 import numpy as np
 
@@ -15,10 +15,7 @@ from ..tensors.callers import warn
 from ..tensors.foreign import refuse_torch
 from . import experiments
 from .analysis import Analysis, Loss, Which, called
-from .blocks import Block, State
-from .findings import diagnose
-from .findings.report import Findings
-from .findings.way_back import WaysBack
+from .cells import Cell, State
 from .garbage import collector_paused
 from .named import named_values
 from .run import Run
@@ -26,7 +23,10 @@ from .shares import share_of_a_cell
 from .tape import Tape
 from .timing import NO_STEP
 
-MOST_BYTES_IN_A_TABLE = 500_000_000
+if TYPE_CHECKING:
+    from ..diagnosis.report import Findings
+
+MAX_BYTES_IN_A_TABLE = 500_000_000
 Class = TypeVar("Class", bound=type)
 
 
@@ -87,7 +87,7 @@ class Trace:
 
     def values(self, name: str, layer: int = 0, *, of: Which = None) -> Array:
         """The value that each step gave this name with `.named()`, such as "forget gate f": (T, batch, size)."""
-        analysis = self._analysis.in_full()
+        analysis = self._analysis.unfused()
         cells = analysis.cells(layer, of)
         found = named_values(analysis.grid().structure, cells, name)
         return _by_step(cells, lambda cell: analysis.tape.data[found[cell]])
@@ -109,7 +109,7 @@ class Trace:
                 f"{called(weight)} also gets a gradient of norm {remainder:.3g} from no step, as from weight "
                 "decay. Add weight_grad_remainder() to the sum of the steps for the whole."
             )
-        at_work = [strip for strip in flow.structure.strips if any(cell.column in shares for cell in strip.cells)]
+        at_work = [strip for strip in flow.structure.layers if any(cell.column in shares for cell in strip.cells)]
         columns = sorted({cell.column for strip in at_work for cell in strip.cells})
         zero = np.zeros(weight.shape, weight.dtype)
         return np.array([shares.get(column, zero) for column in columns])
@@ -141,7 +141,7 @@ class Trace:
             return _norms(self.weight_grads(weight, loss=loss))
         flow = self._analysis.flow(loss)
         norms: dict[int, list[float]] = defaultdict(list)
-        for strip in self._analysis.strips(layer, of):
+        for strip in self._analysis.layers(layer, of):
             for cell in strip.cells:
                 norms[cell.column].append(joint_norm(share_of_a_cell(flow, cell, strip.weights)))
         return np.array([norm(np.array(norms[column])) for column in sorted(norms)])
@@ -153,9 +153,9 @@ class Trace:
         """
         steps = self._analysis.grid_with_loss().structure.steps
         size = steps**2 * math.prod(self._analysis.used(weight).shape) * weight.dtype.itemsize
-        if size > MOST_BYTES_IN_A_TABLE:
+        if size > MAX_BYTES_IN_A_TABLE:
             raise ValueError(
-                f"This table would take {size / 1e6:,.0f} MB, and the limit is {MOST_BYTES_IN_A_TABLE / 1e6:,.0f}. "
+                f"This table would take {size / 1e6:,.0f} MB, and the limit is {MAX_BYTES_IN_A_TABLE / 1e6:,.0f}. "
                 "Use loss_to_step(weight) for its norms, or weight_grads(weight, loss=t) for one row."
             )
         return self._by_loss(lambda t: self.weight_grads(weight, loss=t))
@@ -173,13 +173,13 @@ class Trace:
 
         The default `state` is the first part that a step reads: Mamba's h, and not its output.
         """
-        analysis = self._analysis.in_full()  # a fused step would round float64 gradients to its own dtype
-        strips = analysis.strips(layer, of)
+        analysis = self._analysis.unfused()  # a fused step would round float64 gradients to its own dtype
+        strips = analysis.layers(layer, of)
         if len({strip.row for strip in strips}) > 1:
             raise ValueError("This layer has cells side by side. Choose one direction with of=, giving its weight.")
         cells = sorted((cell for strip in strips for cell in strip.cells), key=lambda cell: cell.column)
         final = cells[0 if strips[0].reverse else -1]
-        state = state or next((name for name, value in final.before.items() if value in final.ports), None)
+        state = state or next((name for name, value in final.before.items() if value in final.inputs), None)
         last = _part(final.carried, state)
         states = [_part(cell.computed, state) for cell in cells]
         _check_shapes([value.shape for value in states])
@@ -198,8 +198,8 @@ class Trace:
 
         If W_hh was updated during the run, it is the product of each later step's own σ_max.
         """
-        analysis = self._analysis.in_full()
-        strip = analysis.strips(0, weight_hh)[0]
+        analysis = self._analysis.unfused()
+        strip = analysis.layers(0, weight_hh)[0]
         if weight_hh.ndim != 2 or weight_hh.shape[0] != weight_hh.shape[1]:
             raise ValueError(f"The bound holds for a vanilla RNN's square W_hh, not for shape {weight_hh.shape}.")
         weight = analysis.used(weight_hh)
@@ -215,7 +215,7 @@ class Trace:
         """For each window, how far the truncated gradient is from full BPTT's, relative to its size."""
         if np.ndim(windows) != 1 or not all(isinstance(n, (int, np.integer)) and n >= 1 for n in windows):
             raise ValueError(f"Give a list of windows, each a whole number of at least 1 step; got {windows!r}.")
-        analysis = self._analysis.in_full()
+        analysis = self._analysis.unfused()
         return experiments.truncation_errors(analysis.grid_with_loss(), analysis.used(weight), windows)
 
     def gradient_reach(self, layer: int = 0, *, of: Which = None) -> Array:
@@ -223,19 +223,23 @@ class Trace:
 
         It ends at a cut. It is small enough to keep all through a training, for `viz.plot_gradient_reach`.
         """
-        strip, *others = self._analysis.strips(layer, of)
+        from ..diagnosis.reach import Reaches
+
+        strip, *others = self._analysis.layers(layer, of)
         if others:
             raise ValueError("This layer has two directions or several modules. Choose one with of=, giving a weight.")
         grid = self._analysis.grid()
-        way = WaysBack(grid if grid.losses.had_backward else self._analysis.grid_with_loss()).of(strip)
+        way = Reaches(grid if grid.losses.had_backward else self._analysis.grid_with_loss()).of(strip)
         return np.zeros(len(strip.cells)) if way is None else way.shares
 
-    def diagnose(self) -> Findings:
+    def diagnose(self) -> "Findings":
         """What in this run may keep the model from learning: a list, the likeliest cause first, that prints as advice.
 
         Each finding has a `kind`, its `numbers`, its place (`layer`, `steps`, `names`), a `message` and `advice`.
         """
-        return diagnose(self._analysis.in_full().grid())
+        from ..diagnosis import diagnose  # it is built on this package
+
+        return diagnose(self._analysis.unfused().grid())
 
     def snapshot(self, *, loss: Loss = None, weight: Tensor | None = None) -> Run:
         """The grid and its gradients as plain data, which pickles and outlives the trace.
@@ -262,7 +266,7 @@ def analysis_of(run: Trace) -> Analysis:
     return run._analysis
 
 
-def _by_step(cells: list[Block], read: Callable[[Block], Array]) -> Array:
+def _by_step(cells: list[Cell], read: Callable[[Cell], Array]) -> Array:
     columns: dict[int, list[Array]] = defaultdict(list)
     for cell in cells:
         columns[cell.column].append(read(cell))

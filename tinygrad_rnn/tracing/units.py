@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..tensors import Array
-from .blocks import Block
+from .cells import Cell
 from .facts import facts_of
+from .grid import Structure
 from .named import named_values
-from .structure import Structure
 
 
-def over_time(structure: Structure, cells: list[Block], name: str, row: int) -> "np.ma.MaskedArray[Any, Any]":
+def over_time(structure: Structure, cells: list[Cell], name: str, row: int) -> "np.ma.MaskedArray[Any, Any]":
     """One row of the batch: (units, steps), masked where it is padding. Two directions' units follow each other."""
     found = named_values(structure, cells, name)
     columns: dict[int, list[Array]] = defaultdict(list)
@@ -36,18 +36,18 @@ def as_table(array: Array, in_columns: bool) -> Array:
     return array.T if in_columns and array.ndim == 2 else array.reshape(len(array), -1)
 
 
-def has_columns(structure: Structure, cell: Block) -> bool:
+def has_columns(structure: Structure, cell: Cell) -> bool:
     """Whether the cell is written W @ h, as in textbooks, so that the units go down axis 0."""
-    weights = {*structure.strip_of[cell].weights, *structure.forms_of_weights}
+    weights = {*structure.layer_of[cell].weights, *structure.forms_of_weights}
     products = [call for call in cell.calls if facts_of(call).is_product]
     on_the_left = [call for call in products if call.inputs[0] in weights and call.inputs[1] not in weights]
     return bool(on_the_left) and len(on_the_left) == len(products)
 
 
-def unpadded_rows(structure: Structure, cell: Block, rows: int) -> Array:
+def unpadded_rows(structure: Structure, cell: Cell, rows: int) -> Array:
     """(rows,), false where `lengths=` had ended the row, so that what the cell computed was thrown away."""
     name, computed = next(iter(cell.computed.items()))
-    call = structure.tape.maker.get(cell.carried[name])
+    call = structure.tape.producer.get(cell.carried[name])
     if call is not None and computed in call.inputs and (live := facts_of(call).live):
         kept = live(call, call.inputs.index(computed))
         if kept.size == rows:

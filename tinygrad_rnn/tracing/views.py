@@ -5,20 +5,12 @@ from collections.abc import Sequence
 from ..tensors import Array, Tensor
 from ..tensors.foreign import refuse_torch
 from .analysis import Loss, Which
-from .findings.growth import REACHED
-from .findings.report import counted
 from .named import names_in_every_step
 from .opening import graph_behind, leading_to_names, opened
 from .run import Ops, Run
 from .snapshot import Snapshot
 from .trace import Trace, analysis_of
 from .units import over_time
-from .worked.example import Example
-
-__all__ = [
-    "REACHED", "Example", "Loss", "Which", "as_run", "counted", "example_of", "graph_of", "one_step",
-    "state_names", "units_over_time",
-]  # fmt: skip
 
 
 def as_run(run: Trace | Run, loss: Loss = None, weight: Tensor | None = None, gradients: bool = True) -> Run:
@@ -33,7 +25,7 @@ def as_run(run: Trace | Run, loss: Loss = None, weight: Tensor | None = None, gr
 
 
 def one_step(run: Trace, t: int, layer: int, of: Which, loss: Loss) -> Ops:
-    analysis = analysis_of(run).in_full()
+    analysis = analysis_of(run).unfused()
     of, loss = analysis.tape.ours(of), analysis.tape.ours(loss)
     flow, cells = analysis.flow_to_draw(loss), analysis.cells(layer, of)
     columns = [cell.column for cell in cells]
@@ -42,11 +34,6 @@ def one_step(run: Trace, t: int, layer: int, of: Which, loss: Loss) -> Ops:
         raise ValueError(f"This layer has no step {t}. Choose from {min(columns)} to {max(columns)}.")
     structure, cell = analysis.grid().structure, cells[columns.index(wanted)]
     return opened(structure, cell, flow, leading_to_names(structure, cell))._replace(doubts=tuple(analysis.doubts))
-
-
-def example_of(trace: Trace, slots: Sequence[range], shown: set[int], row: int, weight: Tensor | None) -> Example:
-    analysis = analysis_of(trace).in_full()
-    return Example(analysis, analysis.snapshot(None, None), slots, shown, row, analysis.chosen(weight))
 
 
 def graph_of(tensor: Tensor, run: Trace | None) -> Ops:
@@ -67,7 +54,7 @@ def units_over_time(
     run: Trace, names: Sequence[str], layer: int, of: Which, row: int
 ) -> tuple[range, dict[str, Array]]:
     """The layer's steps, and a masked array (units, steps) for each name: by default, all that every step has."""
-    analysis = analysis_of(run).in_full()
+    analysis = analysis_of(run).unfused()
     if not all(isinstance(name, str) for name in names):
         raise TypeError('Give the names one by one, as in "forget gate f", "c", and the labels as inputs=.')
     structure, cells = analysis.grid().structure, analysis.cells(layer, analysis.tape.ours(of))

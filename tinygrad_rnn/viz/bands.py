@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from ..tracing.run import Band, Run, Weight
-from ..tracing.views import counted
+from ..diagnosis.report import counted
+from ..tracing.run import Layer, Run, Weight
 from .scene import Line
 from .style import PAPER
 from .text import number
@@ -13,21 +13,21 @@ from .text import number
 LONGEST_LIST = 22  # characters
 
 
-def band_heading(run: Run, band: Band, count_from: int) -> list[Line]:
-    name = f"layer {band.layer + count_from}"
+def band_heading(run: Run, band: Layer, count_from: int) -> list[Line]:
+    name = f"layer {band.depth + count_from}"
     texts = []
     if band.weights:
-        first = next(other for other in run.bands if other.weights == band.weights)
-        if first.layer == band.layer:
+        first = next(other for other in run.layers if other.weights == band.weights)
+        if first.depth == band.depth:
             texts.append(_names([run.weights[weight] for weight in band.weights]))
         else:
-            texts.append(f"the weights of layer {first.layer + count_from}")
+            texts.append(f"the weights of layer {first.depth + count_from}")
         if band.shared and len(band.cells) > 1:
             texts.append(f"shared by all {len(band.cells):,} steps")
         else:
             texts.append("each used at one step" if len(band.cells) == 1 else "not shared by all steps")
     if band.weights and run.gradients:
-        total = run.gradients.band_norms.get(run.bands.index(band))
+        total = run.gradients.layer_norms.get(run.layers.index(band))
         texts.append("frozen" if total is None else f"‖Σₜ dWₜ‖ = {number(total)}")
     heading = Line(f"{name} reverse" if band.reverse else name, 12, PAPER, bold=True)
     return [heading, *(Line(text, 9.5, PAPER) for text in texts)]

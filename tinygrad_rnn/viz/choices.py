@@ -44,7 +44,7 @@ def shown_steps(run: Run, steps: Iterable[int] | None) -> set[int]:
 def _telling_steps(run: Run) -> set[int]:
     """A long run's ends, where its bands meet, its first cut, and a loss that was chosen."""
     shown = {0, 1, *range(run.steps - 3, run.steps)}
-    shown.update(sorted({end for band in run.bands for end in (band.columns[0], band.columns[-1])})[:6])
+    shown.update(sorted({end for band in run.layers for end in (band.columns[0], band.columns[-1])})[:6])
     cuts = [(column_of(run, link.source), column_of(run, link.target)) for link in run.links if cuts_the_state(link)]
     shown.update(min(cuts, default=[2]))
     if run.gradients and len(run.gradients.outputs) == 1:
@@ -66,7 +66,7 @@ def _by_column(role: str, given: Iterable[Any] | None, columns: list[int], run: 
     if given is None:
         return {}
     texts = [visible(item.tolist() if hasattr(item, "tolist") else item) for item in given]
-    if len(texts) != len(columns) and all(len(texts) != band.columns.stop for band in run.bands):
+    if len(texts) != len(columns) and all(len(texts) != band.columns.stop for band in run.layers):
         raise ValueError(f"{role}= has {len(texts)} labels, but the run has {len(columns)} {role}. Give one for each.")
     texts = [f"‘{text}’" if len(text) <= LONGEST_LABEL else f"‘{text[:LONGEST_LABEL]}’…" for text in texts]
     return dict(zip(columns, texts) if len(texts) == len(columns) else enumerate(texts))

@@ -10,7 +10,8 @@ import numpy as np
 from ..tensors import Array, Tensor
 from ..tensors.foreign import refuse_torch
 from ..tracing import Trace
-from ..tracing.views import Loss, Which, state_names
+from ..tracing.analysis import Loss, Which
+from ..tracing.views import state_names
 from .plot import Plot, has_dark_paper, line_colours, mark_not_finite, plain, whole_ticks
 
 

@@ -16,7 +16,7 @@ def folded(run: Trace | Run) -> Figure:
     """Draw the links of the grid with time left out. What one step hands to the next becomes a loop."""
     data = as_run(run)
     dot = Dot("folded", rankdir="BT", nodesep=0.7, ranksep=0.55)
-    for number, band in enumerate(data.bands):
+    for number, band in enumerate(data.layers):
         cells = [data.cells[cell] for cell in band.cells]
         state = Line(", ".join(f"{part}ₜ" for part in cells[0].states), 15, PAPER)
         lines = band_heading(data, band, count_from=0)
@@ -31,8 +31,8 @@ def folded(run: Trace | Run) -> Figure:
 
     edges: dict[tuple[int, str, bool], dict[str, None]] = defaultdict(dict)
     for link in data.links:
-        head = f"cell_{data.cells[link.target].band}" if link.target in data.cells else "output"
-        edges[data.cells[link.source].band, head, link.kind == "state"][_what_it_carries(data, link)] = None
+        head = f"cell_{data.cells[link.target].layer}" if link.target in data.cells else "output"
+        edges[data.cells[link.source].layer, head, link.kind == "state"][_what_it_carries(data, link)] = None
     for (source, head, is_state), texts in edges.items():
         look = {"penwidth": 2.2, "color": layer_colour(source)} if is_state else {}
         dot.edge(f"cell_{source}", head, "forward", label=label(Line(f" {', '.join(texts)} ", 11, FORWARD)), **look)
@@ -41,10 +41,10 @@ def folded(run: Trace | Run) -> Figure:
 
 def _what_it_carries(run: Run, link: Link) -> str:
     if link.kind in ("input", "output"):
-        return f"{link.lane}ₜ"
+        return f"{link.state_name}ₜ"
     if link.kind != "state":
         return link.kind
     source, target = run.cells[link.source], run.cells[link.target]
-    if source.band != target.band:
-        return f"last {link.lane}"
-    return link.lane + ("ₜ₋₁" if source.column < target.column else "ₜ₊₁")
+    if source.layer != target.layer:
+        return f"last {link.state_name}"
+    return link.state_name + ("ₜ₋₁" if source.column < target.column else "ₜ₊₁")

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ..diagnosis.growth import REACHED
 from ..tensors import Array
 from ..tracing import Trace
-from ..tracing.views import REACHED, Which, units_over_time
+from ..tracing.analysis import Which
+from ..tracing.views import units_over_time
 from .plot import Plot, mark_not_finite, plain, whole_ticks
 from .text import visible
 

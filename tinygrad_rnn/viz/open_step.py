@@ -3,8 +3,9 @@
 from typing import Any
 
 from ..tracing import Trace
+from ..tracing.analysis import Loss, Which
 from ..tracing.run import Operation, Ops, Quantity
-from ..tracing.views import Loss, Which, one_step
+from ..tracing.views import one_step
 from .dot import Dot, label
 from .figure import Figure
 from .ops import draw_edge, draw_op, draw_quantity

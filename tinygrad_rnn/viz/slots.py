@@ -3,7 +3,7 @@
 from collections import defaultdict
 from itertools import groupby, pairwise
 
-from ..tracing.run import Band, Cell, Link, Run
+from ..tracing.run import Cell, Layer, Link, Run
 from .choices import column_of, cuts_the_state
 
 
@@ -23,10 +23,10 @@ class Slots:
             if run.cells[link.source].column in shown or column_of(run, link.target) in shown
         }
 
-        self.rows: dict[int, list[Band]] = defaultdict(list)
-        for band in sorted(run.bands, key=lambda band: (band.row, band.columns.start)):
+        self.rows: dict[int, list[Layer]] = defaultdict(list)
+        for band in sorted(run.layers, key=lambda band: (band.row, band.columns.start)):
             self.rows[band.row].append(band)
-        self.layers = [bands[0].layer for bands in self.rows.values()]
+        self.layers = [bands[0].depth for bands in self.rows.values()]
         self.staggered = len(set(self.layers)) < len(self.layers)
         self.lanes = {row: self._lanes(row) for row in self.rows}
         self.spans = self._spans_of_outputs()
@@ -35,8 +35,8 @@ class Slots:
             if cuts_the_state(link) and self.is_lane(link):
                 self.cut_before.add(max(self.slot_of[column_of(run, end)] for end in (link.source, link.target)))
 
-    def band_of(self, cell: Cell | str) -> Band:
-        return self.run.bands[(self.run.cells[cell] if isinstance(cell, str) else cell).band]
+    def band_of(self, cell: Cell | str) -> Layer:
+        return self.run.layers[(self.run.cells[cell] if isinstance(cell, str) else cell).layer]
 
     def is_lane(self, link: Link) -> bool:
         """Whether the link runs along a row, from one of its cells to the next."""
@@ -50,14 +50,14 @@ class Slots:
 
     def is_covered(self, cell: Cell) -> bool:
         """Whether another layer's cell lies above this one."""
-        layer = self.band_of(cell).layer
-        return any(band.layer > layer and cell.column in band.columns for band in self.run.bands)
+        layer = self.band_of(cell).depth
+        return any(band.depth > layer and cell.column in band.columns for band in self.run.layers)
 
     def rises(self, link: Link) -> bool:
         """Whether the link's target lies just above its source, with no layer between."""
         source = self.run.cells[link.source]
         if link.target in self.run.cells:
-            return link.kind == "input" and self.band_of(link.target).layer == self.band_of(source).layer + 1
+            return link.kind == "input" and self.band_of(link.target).depth == self.band_of(source).depth + 1
         column = self.run.outputs[link.target].column
         is_near = source.column in self.spans[link.target] or (
             link.kind == "output" and abs(source.column - column) < 2
@@ -74,8 +74,8 @@ class Slots:
         """The parts of the state that go from step to step in this row."""
         links = [link for link in self.links.values() if self.is_lane(link) and self.band_of(link.source).row == row]
         cells = [self.run.cells[cell] for band in self.rows[row] for cell in (band.cells[0], band.cells[-1])]
-        used = {link.lane for link in links} | {name for cell in cells for name in cell.starts}
-        in_order = [name for cell in cells for name in cell.states] + [link.lane for link in links]
+        used = {link.state_name for link in links} | {name for cell in cells for name in cell.starts}
+        in_order = [name for cell in cells for name in cell.states] + [link.state_name for link in links]
         return list({name: None for name in in_order if name in used})
 
     def _spans_of_outputs(self) -> dict[str, range]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from ...tensors import Value
-from ..blocks import Block, Loop, ports_of
+from ..cells import Cell, Loop, inputs_of
 from ..lineage import Lineage
 from ..tape import Tape
 
@@ -14,10 +14,10 @@ from ..tape import Tape
 class _Group:
     slot: tuple[int, int]  # the layer, and the rank among equal blocks of one step
     weights: set[Value]
-    blocks: list[Block]
+    blocks: list[Cell]
 
 
-def chains_of_marked_steps(tape: Tape, blocks: list[Block], all_cells: list[Block]) -> list[list[Loop]]:
+def chains_of_marked_steps(tape: Tape, blocks: list[Cell], all_cells: list[Cell]) -> list[list[Loop]]:
     """Each chain is the loops of one layer: its chunks, or its sequences."""
     if not blocks:
         return []
@@ -36,18 +36,18 @@ def chains_of_marked_steps(tape: Tape, blocks: list[Block], all_cells: list[Bloc
     return [_loops(blocks) for blocks in merged]
 
 
-def _layer(block: Block) -> int:
+def _layer(block: Cell) -> int:
     return block.step.layer if block.step else 0
 
 
-def _shared_weights(tape: Tape, blocks: list[Block], all_cells: list[Block]) -> list[set[Value]]:
+def _shared_weights(tape: Tape, blocks: list[Cell], all_cells: list[Cell]) -> list[set[Value]]:
     """For each block, the weights and other leaves that it has in common with other steps."""
     lineage = Lineage(tape, {call for cell in all_cells for call in cell.calls})
     used = []
     for block in blocks:
         calls = tape.calls_in(block.core) if block.core else block.calls
-        ports = ports_of(calls)
-        leaves = {port for port in ports if port not in tape.maker and not _is_a_zero_start(tape, port)}
+        ports = inputs_of(calls)
+        leaves = {port for port in ports if port not in tape.producer and not _is_a_zero_start(tape, port)}
         used.append(leaves & tape.parameters if block.core else leaves.union(*map(lineage.weights, ports)))
     steps_using: dict[Value, list[int]] = defaultdict(list)
     for block, values in zip(blocks, used):
@@ -72,16 +72,16 @@ def _are_alike(first: set[Value], second: set[Value]) -> bool:
     return first == second or (bool(first and second) and (first < second or second < first))
 
 
-def _by_rank(blocks: list[Block]) -> list[list[Block]]:
+def _by_rank(blocks: list[Cell]) -> list[list[Cell]]:
     """t = 0, 0, 1, 1, 2, 2 is two layers with the same weights."""
     repeats = [len(list(same)) for _, same in groupby(blocks, lambda block: block.t)]
     depth = repeats[0] if len(repeats) > 1 and len(set(repeats)) == 1 else 1
     return [blocks[rank::depth] for rank in range(depth)]
 
 
-def _with_alternating_merged(groups: list[list[Block]]) -> list[list[Block]]:
+def _with_alternating_merged(groups: list[list[Cell]]) -> list[list[Cell]]:
     """Cells that take turns, one on even steps and one on odd, make one loop."""
-    merged: list[list[Block]] = []
+    merged: list[list[Cell]] = []
     for blocks in groups:
         other = next((other for other in merged if _take_turns(other, blocks)), None)
         if other is None:
@@ -91,13 +91,13 @@ def _with_alternating_merged(groups: list[list[Block]]) -> list[list[Block]]:
     return merged
 
 
-def _take_turns(earlier: list[Block], later: list[Block]) -> bool:
+def _take_turns(earlier: list[Cell], later: list[Cell]) -> bool:
     interleaved = later[0].span.start < earlier[-1].span.start
     no_step_in_common = {block.t for block in earlier}.isdisjoint(block.t for block in later)
     return interleaved and no_step_in_common and _layer(earlier[0]) == _layer(later[0])
 
 
-def _loops(blocks: list[Block]) -> list[Loop]:
+def _loops(blocks: list[Cell]) -> list[Loop]:
     """A loop begins again when its t repeats."""
     loops: list[Loop] = []
     seen: set[int] = set()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ...tensors import Value
 from ...tensors.watchers import Call
-from ..blocks import Block, ports_of
+from ..cells import Cell, inputs_of
 from ..facts import facts_of
 from ..tape import Tape
 from .places import Place, places_in_each
@@ -35,7 +35,7 @@ class Way(NamedTuple):
 
 
 class Roles:
-    def __init__(self, tape: Tape, blocks: list[Block], in_cells: Container[Call]) -> None:
+    def __init__(self, tape: Tape, blocks: list[Cell], in_cells: Container[Call]) -> None:
         self.tape, self.blocks = tape, blocks
         self.places = places_in_each(tape, [block.calls for block in blocks])
         self.origins = [self._origins(i, in_cells) for i in range(len(blocks))]
@@ -51,9 +51,9 @@ class Roles:
         recent = {call for block in self.blocks[max(i - 2, 0) : i] for call in block.calls}
         oldest = min((call.order for call in recent), default=None)
         origins = {}
-        for port in ports_of(self.blocks[i].calls) if oldest is not None else []:
+        for port in inputs_of(self.blocks[i].calls) if oldest is not None else []:
             glue = self.tape.behind([port], lambda call: call not in in_cells and call.order > (oldest or 0))
-            made = {value for value in [port, *ports_of(glue)] if self.tape.maker.get(value) in recent}
+            made = {value for value in [port, *inputs_of(glue)] if self.tape.producer.get(value) in recent}
             if floats := {value for value in made if value.dtype.kind == "f"}:
                 origins[port] = floats
         return origins
@@ -66,9 +66,9 @@ class Roles:
         for block, origins in zip(self.blocks[::-1], self.origins[::-1]):
             for call in block.calls:
                 for i, port in enumerate(call.inputs):
-                    values = sorted(origins.get(port, ()), key=lambda value: self.tape.maker[value].order)
+                    values = sorted(origins.get(port, ()), key=lambda value: self.tape.producer[value].order)
                     for value in values:
-                        made, read = (place_of[self.tape.maker[value]], value.index), (place_of[call], i)
+                        made, read = (place_of[self.tape.producer[value]], value.index), (place_of[call], i)
                         known = read_at.get(read) if len(values) == 1 else None
                         role = made_at.setdefault(made, len(made_at) if known is None else known)
                         if len(values) == 1:
@@ -87,11 +87,11 @@ class Roles:
         if len(self.blocks) == 2:
             for role, first in by_role[0].items():
                 made = [value for call in self.blocks[1].calls for value in call.results if value.shape == first.shape]
-                alike = [value for value in made if self.tape.maker[value].op == self.tape.maker[first].op]
+                alike = [value for value in made if self.tape.producer[value].op == self.tape.producer[first].op]
                 if role not in by_role[1] and alike:
                     by_role[1][role] = alike[-1]
 
-    def _follow(self, block: Block, origins: dict[Value, set[Value]], role_of: dict[Value, Role]) -> None:
+    def _follow(self, block: Cell, origins: dict[Value, set[Value]], role_of: dict[Value, Role]) -> None:
         ways: dict[Value, set[Way]] = defaultdict(set)
         for port, values in origins.items():
             ways[port] = {Way(role_of[value], True, Met.NOTHING) for value in values if value in role_of}

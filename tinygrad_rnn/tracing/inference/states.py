@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable
 
 from ...tensors import Value
 from ...tensors.watchers import Call
-from ..blocks import Block, Loop, State, default_names, ports_of
+from ..cells import Cell, Loop, State, default_names, inputs_of
 from ..facts import facts_of
 from ..tape import Tape
 from .roles import Met, Role, Roles
@@ -13,7 +13,7 @@ from .roles import Met, Role, Roles
 REMEDY = "To settle it, write `with tr.step(t) as s:` and end the block with `s.state(h=h)`."
 
 
-def infer_states(tape: Tape, chains: list[list[Loop]], all_cells: list[Block], doubts: list[str]) -> list[list[Loop]]:
+def infer_states(tape: Tape, chains: list[list[Loop]], all_cells: list[Cell], doubts: list[str]) -> list[list[Loop]]:
     """Set each block's state. Returns the chains that are cells: beside a real layer, one with no memory is glue."""
     if not chains:
         return []
@@ -38,7 +38,7 @@ def infer_states(tape: Tape, chains: list[list[Loop]], all_cells: list[Block], d
     return chains
 
 
-def _set_states(tape: Tape, blocks: list[Block], in_cells: Container[Call], doubts: list[str]) -> None:
+def _set_states(tape: Tape, blocks: list[Cell], in_cells: Container[Call], doubts: list[str]) -> None:
     roles = Roles(tape, blocks, in_cells)
     has_core = any(block.core for block in blocks)
     named = [_named_h(tape, block) for block in blocks]
@@ -68,7 +68,7 @@ def _set_states(tape: Tape, blocks: list[Block], in_cells: Container[Call], doub
         block.computed = block.carried = _with_names(roles, state, others)
 
 
-def _is_mixed_with_its_old_state(tape: Tape, core: Block) -> bool:
+def _is_mixed_with_its_old_state(tape: Tape, core: Cell) -> bool:
     """As by m * new + (1 − m) * old. In a longer loop, the next step shows which is the state."""
     inside = set(tape.calls_in(core))
 
@@ -92,7 +92,7 @@ def _with_names(roles: Roles, state: State, others: dict[Role, Value]) -> State:
     return state
 
 
-def _named_h(tape: Tape, block: Block) -> Value | None:
+def _named_h(tape: Tape, block: Cell) -> Value | None:
     """The last value that the user has called h. A built-in cell's own h may yet be masked."""
     built_in = tape.calls_in(block.core) if block.core else []
     named = [value for call in block.calls if call not in built_in for value in call.results if value.name == "h"]
@@ -185,12 +185,12 @@ def _output_first(roles: Roles, memory: list[Role], doubts: list[str]) -> list[R
     return [first, *(role for role in latest_first if role != first)]
 
 
-def _guess_from_one_step(tape: Tape, block: Block, doubts: list[str]) -> None:
+def _guess_from_one_step(tape: Tape, block: Cell, doubts: list[str]) -> None:
     """Nothing is handed on, so go by what a state looks like: an activation, perhaps mixed with the old state."""
     made = [value for call in block.calls for value in call.results if value.dtype.kind == "f"]
     if not made:
         return
-    activations = [value for value in made if facts_of(tape.maker[value]).slope]
+    activations = [value for value in made if facts_of(tape.producer[value]).slope]
     guess = (activations or [value for value in made if value.shape] or made)[-1]
     mixtures = _mixtures_after(block, guess)
     is_sure = activations == [guess] and not mixtures
@@ -199,10 +199,10 @@ def _guess_from_one_step(tape: Tape, block: Block, doubts: list[str]) -> None:
         doubts.append(f"A step hands nothing to a next one, so its state is a guess. {REMEDY}")
 
 
-def _mixtures_after(block: Block, candidate: Value) -> list[Value]:
+def _mixtures_after(block: Cell, candidate: Value) -> list[Value]:
     """Where the candidate is added to something that may be the old state, each perhaps scaled first."""
     multiplied = {value for call in block.calls if facts_of(call).is_product for value in call.inputs}
-    old = {port for port in ports_of(block.calls) if port in multiplied and port.shape == candidate.shape}
+    old = {port for port in inputs_of(block.calls) if port in multiplied and port.shape == candidate.shape}
     new, mixtures = {candidate}, []
     for call in block.calls:
         facts = facts_of(call)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from ...tensors import Value
 from ...tensors.watchers import Call
-from ..blocks import Block, Loop, ports_of
+from ..cells import Cell, Loop, inputs_of
 from ..facts import facts_of
 from ..tape import Tape
 from .places import places
@@ -15,13 +15,13 @@ NOT_YET = -1  # the step of a cell whose loop is still to be numbered
 Read = tuple[Value, int]  # a value, and its place in a sequence
 
 
-def loops_of_unmarked_cells(tape: Tape, blocks: list[Block], all_cells: list[Block]) -> list[Loop]:
+def loops_of_unmarked_cells(tape: Tape, blocks: list[Cell], all_cells: list[Cell]) -> list[Loop]:
     """A call continues the loop whose last cell, of the same module, gave it its state."""
     if not blocks:
         return []
     cell_of = {call: cell for cell in all_cells for call in cell.calls}
     loops: list[Loop] = []
-    ending_in: dict[Block | None, Loop] = {}
+    ending_in: dict[Cell | None, Loop] = {}
     for block in sorted(blocks, key=lambda block: block.span.start):
         loop = ending_in.pop(_previous(tape, block, cell_of), None)
         if loop is None:
@@ -36,15 +36,15 @@ def loops_of_unmarked_cells(tape: Tape, blocks: list[Block], all_cells: list[Blo
     return loops
 
 
-def _state_ports(block: Block) -> list[Value]:
-    return list(block.before.values()) or ports_of(block.calls)
+def _state_ports(block: Cell) -> list[Value]:
+    return list(block.before.values()) or inputs_of(block.calls)
 
 
-def _previous(tape: Tape, block: Block, cell_of: Mapping[Call, Block]) -> Block | None:
+def _previous(tape: Tape, block: Cell, cell_of: Mapping[Call, Cell]) -> Cell | None:
     """Look back from the state, nearest first."""
     waiting, seen = deque(_state_ports(block)), set[Call]()
     while waiting:
-        call = tape.maker.get(waiting.popleft())
+        call = tape.producer.get(waiting.popleft())
         if call is None or call in seen:
             continue
         seen.add(call)
@@ -55,10 +55,10 @@ def _previous(tape: Tape, block: Block, cell_of: Mapping[Call, Block]) -> Block 
     return None
 
 
-def _number_the_steps(tape: Tape, loop: Loop, cell_of: Mapping[Call, Block], fed_at: dict[Value, int]) -> None:
+def _number_the_steps(tape: Tape, loop: Loop, cell_of: Mapping[Call, Cell], fed_at: dict[Value, int]) -> None:
     """A loop runs in reverse if it takes its inputs from the last to the first."""
     count = len(loop.cells)
-    inputs = [[cell.x] if cell.x else ports_of(cell.calls) for cell in loop.cells]
+    inputs = [[cell.x] if cell.x else inputs_of(cell.calls) for cell in loop.cells]
     owner = loop.cells[0].owner
     read_by_cell: list[set[Read]] = []
     for values in inputs:
@@ -76,13 +76,15 @@ def _number_the_steps(tape: Tape, loop: Loop, cell_of: Mapping[Call, Block], fed
     for i, (cell, values) in enumerate(zip(loop.cells, inputs)):
         cell.t = count - 1 - i if loop.reverse else i
         for value in values:
-            maker = tape.maker.get(value)
-            if maker is None or maker not in cell_of or cell_of[maker].owner is not owner:  # not its own old state
+            producer = tape.producer.get(value)
+            if (
+                producer is None or producer not in cell_of or cell_of[producer].owner is not owner
+            ):  # not its own old state
                 fed_at.setdefault(value, cell.t)
 
 
 def _steps_read(
-    tape: Tape, start: Value, owner: object, cell_of: Mapping[Call, Block], fed_at: dict[Value, int]
+    tape: Tape, start: Value, owner: object, cell_of: Mapping[Call, Cell], fed_at: dict[Value, int]
 ) -> set[Read]:
     """The place in a sequence that the value was taken from, as by `xs[t]` or `xs[:, t]`, or in a lower layer."""
     steps: set[Read] = set()
@@ -90,7 +92,7 @@ def _steps_read(
     stack, seen = [start], {start}
     while stack and len(seen) < 100:  # an input is fetched in a few ops
         value = stack.pop()
-        call = tape.maker.get(value)
+        call = tape.producer.get(value)
         if value in fed_at:
             steps.add((value, fed_at[value]))
         elif call in cell_of and call is not None:
@@ -113,13 +115,13 @@ def _places_picked(tape: Tape, call: Call, result: Value) -> set[int]:
     return {int(start) for start in starts if hasattr(start, "__index__") and not isinstance(start, type)}
 
 
-def _take_in_what_finishes_the_state(tape: Tape, loop: Loop, cell_of: dict[Call, Block]) -> None:
+def _take_in_what_finishes_the_state(tape: Tape, loop: Loop, cell_of: dict[Call, Cell]) -> None:
     """A mask or a norm between two calls is part of the earlier step, if it follows the last call too."""
     stops = [cell.span.start for cell in loop.cells[1:]]
     if not stops:
         return
 
-    def free_calls(cell: Block, stop: int) -> list[Call]:
+    def free_calls(cell: Cell, stop: int) -> list[Call]:
         return [call for call in tape.calls[cell.span.stop : stop] if call not in cell_of]
 
     finishing = [
@@ -139,19 +141,19 @@ def _take_in_what_finishes_the_state(tape: Tape, loop: Loop, cell_of: dict[Call,
             cell_of.update(dict.fromkeys(calls, cell))
 
 
-def _leading_on(tape: Tape, cell: Block, after: Block, free: list[Call], cell_of: Mapping[Call, Block]) -> list[Call]:
+def _leading_on(tape: Tape, cell: Cell, after: Cell, free: list[Call], cell_of: Mapping[Call, Cell]) -> list[Call]:
     """The ops from one call's results to the next one's state, without mere moves and cuts at their end."""
     allowed, made = set(free), {value for call in cell.calls for value in call.results}
     leading: set[Call] = set()
     for value in _state_ports(after):
-        while (call := tape.maker.get(value)) and call in allowed and facts_of(call).rearranges:
+        while (call := tape.producer.get(value)) and call in allowed and facts_of(call).rearranges:
             if len(call.inputs) > 1:
                 break
             value = call.inputs[0]
         calls = tape.behind([value], allowed.__contains__)
-        ports = ports_of(calls)
-        makers = [cell_of.get(tape.maker[port], cell) for port in ports if port in tape.maker]
+        ports = inputs_of(calls)
+        producers = [cell_of.get(tape.producer[port], cell) for port in ports if port in tape.producer]
         does_work = not all(facts_of(call).rearranges for call in calls)
-        if does_work and not made.isdisjoint(ports) and all(maker.owner is cell.owner for maker in makers):
+        if does_work and not made.isdisjoint(ports) and all(producer.owner is cell.owner for producer in producers):
             leading.update(call for call in calls if not (facts_of(call).picks and call.inputs[0] not in made))
     return [call for call in free if call in leading]

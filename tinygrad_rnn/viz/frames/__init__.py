@@ -10,11 +10,13 @@ from typing import Any
 from ...tensors import Tensor
 from ...tracing import Trace
 from ...tracing.run import Run
-from ...tracing.views import as_run, example_of
-from ...tracing.worked.data import Worked
+from ...tracing.trace import analysis_of
+from ...tracing.views import as_run
 from ..choices import is_dark, shown_steps, step_labels
 from ..slots import Slots
 from ..text import visible
+from ..worked.data import Worked
+from ..worked.example import Example
 from .deck import Storyboard
 from .sequence import Walkthrough
 from .wording import Wording
@@ -46,7 +48,8 @@ def walkthrough(
     slots = Slots(data, shown_steps(data, steps))
     _check_size(data, slots)
     labels = step_labels(data, inputs, targets)
-    example = example_of(run, slots.slots, slots.shown, row, weight)
+    analysis = analysis_of(run).unfused()
+    example = Example(analysis, analysis.snapshot(None, None), slots.slots, slots.shown, row, analysis.chosen(weight))
     wording = Wording(example.worked, *labels, _class_names(example.worked, classes), count_from)
     return Walkthrough(Storyboard(wording, slots), example.truncations, dark)
 

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
+from ...diagnosis.report import counted
 from ...tracing.run import Link, Run
-from ...tracing.views import counted
-from ...tracing.worked.data import Key, Stop, Tables
 from ..choices import column_of
 from ..scene import Box, Line, Text
 from ..style import FORWARD, GRADIENT, tint
+from ..worked.data import Key, Stop, Tables
 from .formulas import Formulas
 from .items import FONT_SIZE, Bar, Drawn, Piece, Words
 from .order import Order
@@ -121,7 +121,7 @@ class Backward:
         wording, value = self.wording, state(self.wording, stop, part)
         groups: dict[str, list[tuple[int, Link]]] = defaultdict(list)
         for number, link in self._links_from[stop.id]:
-            if link.lane == part and link.passage == "open":
+            if link.state_name == part and link.passage == "open":
                 is_above = column_of(self.run, link.target) == stop.columns.start and link.kind != "state"
                 groups["above" if is_above else link.kind].append((number, link))
 

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from ...tracing.run import Band, Output, Run
-from ...tracing.worked.data import Key, Stop
+from ...tracing.run import Layer, Output, Run
 from ..scene import Box, Line, Shape, Text
 from ..style import FAINT, FORWARD, GRADIENT, INK, INPUT_FILL, LOSS_FILL, LOSS_LINE, PAPER, layer_colour, tint
 from ..text import number, width_of
+from ..worked.data import Key, Stop
 from .forward import likeliest, probability_bar
 from .items import FONT_SIZE, NUMBER_HEIGHT, WIDTH, Cue, Drawn, Hint, Table
 from .order import Order
@@ -24,7 +24,7 @@ class Board:
     def __init__(self, wording: Wording, places: Places, run: Run, order: Order) -> None:
         self.wording, self.worked, self.places, self.run, self.order = wording, wording.worked, places, run, order
         self.cues: list[Cue] = []
-        for band in run.bands:
+        for band in run.layers:
             self._band(band)
         self.cues += Wires(wording, places, run, order).cues
         for stop in self.worked.stops:
@@ -40,7 +40,7 @@ class Board:
     def _show(self, item: Drawn, start: int = 0, stop: int | None = None) -> None:
         self.cues.append(Cue(item, range(start, self.order.end if stop is None else stop)))
 
-    def _band(self, band: Band) -> None:
+    def _band(self, band: Layer) -> None:
         places, row = self.places, self.places.slots.rows[band.row]
         reach = places.pitch / 2 - 3
         left = EDGE if band == row[0] else places.x(band.columns[0]) - reach
@@ -49,7 +49,7 @@ class Board:
         box = Box(
             f"band_{band.row}_{band.columns.start}", (left + right) / 2, places.row_y(band.row), right - left, height
         )
-        self._show(Shape(box, "band", fill=tint(layer_colour(self.run.bands.index(band)))))
+        self._show(Shape(box, "band", fill=tint(layer_colour(self.run.layers.index(band)))))
 
     def _cell(self, stop: Stop) -> None:
         box, colour = self.places.boxes[stop.id], layer_colour(stop.band)

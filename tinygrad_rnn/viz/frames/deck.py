@@ -1,7 +1,7 @@
 """All the frames of a worked example, under one choice of cuts."""
 
-from ...tracing.worked.data import Stop, Truncation
 from ..slots import Slots
+from ..worked.data import Stop, Truncation
 from .backward import Backward
 from .board import Board
 from .formulas import Formulas

@@ -6,8 +6,8 @@ from collections import defaultdict
 import numpy as np
 
 from ...tracing.run import Operation
-from ...tracing.worked.data import Key, Opened, Stop
 from ..text import number
+from ..worked.data import Key, Opened, Stop
 from .wording import LONGEST_NAME, Wording, clipped, told_apart, weight_symbol
 
 LONGEST_FORMULA = 44  # characters; a longer one's parts get letters of their own
@@ -192,7 +192,7 @@ class Formulas:
     def _old_state(self, part: str, i: int) -> str:
         """h₂ only if it is the h₂ on the board: it may have been changed on its way, or come from elsewhere."""
         wording, stop = self.wording, self.stop
-        band, values = wording.run.bands[stop.band], wording.worked.values
+        band, values = wording.run.layers[stop.band], wording.worked.values
         column = self.column + (1 if band.reverse else -1)
         is_a_start = part in wording.run.cells[stop.id].starts
         if (name := self.quantities[i].name or "").startswith("["):  # [xₜ; hₜ₋₁]

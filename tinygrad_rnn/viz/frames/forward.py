@@ -2,12 +2,12 @@
 
 import math
 
+from ...diagnosis.report import counted
 from ...tracing.run import Output
-from ...tracing.views import counted
-from ...tracing.worked.data import Key, Readout, Stop
 from ..scene import Box, Line, Shape, Text
 from ..style import FORWARD, INK, LOSS_LINE, tint
 from ..text import number
+from ..worked.data import Key, Readout, Stop
 from .formulas import Formulas
 from .items import FONT_SIZE, Drawn, Hint, Piece, Words
 from .pieces import LINE_HEIGHT, Content, Equation, Term, lone_number, text_width
@@ -89,7 +89,7 @@ def weight_forward(wording: Wording, stop: Stop) -> Content:
     key, symbol = Key("weight", stop.weight), wording.weight(stop.weight)
     name = wording.worked.weights[stop.weight].name or "The weight"
     term = Term(symbol, (key,), wording.worked.values[key].shape, f"{name}, as the run began")
-    is_shared = wording.run.bands[stop.band].shared
+    is_shared = wording.run.layers[stop.band].shared
     return [Words(f"Every step uses the one {symbol}" if is_shared else "The weight", "heading"), Equation([term])]
 
 

@@ -7,8 +7,8 @@ As in a scene, y grows upward. The top left corner of the board, and of each pie
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ...tracing.worked.data import Key
 from ..scene import Arrow, Box, Item, Point
+from ..worked.data import Key
 
 WIDTH, HEIGHT = 1280, 720
 FONT_SIZE = 16  # the smallest: 1/45 of the height

@@ -7,9 +7,9 @@ import numpy as np
 
 from ...norms import joint_norm
 from ...tensors import Array
-from ...tracing.worked.data import Key, Tables
 from ..style import GRADIENT, LAYER_COLOURS
 from ..text import number, superscript
+from ..worked.data import Key, Tables
 from .items import Sum, Table
 
 # By whether it is a gradient: the colour of what is positive, and in a heat map of what is negative.

@@ -4,8 +4,8 @@ from bisect import bisect_right
 from typing import Literal, NamedTuple
 
 from ...tracing.run import Run
-from ...tracing.worked.data import Stop, Worked
 from ..choices import column_of
+from ..worked.data import Stop, Worked
 
 
 class Moment(NamedTuple):

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from ...tracing.worked.data import Key, Stop, Worked
 from ..scene import Box, Point
 from ..slots import Slots
+from ..worked.data import Key, Stop, Worked
 from .items import BOARD_HEIGHT, MOST_NUMBERS, NUMBER_HEIGHT, WIDTH
 from .pieces import LINE_HEIGHT, width_of_numbers
 
@@ -24,7 +24,7 @@ class Route(NamedTuple):
 class Places:
     def __init__(self, worked: Worked, slots: Slots) -> None:
         self.slots, run, rows = slots, worked.run, len(slots.rows)
-        ends = {run.bands[cell.band].reverse for cell in run.cells.values() if cell.starts}
+        ends = {run.layers[cell.layer].reverse for cell in run.cells.values() if cell.starts}
         left = EDGE + (ROOM_FOR_A_START if False in ends else 0)
         right = WIDTH - EDGE - (ROOM_FOR_A_START if True in ends else 0)
         self.pitch = min((right - left) / len(slots.slots), WIDEST_PITCH)
@@ -52,7 +52,7 @@ class Places:
         elif self.has_numbers:
             self.cell_width, self.cell_height = TWO_COLUMNS, column_height
         self.gap = self.pitch - self.cell_width
-        self.boxes = {stop.id: self._cell_box(stop, run.bands[stop.band].row) for stop in worked.stops}
+        self.boxes = {stop.id: self._cell_box(stop, run.layers[stop.band].row) for stop in worked.stops}
 
     def x(self, column: int) -> float:
         return self._first_x + self.pitch * self.slots.slot_of[column]

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from ...tensors import Array
-from ...tracing.worked.data import Key, Tables, Truncation
 from ..page import offline_page
 from ..style import FAINT, INK, for_dark_paper
+from ..worked.data import Key, Tables, Truncation
 from .deck import Storyboard
 from .items import BOARD_HEIGHT, WIDTH, Deck, Panel, Words
 from .numbers import HEAT_COLOURS

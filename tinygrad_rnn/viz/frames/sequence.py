@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, overload
 
 from ...files import write_atomically
-from ...tracing.worked.data import Truncation
 from ..dot import figure_of
 from ..figure import Figure
 from ..rendering import render
+from ..worked.data import Truncation
 from .deck import Storyboard
 from .numbers import Numbers
 from .player import player_page

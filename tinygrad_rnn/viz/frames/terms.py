@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from ...tracing.worked.data import Key, Stop
+from ..worked.data import Key, Stop
 from .formulas import Formulas
 from .items import Words
 from .pieces import Content, Equation, Term

@@ -5,9 +5,9 @@ from collections import defaultdict
 from dataclasses import replace
 
 from ...tracing.run import Link, Run
-from ...tracing.worked.data import Key, Stop
 from ..scene import Arrow, Box, Line, Shape, Text, toward
 from ..style import ATTENTION, FAINT, FORWARD, GRADIENT, INK, tint
+from ..worked.data import Key, Stop
 from .items import FONT_SIZE, WIDTH, Cue, Drawn, GradientArrow, Hint
 from .order import Order
 from .pieces import LINE_HEIGHT, text_width
@@ -25,7 +25,7 @@ class Wires:
         bundles: dict[object, list[int]] = defaultdict(list)
         for number in places.slots.links:
             link = run.links[number]
-            lane = link.lane if places.slots.is_lane(link) else None
+            lane = link.state_name if places.slots.is_lane(link) else None
             bundles[self._box(link.source), self._box(link.target), lane, link.passage].append(number)
         for numbers in bundles.values():
             self._links(numbers)
@@ -57,7 +57,7 @@ class Wires:
         link, places, order = self.run.links[numbers[0]], self.places, self.order
         source, target = self._box(link.source), self._box(link.target)
         if places.slots.is_lane(link):
-            route = places.along(source, target, places.slots.band_of(link.source).row, link.lane)
+            route = places.along(source, target, places.slots.band_of(link.source).row, link.state_name)
             self._name_of_a_lane(link, route)
         else:
             route = places.across(source, target)
@@ -125,10 +125,10 @@ class Wires:
         lanes = self.places.slots.lanes[self.places.slots.band_of(link.source).row]
         (x0, y), (x1, _) = route.forward
         if len(lanes) > 1 and self.places.cell_height / len(lanes) >= 44 and self.places.has_numbers:
-            self._show(Text(((x0 + x1) / 2, y + 10), (Line(link.lane[:6], FONT_SIZE, FORWARD),)))
+            self._show(Text(((x0 + x1) / 2, y + 10), (Line(link.state_name[:6], FONT_SIZE, FORWARD),)))
 
     def _starts(self, stop: Stop) -> None:
-        band, wording = self.run.bands[stop.band], self.wording
+        band, wording = self.run.layers[stop.band], self.wording
         for part in self.run.cells[stop.id].starts:
             key = Key("start", stop.id, part)
             box = (

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ...tracing.worked.data import Stop, Worked
 from ..text import subscript, superscript, visible
+from ..worked.data import Stop, Worked
 
 LONGEST_NAME = 16
 _BUILT_IN_WEIGHT = re.compile(r"(?:.*\.)?(weight|bias)_(ih|hh)(?:_l\d+)?(?:_reverse)?")
@@ -17,7 +17,7 @@ class Wording:
     ) -> None:
         self.worked, self.run = worked, worked.run
         self.inputs, self.targets, self.classes, self.count_from = inputs, targets, classes, count_from
-        self.has_layers = len({band.layer for band in self.run.bands}) > 1
+        self.has_layers = len({band.depth for band in self.run.layers}) > 1
 
     def at(self, letter: str, column: int) -> str:
         """h₃, or L₃."""
@@ -35,11 +35,11 @@ class Wording:
 
     def place(self, stop: Stop) -> str:
         """ "step 3 of 4", with the layer and the direction if there are several."""
-        band, words = self.run.bands[stop.band], [self.steps(stop.columns)]
+        band, words = self.run.layers[stop.band], [self.steps(stop.columns)]
         if self.count_from == 1 and not stop.is_folded:
             words[0] += f" of {self.run.steps}"
         if self.has_layers:
-            words.append(f"layer {band.layer + self.count_from}")
+            words.append(f"layer {band.depth + self.count_from}")
         if band.reverse:
             words.append("reverse")
         return ", ".join(words)
@@ -48,12 +48,12 @@ class Wording:
         """h₃⁽²⁾, as on the board."""
         if stop.is_folded:
             return "⋯"
-        cell, band = self.run.cells[stop.id], self.run.bands[stop.band]
-        layer = superscript(f"({band.layer + self.count_from})") if self.has_layers else ""
+        cell, band = self.run.cells[stop.id], self.run.layers[stop.band]
+        layer = superscript(f"({band.depth + self.count_from})") if self.has_layers else ""
         return self.at(next(iter(cell.states)), cell.column) + layer
 
     def start(self, part: str, stop: Stop) -> str:
-        is_first = stop.columns.start == 0 and not self.run.bands[stop.band].reverse
+        is_first = stop.columns.start == 0 and not self.run.layers[stop.band].reverse
         return self.at(part, -1) if is_first and self.count_from else f"{clipped(part, 8)}_init"
 
     def loss(self, output: str) -> str:
@@ -67,8 +67,8 @@ class Wording:
         symbol = self.weight(weight)
         if sum(self.weight(other) == symbol for other in range(len(self.worked.weights))) == 1:
             return symbol
-        band = next(self.run.bands[stop.band] for stop in self.worked.stops if stop.weight == weight)
-        words = [f"layer {band.layer + self.count_from}"] if self.has_layers else []
+        band = next(self.run.layers[stop.band] for stop in self.worked.stops if stop.weight == weight)
+        words = [f"layer {band.depth + self.count_from}"] if self.has_layers else []
         if len(band.columns) < self.run.steps:
             words.append(self.steps(band.columns))
         if band.reverse:

@@ -8,8 +8,9 @@ from typing import Any
 
 from ...tensors import Tensor
 from ...tracing import Trace
+from ...tracing.analysis import Loss
 from ...tracing.run import Run
-from ...tracing.views import Loss, as_run
+from ...tracing.views import as_run
 from ..choices import is_dark, shown_steps, step_labels
 from ..dot import figure_of
 from ..figure import Figure

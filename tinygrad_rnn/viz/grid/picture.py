@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
+from ...diagnosis.report import counted
 from ...norms import norm
 from ...tensors import Array
-from ...tracing.run import Band, Cell, Output, Run
-from ...tracing.views import counted
+from ...tracing.run import Cell, Layer, Output, Run
 from ..bands import band_heading
 from ..choices import column_of, cuts_the_state
 from ..scene import Arrow, Box, Line, Scene, Shape, Text
@@ -31,7 +31,7 @@ class Picture:
         self.run, self.gradients, self.inputs, self.targets = run, run.gradients, inputs, targets
         self.count_from, self.values, self.compact = count_from, values, compact
         self.scene = Scene("unrolled", COMPACT_FONT, margin=2) if compact else Scene("unrolled")
-        self.has_layers = len({band.layer for band in run.bands}) > 1
+        self.has_layers = len({band.depth for band in run.layers}) > 1
         self.lines = {cell.id: self._cell_lines(cell) for cell in run.cells.values() if cell.column in shown}
         texts = [self._input_text(t) for t in shown if t in inputs] + [self._target(t) for t in shown if t in targets]
         label_width = max((self._width(Line(text)) + 12 for text in texts), default=0)
@@ -89,8 +89,8 @@ class Picture:
             return "Truncated BPTT: values cross the cut, gradients do not"
         return "Backpropagation through time: values go forward, gradients come back"
 
-    def _band(self, band: Band, row: list[Band]) -> None:
-        layout, colour = self.layout, layer_colour(self.run.bands.index(band))
+    def _band(self, band: Layer, row: list[Layer]) -> None:
+        layout, colour = self.layout, layer_colour(self.run.layers.index(band))
         first, last = (layout.x[layout.slot_of[band.columns[end]]] for end in (0, -1))
         reach = layout.box_width / 2 + min(30, layout.sizes.gap / 2 - 3)
         left = self.left if band is row[0] else first - reach
@@ -112,12 +112,12 @@ class Picture:
         gaps: dict[tuple[int, int], Cell] = {}
         for cell in self.run.cells.values():
             if cell.id in self.lines:
-                box, colour = self.layout.cell_box(cell), layer_colour(cell.band)
+                box, colour = self.layout.cell_box(cell), layer_colour(cell.layer)
                 self.scene.add(Shape(box, "cell", self.lines[cell.id], outline=colour, pen=1.5))
             else:
-                gaps[self.run.bands[cell.band].row, self.layout.slot_of[cell.column]] = cell
+                gaps[self.run.layers[cell.layer].row, self.layout.slot_of[cell.column]] = cell
         for cell in gaps.values():
-            box, colour = self.layout.cell_box(cell), layer_colour(cell.band)
+            box, colour = self.layout.cell_box(cell), layer_colour(cell.layer)
             self.scene.add(Shape(box, "gap", [Line("⋯", 22, colour)], None, colour, dashes="dashed"))
         for box, name in self.wiring.starts.items():
             lines = [Line(f"{name}₀" if self.count_from else name)]
@@ -127,9 +127,9 @@ class Picture:
 
     def _cell_lines(self, cell: Cell) -> list[Line]:
         output, state = next(iter(cell.states.items()))
-        layer = superscript(f"({self.run.bands[cell.band].layer + self.count_from})") if self.has_layers else ""
+        layer = superscript(f"({self.run.layers[cell.layer].depth + self.count_from})") if self.has_layers else ""
         lines = [Line(f"{output[:8]}{subscript(cell.column + self.count_from)}{layer}", 14)]
-        batch_axis = self.run.bands[cell.band].batch_axis
+        batch_axis = self.run.layers[cell.layer].batch_axis
         if self.values:
             lines.append(Line(_first_row(state, batch_axis), 10.5))
         if self.gradients:
@@ -140,7 +140,7 @@ class Picture:
                 lines.append(Line(f"held {number(self.gradients.held[cell.id])}", 10.5, GRADIENT))
             if cell.id in self.gradients.share_norms:
                 share = number(self.gradients.share_norms[cell.id])
-                lines.append(Line(f"{'dW' if self.compact else 'dWₜ'} {share}", 10.5, layer_colour(cell.band)))
+                lines.append(Line(f"{'dW' if self.compact else 'dWₜ'} {share}", 10.5, layer_colour(cell.layer)))
         return lines
 
     def _input_text(self, t: int) -> str:

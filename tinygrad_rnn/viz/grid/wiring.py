@@ -39,7 +39,7 @@ class Wiring:
         bundles: dict[object, list[int]] = defaultdict(list)
         for number, link in layout.links.items():
             way = "lane" if layout.is_lane(link) else link.kind
-            bundles[layout.box(link.source), layout.box(link.target), link.lane, way, link.passage].append(number)
+            bundles[layout.box(link.source), layout.box(link.target), link.state_name, way, link.passage].append(number)
         for numbers in bundles.values():
             self._add_links(numbers)
         fed = {link.target for link in layout.links.values() if link.kind in ("input", "fed back")}
@@ -63,8 +63,8 @@ class Wiring:
         source, band = self.run.cells[link.source], layout.band_of(link.source)
         wire = Wire(layout.box(link.source), layout.box(link.target), self._norm(numbers), link.passage == "cut")
         if layout.is_lane(link):
-            wire.note = link.lane if len(layout.lanes[band.row]) > 1 else ""
-            wire.y = layout.lane_y(band.row, link.lane)
+            wire.note = link.state_name if len(layout.lanes[band.row]) > 1 else ""
+            wire.y = layout.lane_y(band.row, link.state_name)
             self.lanes.append(wire)
             return
         if layout.is_far(link):
@@ -74,12 +74,12 @@ class Wiring:
             self.rails.append(wire)
             return
         if layout.rises(link):
-            ceiling = layout.layer_edges(band.layer + 1)[0] if link.target in self.run.cells else wire.target.bottom
-            wire.zone = layout.layer_edges(band.layer)[1] + 14, ceiling - 44
+            ceiling = layout.layer_edges(band.depth + 1)[0] if link.target in self.run.cells else wire.target.bottom
+            wire.zone = layout.layer_edges(band.depth)[1] + 14, ceiling - 44
         if link.kind in ("fed back", "query"):
             wire.note = link.kind
-        elif link.lane != next(iter(source.states)):
-            wire.note = link.lane
+        elif link.state_name != next(iter(source.states)):
+            wire.note = link.state_name
         # With no gradient to add up at the cell, what is fed back is best seen leaving the step's output.
         output = f"output_{source.column}"
         if link.kind == "fed back" and link.through_output_layer and wire.norm is None and output in self.run.outputs:
@@ -97,7 +97,7 @@ class Wiring:
             self.lanes.append(Wire(start, box, norm(grads[name]) if name in grads else None, y=y))
 
     def _add_input(self, cell: Cell) -> None:
-        layout, layer = self.layout, self.layout.band_of(cell).layer
+        layout, layer = self.layout, self.layout.band_of(cell).depth
         self.input_columns.add(cell.column)
         grads = self.run.gradients.inputs[cell.id] if self.run.gradients else ()
         wire = Wire(layout.input_box(cell.column), layout.cell_box(cell), joint_norm(grads) if grads else None)

@@ -1,0 +1,146 @@
+"""Weights that get no gradient, and windows that drop much of it."""
+
+import numpy as np
+import pytest
+
+import tinygrad_rnn as tr
+from tests.diagnosis.planted import in_chunks, kinds, only, rnn_with_gain, series, summed, traced
+from tinygrad_rnn import nn
+
+
+def without_gradient(module):
+    return {p.name for p in module.parameters() if p.grad is None or not p.grad.numpy().any()}
+
+
+@pytest.mark.parametrize("layer", [nn.RNN, nn.GRU, nn.LSTM])
+def test_the_reverse_direction_under_the_last_output(layer):
+    rnn, x = layer(2, 4, bidirectional=True).double(), series(6)
+    (finding,) = traced(lambda: rnn(x)[0][-1].sum()).diagnose()
+    assert (finding.kind, finding.cause, finding.layer) == ("no gradient", "first step only", 0)
+    assert set(finding.names) == without_gradient(rnn) == {"weight_hh_l0_reverse"}
+    assert "tr.cat([h_n[-2], h_n[-1]], -1)" in finding.advice
+
+    def as_advised():
+        h_n = rnn(x)[1][0] if layer is nn.LSTM else rnn(x)[1]
+        return tr.cat([h_n[-2], h_n[-1]], -1).sum()
+
+    assert kinds(traced(as_advised)) == []
+
+
+def test_the_reverse_direction_at_each_padded_rows_last_output():
+    gru, lengths = nn.GRU(2, 4, bidirectional=True).double(), np.array([6, 2, 4, 3])
+    (finding,) = traced(lambda: gru(series(6), lengths=lengths)[0][lengths - 1, np.arange(4)].sum()).diagnose()
+    assert (finding.cause, set(finding.names)) == ("first step only", without_gradient(gru))
+
+
+def test_a_state_that_is_never_passed_on():
+    cell, x = nn.GRUCell(2, 4).double(), series(6)
+    (finding,) = traced(lambda: sum(cell(x_t).sum() for x_t in x)).diagnose()
+    assert (finding.cause, set(finding.names)) == ("state not passed", without_gradient(cell))
+    assert kinds(traced(lambda: tr.unroll(cell, x, None)[0].sum())) == []
+
+
+def test_weights_of_zero_are_not_taken_for_a_first_step():
+    rnn = nn.RNN(2, 4, bias=False).double()
+    for weight in rnn.parameters():
+        nn.init.zeros_(weight)
+    (finding,) = summed(rnn, series(6)).diagnose()
+    assert (finding.cause, finding.names) == ("zero factor", ("weight_hh_l0",))
+
+
+def test_the_op_that_stops_the_gradient_is_named():
+    rnn, head, x = rnn_with_gain(1), nn.Linear(8, 1).double(), series(5)
+    head.bias.data -= 9
+    in_cells, outside = traced(lambda: head(rnn(x)[0][-1]).relu().sum()).diagnose()
+    assert "is relu. See test_lost_gradient.py" in in_cells.message
+    assert "weight of shape (1, 8) and bias of shape (1,), outside" in outside.message
+    assert kinds(traced(lambda: head(rnn(x)[0][-1]).sum())) == []
+
+
+def test_an_encoder_whose_state_is_dropped_is_told_from_a_decoder_with_the_same_names():
+    encoder, decoder = rnn_with_gain(1), rnn_with_gain(1)
+
+    def loss(hands_over):
+        _, h = encoder(series(5))
+        return decoder(series(4), h if hands_over else None)[0].sum()
+
+    (finding,) = traced(lambda: loss(False)).diagnose()
+    assert finding.cause == "unused" and "no. 1 of its 2 modules" in finding.message
+    assert kinds(traced(lambda: loss(True))) == []
+
+
+def test_weight_decay_does_not_hide_it():
+    gru = nn.GRU(2, 4, bidirectional=True).double()
+    run = traced(lambda: gru(series(6))[0][-1].sum() + sum((p**2).sum() for p in gru.parameters()))
+    assert only(run, "no gradient").names == ("weight_hh_l0_reverse",)
+
+
+def test_a_layer_that_the_loss_does_not_read():
+    gru, x = nn.GRU(2, 4, num_layers=2).double(), series(6)
+    (finding,) = traced(lambda: gru(x)[1][0].sum()).diagnose()
+    assert (finding.cause, finding.layer, set(finding.names)) == ("unused", 1, without_gradient(gru))
+    assert kinds(traced(lambda: gru(x)[1][-1].sum())) == []
+
+
+def test_a_detached_encoder_until_it_is_frozen():
+    model = nn.Module()
+    model.embed, model.encoder, model.decoder = nn.Linear(2, 2).double(), rnn_with_gain(1), rnn_with_gain(1)
+
+    def loss():
+        _, h = model.encoder(model.embed(series(5)))
+        return model.decoder(series(4), h.detach())[0].sum()
+
+    findings = traced(loss).diagnose()
+    assert {(finding.kind, finding.cause) for finding in findings} == {("no gradient", "cut")}
+    assert {name for finding in findings for name in finding.names} == without_gradient(model)
+    model.embed.requires_grad_(False), model.encoder.requires_grad_(False)
+    assert kinds(traced(loss)) == []
+
+
+def test_a_zero_weight_above():
+    rnn, head = rnn_with_gain(1), nn.Linear(8, 1).double()
+    nn.init.zeros_(head.weight)
+    (finding,) = traced(lambda: head(rnn(series(5))[0]).sum()).diagnose()
+    assert (finding.cause, set(finding.names)) == ("zero factor", without_gradient(rnn))
+
+
+def test_an_evaluation_on_the_side_is_left_alone():
+    rnn, other = rnn_with_gain(1), rnn_with_gain(1)
+
+    def loss():
+        with tr.no_grad():
+            other(series(5))
+        return rnn(series(5))[0].sum()
+
+    assert kinds(traced(loss)) == []
+
+
+def test_a_short_window_and_the_window_that_is_advised():
+    gru, x = nn.GRU(2, 6).double(), series(24)
+    gru.bias_hh_l0.data[6:12] += 1.5
+    summed(gru, x)
+    full = {p.name: p.grad.numpy() for p in gru.parameters()}
+
+    def errors_with(window):
+        gru.zero_grad()
+        run = in_chunks(gru, x, window)
+        gaps = {p.name: np.linalg.norm(p.grad.numpy() - full[p.name]) for p in gru.parameters()}
+        return run, {name: gap / np.linalg.norm(full[name]) for name, gap in gaps.items()}
+
+    run, errors = errors_with(3)
+    (finding,) = run.diagnose()
+    assert (finding.kind, finding.numbers["window"], finding.names) == ("truncated", 3, (max(errors, key=errors.get),))
+    assert finding.numbers["error"] == pytest.approx(max(errors.values()))
+    run, errors = errors_with(finding.numbers["window needed"])
+    assert kinds(run) == [] and max(errors.values()) < 0.3
+
+
+def test_a_window_longer_than_the_memory_is_well():
+    assert kinds(in_chunks(rnn_with_gain(0.5), series(24), window=8)) == []
+
+
+def test_a_first_state_that_wants_a_gradient_and_is_detached_is_no_weight():
+    h0 = tr.zeros(1, 1, 3).requires_grad_()
+    with tr.trace_steps() as run:
+        nn.RNN(2, 3)(tr.randn(3, 1, 2), h0.detach())[0].sum().backward()
+    assert run.diagnose() == []

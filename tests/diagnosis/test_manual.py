@@ -1,0 +1,38 @@
+"""The manual states the thresholds that the code has, and shows what its example prints."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tinygrad_rnn.diagnosis import LIKELIEST_FIRST, activations, dead, growth, saturation, targets, truncation
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "diagnosis.md").read_text(encoding="utf-8")
+ROWS = dict(re.findall(r'^\| `"([a-z ]+)"` \| (.*?) \|', MANUAL, re.MULTILINE))
+THRESHOLDS = {
+    "exploding": [growth.EXPLODED],
+    "saturated": [
+        activations.FLAT, saturation.LAYER_SHARE, saturation.LAYER_SHARE_WITH_LARGE_INPUTS, saturation.LARGE_INPUT,
+        saturation.STUCK, saturation.STUCK_SHARE,
+    ],
+    "large targets": [targets.LARGE_TARGET, targets.OUTPUT_SHARE],
+    "dead": [dead.SHARE_IN_A_CELL, dead.SHARE_ELSEWHERE, dead.OFF, dead.FEWEST_SAMPLES],
+    "truncated": [truncation.LARGE_ERROR],
+    "vanishing": [growth.VANISHED, growth.REACHED],
+}  # fmt: skip
+
+
+def test_the_kinds_are_in_order():
+    assert list(ROWS) == LIKELIEST_FIRST
+
+
+@pytest.mark.parametrize("kind", THRESHOLDS)
+def test_the_thresholds(kind):
+    numbers = re.findall(r"(\d+(?:\.\d+)?)(%?)", ROWS[kind].replace(",", ""))
+    assert [float(digits) / (100 if percent else 1) for digits, percent in numbers] == pytest.approx(THRESHOLDS[kind])
+
+
+def test_the_example_prints_what_is_shown(capsys):
+    code, shown = (re.search(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)[1] for language in ("python", "text"))
+    exec(code, {})
+    assert capsys.readouterr().out == shown

@@ -1,0 +1,111 @@
+"""What `diagnose()` returns, and how it prints."""
+
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ..tensors import Value
+from ..tensors.watchers import Call
+from ..tracing.cells import Cell, Layer
+from ..tracing.grid import Structure
+from ..tracing.opening import line_of
+
+WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that was measured in a run, and may keep the model from learning. It holds no part of the run."""
+
+    kind: str
+    message: str  # what was measured, and where
+    advice: str  # what to try
+    numbers: dict[str, float]
+    layer: int | None = None  # None outside the recurrent layers
+    steps: range | None = None
+    names: tuple[str, ...] = ()  # of the gates, the weights or the op
+    cause: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}\nTry: {self.advice}"
+
+
+class Findings(list[Finding]):
+    """A list of findings, the likeliest cause first. It prints as advice."""
+
+    def __init__(self, findings: Iterable[Finding] = (), saw_gradients: bool = True) -> None:
+        super().__init__(findings)
+        self._saw_gradients = saw_gradients
+
+    def __repr__(self) -> str:
+        lines = [] if self else ["Nothing was found in this run."]
+        first_to_advise: dict[str, int] = {}
+        for number, finding in enumerate(self, 1):
+            first = first_to_advise.setdefault(finding.advice, number)
+            advice = finding.advice if first == number else f"As for {first}."
+            lines += [_wrapped(f"{number}. ", f"{finding.kind}: {finding.message}"), _wrapped("   ", f"Try: {advice}")]
+        if not self._saw_gradients:
+            lines.append("No gradient was looked at. For that, compute the loss in the trace and call backward().")
+        return "\n".join(lines)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))  # a notebook would otherwise print it as a plain list
+
+
+def _wrapped(start: str, text: str) -> str:
+    return textwrap.fill(text, WIDTH, initial_indent=start, subsequent_indent="   ", break_on_hyphens=False)
+
+
+def layer_in_words(structure: Structure, layer: Layer) -> str:
+    """The layer, and what tells this band from others of the same layer."""
+    words = f"layer {layer.depth}"
+    others = [other for other in structure.layers if other.depth == layer.depth and other is not layer]
+    if alike := [other for other in others if other.reverse == layer.reverse]:
+        name = _first_weights_name(layer)
+        if name and name not in map(_first_weights_name, alike):
+            return f"{words} (the cells with {name})"
+        earlier = sum(other.cells[0].span.start < layer.cells[0].span.start for other in alike)
+        return (
+            f"{words} ({'reverse, ' if layer.reverse else ''}no. {earlier + 1} of its {len(alike) + 1} modules to run)"
+        )
+    if layer.reverse:
+        return f"{words} (reverse)"
+    return f"{words} (forward)" if any(other.reverse for other in others) else words
+
+
+def _first_weights_name(layer: Layer) -> str | None:
+    return layer.weights[0].name if layer.weights else None
+
+
+def steps_of(cells: Iterable[Cell]) -> range:
+    columns = [cell.column for cell in cells]
+    return range(min(columns), max(columns) + 1)
+
+
+def steps_in_words(steps: range) -> str:
+    return f"step {steps[0]}" if len(steps) == 1 else f"steps {steps[0]} to {steps[-1]}"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
+
+
+def rounded(number: float) -> str:
+    """To three digits, as 2000 and not 2e+03."""
+    return f"{float(f'{number:.3g}'):g}"
+
+
+def see_line(structure: Structure, call: Call) -> str:
+    """The user's line that made the call, as a sentence to add to a message."""
+    line = line_of(structure.tape.sites[call]) if call in structure.tape.sites else None
+    return f" See {line}" if line else ""
+
+
+def name_of(value: Value) -> str:
+    return value.name or f"a tensor of shape {value.shape}"
+
+
+def listed(words: Iterable[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last

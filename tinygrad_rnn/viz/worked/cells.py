@@ -1,0 +1,104 @@
+"""One cell of a worked example: its ops, and which of its quantities play which part."""
+
+import numpy as np
+
+from ...tensors import Value
+from ...tracing.cells import Cell, State
+from ...tracing.facts import facts_of
+from ...tracing.grid import Structure
+from ...tracing.opening import can_be_opened, opened, values_in
+from .data import Core, Key, Opened, Tables
+from .rows import Rows
+
+
+def open_cell(structure: Structure, rows: Rows, cell: Cell, followed: Value | None) -> Opened | None:
+    """None if it has too many ops to read."""
+    values = values_in(cell.calls)
+    if not can_be_opened(len(cell.calls), len(values)):
+        return None
+    position = {value: i for i, value in enumerate(values)}
+
+    def positions(state: State) -> dict[str, int]:
+        return {name: position[value] for name, value in state.items() if value in position}
+
+    ops = opened(structure, cell, None)
+    ops = ops._replace(quantities=tuple(quantity._replace(numbers=None) for quantity in ops.quantities))
+    inputs = [value for value in cell.inputs if _is_an_input(structure, cell, value)]
+    by_row = frozenset(position[value] for value in _by_row(rows, cell, inputs))
+    data = structure.tape.data
+    is_held = any(
+        not np.array_equal(rows.own(cell, data[value]), rows.own(cell, data[cell.carried[name]]), equal_nan=True)
+        for name, value in cell.computed.items()
+    )
+    return Opened(
+        ops=ops,
+        states=positions(cell.computed),
+        before=positions(cell.before),
+        inputs=tuple(position[value] for value in inputs),
+        by_row=by_row,
+        followed=position.get(followed) if followed else None,
+        core=_core(structure, cell, position),
+        is_held=is_held,
+    )
+
+
+def values_of_cell(rows: Rows, cell: Cell, name: str, by_row: frozenset[int]) -> Tables:
+    arrays = {value: array for call in cell.calls[::-1] for value, array in zip(call.inputs, call.arrays)}
+    arrays |= {value: array for call in cell.calls for value, array in zip(call.results, call.result_arrays)}
+    producers = {call.results[0]: call for call in cell.calls if facts_of(call).slope}
+    tables: Tables = {}
+    for i, value in enumerate(values_in(cell.calls)):
+        tables[Key("quantity", name, i)] = rows.line(cell, arrays[value]) if i in by_row else rows.table(arrays[value])
+        if value in producers and i in by_row:
+            slope = producers[value].pull_back({0: np.ones(value.shape, value.dtype)})[0]
+            tables[Key("slope", name, i)] = rows.line(cell, slope)
+    return tables
+
+
+def recurrent_weight(structure: Structure, cell: Cell) -> Value | None:
+    """The trained weight that multiplies the old state first; or else the cell's largest."""
+    trained = [weight for weight in structure.layer_of[cell].weights if weight.requires_grad]
+    made_of = {value: structure.lineage.weights(value) for value in cell.inputs if value not in cell.before.values()}
+    from_the_state = set(cell.before.values())
+    for call in cell.calls:
+        behind = [weight for value in call.inputs for weight in made_of.get(value, ()) if weight in trained]
+        if from_the_state.isdisjoint(call.inputs):
+            made_of.update({value: dict.fromkeys(behind) for value in call.results if facts_of(call).rearranges})
+            continue
+        if behind and facts_of(call).is_product:
+            return behind[0]
+        from_the_state.update(call.results)
+    return max(trained, key=lambda weight: int(np.prod(weight.shape)), default=None)
+
+
+def _is_an_input(structure: Structure, cell: Cell, value: Value) -> bool:
+    if value in cell.before.values():
+        return False
+    return value is cell.x or value in structure.data_inputs(cell) or structure.lineage.comes_from_cells(value)
+
+
+def _by_row(rows: Rows, cell: Cell, inputs: list[Value]) -> list[Value]:
+    varying = {*inputs, *cell.before.values()}
+    for call in cell.calls:
+        if not varying.isdisjoint(call.inputs):
+            varying.update(call.results)
+    values = [value for value in values_in(cell.calls) if value in varying]
+    return [value for value in values if rows.has_rows(cell, value.shape, value.dtype.kind != "f")]
+
+
+def _core(structure: Structure, cell: Cell, position: dict[Value, int]) -> Core | None:
+    core = cell.core
+    if core is None or core.formula is None or core.x is None:
+        return None
+    calls = structure.tape.calls_in(core)
+    if not set(cell.calls).issuperset(calls):
+        return None
+    gates = {value.name.split()[-1]: value for call in calls for value in call.results if value.name}
+    before = dict(zip("hc", core.before.values()))
+    made = gates | dict(zip("hc", core.computed.values()))
+    return Core(
+        core.formula,
+        position[core.x],
+        {letter: position[value] for letter, value in before.items()},
+        {letter: position[value] for letter, value in made.items()},
+    )
