@@ -1,11 +1,10 @@
-"""Each of the trace's checks on itself can fail, and then it says so, in the picture too."""
+"""Each of the trace's checks on itself can fail, and then it says so."""
 
 import numpy as np
 import pytest
 
 import tinygrad_rnn as tr
 from tests.tracing.runs import classify, randn
-from tests.viz.dot import nodes
 from tinygrad_rnn import nn, viz
 from tinygrad_rnn.tracing import analysis, grid, links
 from tinygrad_rnn.tracing.flow import Flow
@@ -23,8 +22,7 @@ def test_a_lost_link_is_noticed(layer, monkeypatch):
 
     monkeypatch.setattr(grid, "links_into", all_but_one)
     with pytest.warns(UserWarning, match="arrows into step 2 do not add up"):
-        figure = viz.unrolled(classify(layer)[0])
-    assert [doubt.lines[0][:30] for doubt in nodes(figure, "doubt").values()] == ["Unsure: The arrows into step 2"]
+        viz.unrolled(classify(layer)[0])
 
 
 def test_a_gradient_on_another_targets_arrow_is_noticed(layer, monkeypatch):

@@ -10,7 +10,7 @@ from .dot import Dot, label
 from .figure import Figure
 from .ops import draw_edge, draw_op, draw_quantity
 from .scene import Line
-from .style import GRADIENT, layer_colour
+from .style import layer_colour
 
 HEAVY = {"penwidth": 3, "color": layer_colour(0), "weight": 50}
 
@@ -28,8 +28,8 @@ def step(
     ops = one_step(run, t, layer, of, loss)
     assert ops.column is not None
     title = title or f"Step {ops.column + count_from} of layer {layer + count_from if layer >= 0 else layer}, op by op"
-    heading = [Line(title, 16, bold=True), *(Line(f"Unsure: {doubt}", 10, GRADIENT) for doubt in ops.doubts)]
-    dot = Dot("step", rankdir="LR", nodesep=0.3, ranksep=0.35, labelloc="t", label=label(*heading, Line(" ", 6)))
+    heading = label(Line(title, 16, bold=True), Line(" ", 6))
+    dot = Dot("step", rankdir="LR", nodesep=0.3, ranksep=0.35, labelloc="t", label=heading)
 
     made = {i for op in ops.operations for i in op.results}
     written_inside = _weights_only_in_products(ops)

@@ -34,7 +34,6 @@
  * @property {{width: number, board: number}} size
  * @property {number} steps
  * @property {string} footer
- * @property {string[]} doubts
  * @property {Record<string, string>} losses  those that can be chosen, with their names
  * @property {View[]} views
  * @property {Record<string, [title: string, panel: number]>} cells

@@ -103,7 +103,7 @@ class Player {
   }
 
   fillIn() {
-    const { losses, views, steps, footer, doubts, size } = this.example;
+    const { losses, views, steps, footer, size } = this.example;
     part("loss").append(new Option("all", ""), ...Object.entries(losses).map(([id, name]) => new Option(`${name} alone`, id)));
     part("loss").disabled = !Object.keys(losses).length;
     views.forEach(({ window }, position) => {
@@ -113,7 +113,6 @@ class Player {
     part("window").disabled = views.length < 2;
     part("note").textContent = footer;
     if (this.example.items.some((item) => item.type === "Table" && !item.as_numbers)) this.addLegend();
-    part("doubts").textContent = doubts.map((doubt) => `Unsure: ${doubt}`).join("\n");
     part("board").setAttribute("viewBox", `0 0 ${size.width} ${size.board + 4}`);
     part("player").classList.toggle("embedded", location.protocol === "about:");
     part("player").hidden = false;

@@ -81,7 +81,6 @@ def player_page(storyboard: Storyboard, truncations: list[Truncation]) -> str:
         "size": {"width": WIDTH, "board": BOARD_HEIGHT},
         "steps": worked.run.steps,
         "footer": wording.footer(),
-        "doubts": worked.run.doubts,
         "losses": {loss: wording.loss(loss) for loss in losses},
         "views": views
         or [{"window": None, "whole": packer.tables({}), "byLoss": {}, **packer.deck(storyboard.deck())}],

@@ -44,7 +44,7 @@ class Walkthrough(Sequence[Figure]):
         if not -len(self) <= index < len(self):
             raise IndexError(f"There is no frame {index}. Choose from 0 to {len(self) - 1}.")
         worked, footer = self._storyboard.worked, self._storyboard.wording.footer()
-        slide = Slide(self._deck, index % len(self), Numbers(worked.values, worked.grads), footer, worked.run.doubts)
+        slide = Slide(self._deck, index % len(self), Numbers(worked.values, worked.grads), footer)
         return figure_of(slide.scene, self._dark)
 
     def save(self, path: str | PathLike[str]) -> Path:

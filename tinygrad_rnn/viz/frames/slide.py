@@ -36,7 +36,7 @@ BEHIND_NUMBERS = 0.3  # the darkest shade that leaves them easy to read
 
 
 class Slide:
-    def __init__(self, deck: Deck, index: int, numbers: Numbers, footer: str, doubts: tuple[str, ...]) -> None:
+    def __init__(self, deck: Deck, index: int, numbers: Numbers, footer: str) -> None:
         self.numbers, self.scene, frame = numbers, Scene("frame", margin=0), deck.frames[index]
         norms = [numbers.norm(cue.item.keys) for cue in deck.cues if isinstance(cue.item, GradientArrow)]
         self.largest_norm = max(filter(math.isfinite, norms), default=0)
@@ -50,7 +50,7 @@ class Slide:
         for panel in frame.panels:
             self._panel(panel, (left, BOARD_TOP - BOARD_HEIGHT - 4))
             left += panel.width + BETWEEN_PANELS
-        self._footer(footer, doubts, f"{index + 1} / {len(deck.frames)}")
+        self._footer(footer, f"{index + 1} / {len(deck.frames)}")
 
     def _panel(self, panel: Panel, corner: Point) -> None:
         box = Box("panel", panel.width / 2, -PANEL_HEIGHT / 2, panel.width, PANEL_HEIGHT)
@@ -67,15 +67,13 @@ class Slide:
                     x += piece.width + BETWEEN_PIECES
             y -= height
 
-    def _footer(self, footer: str, doubts: tuple[str, ...], page: str) -> None:
+    def _footer(self, footer: str, page: str) -> None:
         y, line = -HEIGHT + 17, Line(footer, FONT_SIZE, FORWARD)
-        if doubts:
-            line = Line(clipped(f"Unsure: {doubts[0]}", 112), FONT_SIZE, GRADIENT)
-        items: list[Drawn] = [Text((EDGE, y), [line], "doubt" if doubts else "footer", "left")]
+        items: list[Drawn] = [Text((EDGE, y), [line], "footer", "left")]
         items.append(Text((WIDTH - EDGE, y), [Line(page, FONT_SIZE, FORWARD)], "footer", "right"))
         x = WIDTH - 400
         for name, colours in zip(["values", "gradients"], HEAT_COLOURS.values()):
-            if self.has_heat_maps and not doubts:
+            if self.has_heat_maps:
                 items.append(Text((x, y), [Line(name, FONT_SIZE, FORWARD)], "legend", "left"))
                 x += width_of(name, FONT_SIZE) + 8
                 for sign, colour in zip("+−", colours):

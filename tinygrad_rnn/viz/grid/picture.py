@@ -1,6 +1,5 @@
 """The grid as a scene: bands, cells, inputs, outputs, cuts and the legend."""
 
-import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
@@ -60,7 +59,8 @@ class Picture:
             self.pen.lane(wire)
         self.pen.risers(self.wiring.risers)
         self.pen.rails(self.wiring.rails, busy={riser.source for riser in self.wiring.risers})
-        self._doubts(-60 if self.compact else self._legend() - 30)
+        if not self.compact:
+            self._legend()
         if title is not None or not self.compact:
             y = self.top + 30 + (ROOM_FOR_CHUNKS if self.layout.cut_before else 0)
             heading = Line(self._title() if title is None else title, 16, bold=True)
@@ -239,8 +239,7 @@ class Picture:
         first, last = steps[0] + self.count_from, steps[-1] + self.count_from
         return f"t = {first}" if first == last else f"t = {first}…{last}"
 
-    def _legend(self) -> float:
-        """Returns the height of its last line."""
+    def _legend(self) -> None:
         x, y = self.left + 20, -88.0
 
         def entry(text: str, colour: str, norm: float | None = None) -> None:
@@ -268,14 +267,6 @@ class Picture:
         if self.values:
             x, y = self.left + 20, y - 24
             entry("Numbers in brackets are the first row of the batch; norms cover all rows.", FORWARD)
-        return y
-
-    def _doubts(self, y: float) -> None:
-        letters = max(int((self.right - self.left) / self._width(Line("x", 10))), 40)
-        lines = [line for doubt in self.run.doubts for line in textwrap.wrap(f"Unsure: {doubt}", letters)]
-        if lines:
-            at = (self.left + self.right) / 2, y - 8 * len(lines)
-            self.scene.add(Text(at, [Line(line, 10, GRADIENT) for line in lines], "doubt"))
 
 
 def _loss_of(outputs: list[Output]) -> float:
