@@ -96,7 +96,9 @@ def test_code_that_misbehaves_costs_its_own_part_with_the_line(tmp_path):
     if sys.platform == "linux":
         cases["memory"] = (*spoiled(IN_LSTM, "np.empty(2**29)"), "5 5 6 0 16")
     files = {f"{name}.py": source for name, (source, _, _) in cases.items()}
-    rows = marked(tmp_path, files | {"outside.py": "import os\nos.abort()\ninput()\n" + RIGHT}, "--timeout", "1.5")
+    rows = marked(
+        tmp_path, files | {"outside.py": "import os\ninput()\n" + "os.abort()\n" * 9 + RIGHT}, "--timeout", "1.5"
+    )
     for name, (_, line, row) in cases.items():
         assert rows[name] == row and f"at line {line} of your file" in page(tmp_path, name)
     assert rows["outside"] == "5 5 6 6 22"

@@ -9,8 +9,7 @@ import types
 import pytest
 
 from tests.grading.homework import EXAMPLES, changed, defined
-from tinygrad_rnn import testing
-from tinygrad_rnn.autograd.tensor import Tensor
+from tinygrad_rnn import Tensor, autograd, testing
 
 FOLDER = EXAMPLES / "build_an_engine"
 SOLUTION = (EXAMPLES / "solutions/build_an_engine.py").read_text("utf-8")
@@ -50,7 +49,8 @@ def checked(*changes):
 
 
 def test_right_engines_pass():
-    for report in testing.check_engine(Tensor), checked(), checked("dtype=float", "dtype=np.float32"):
+    ours = map(testing.check_engine, [autograd.Tensor, Tensor])
+    for report in *ours, checked("dtype=float", "dtype=np.float32"):
         assert report.passed and report.mistake is None and str(report).count(": passed") == 7
 
 

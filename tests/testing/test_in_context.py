@@ -147,6 +147,20 @@ def test_a_vjp_that_is_not_linear(op, scale):
     assert error.op == op.__name__ and "not linear" in str(error)
 
 
+@pytest.mark.parametrize("op", [clipping, flushing])
+def test_check_op_reaches_the_limit_by_itself(op):
+    error = failure(testing.check_op, op)
+    assert error.op == op.__name__ and "not linear" in str(error)
+
+
+def test_a_weight_that_is_read_only_through_an_earlier_tensor_does_not_pass_unchecked():
+    W, unused = tr.randn(2, 2, requires_grad=True), tr.randn(2, requires_grad=True)
+    for earlier in W.T, 2 * W:
+        with pytest.raises(ValueError, match="W cannot be checked"):
+            gradcheck(lambda x, earlier=earlier: x @ earlier, [tr.randn(2)], params={"W": W})
+    assert gradcheck(lambda x: x @ W.T + earlier, [tr.randn(2)], params=[W, unused])
+
+
 @pytest.mark.parametrize("op", [clipping, flushing, cached_tanh()])
 def test_a_fault_that_this_run_does_not_reach_is_not_blamed(op):
     error = failure(gradcheck, lambda x: op(x) + x[0].item(), [tr.ones(2)])

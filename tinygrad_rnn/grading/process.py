@@ -19,7 +19,7 @@ from .handed_in import Work
 from .submission import Problem
 
 MAX_REPLY = 20_000_000  # bytes
-MAX_FATAL = 3  # statements that may end the process before the rest are given up
+MAX_FATAL = 3  # statements that may end the process before only definitions are run. At twice as many, none are
 STARTING = 60  # seconds
 _FRAME = re.compile(r'File "(your file|code cell \d+)", line (\d+) in (\S+)')
 
@@ -50,7 +50,7 @@ class Process:
                 pass
 
     def _start(self) -> None:
-        if len(self.fatal) >= MAX_FATAL:
+        if len(self.fatal) >= 2 * MAX_FATAL:
             raise Problem("The code outside the functions keeps crashing or running out of time.")
         # The marker's own variables may hold secrets, which an error message could carry to the student.
         kept = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT", "LD_LIBRARY_PATH") if name in os.environ}
@@ -64,11 +64,12 @@ class Process:
         try:
             self.errors += self._send(STARTING, "load", str(self.checks.resolve()), self.work.cells)
         except Problem:
-            self.fatal.update(range(MAX_FATAL))
+            self.fatal.update(range(2 * MAX_FATAL))
             raise
+        only_definitions = len(self.fatal) >= MAX_FATAL
         for index in count():
             try:
-                if index not in self.fatal and self._send(self.timeout, "execute", index) is not True:
+                if index not in self.fatal and self._send(self.timeout, "execute", index, only_definitions) is not True:
                     return
             except Problem as problem:
                 self.errors.append(str(problem))

@@ -21,6 +21,7 @@ from .submission import Problem, call, quietly
 
 MAX_MEMORY, MAX_FILE = 2 * 2**30, 10 * 2**20  # bytes
 MAX_PRINTED = 1_000_000  # characters, in one run
+_DEFINITIONS = ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom
 
 
 class Printed(io.TextIOBase):
@@ -57,9 +58,11 @@ class Worker:
                 errors.append(f"{type(error).__name__} at {where}: {error.args[0]}. None of {name} ran.")
         return errors
 
-    def execute(self, index: int) -> bool:
+    def execute(self, index: int, only_definitions: bool) -> bool:
         """Run one statement, so that its failure costs no other. Returns False after the last."""
         for name, statement in self.statements[index : index + 1]:
+            if only_definitions and not isinstance(statement, _DEFINITIONS):
+                break
             flags = __future__.annotations.compiler_flag  # the statement that asks for it is compiled apart
             code = call("Python", compile, ast.Module([statement], []), name, "exec", flags)
             call("A line outside the functions", exec, code, vars(self.module))

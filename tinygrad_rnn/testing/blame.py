@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..autograd import ops
+from ..tensors import Array
 from .audit import fault_in_context
 from .comparison import Comparison, compare, nudged
 from .differences import Differences
@@ -25,7 +26,7 @@ class GradientError(AssertionError):
 
 
 class UndecidedWarning(UserWarning):
-    """Finite differences found nothing wrong, but were too blunt to show that the gradient is right."""
+    """Finite differences found nothing wrong, but were too imprecise to show that the gradient is right."""
 
 
 @dataclass
@@ -67,13 +68,13 @@ def check_each_op(subject: Subject, whole: Comparison | None) -> OpsChecked:
     return checked
 
 
-def check_ops_in_context(subject: Subject, whole: Comparison) -> None:
+def check_ops_in_context(subject: Subject, upstreams: Array, whole: Comparison | None = None) -> None:
     """Raise GradientError for an op that is right alone, but not in this run."""
-    for upstream in whole.differences.upstream:
+    for upstream in upstreams:
         if fault := fault_in_context(subject, upstream):
             suspect, why = fault
             lines = [f"The VJP of {suspect} is wrong in this run.", why]
-            if whole.mismatch:
+            if whole and whole.mismatch:
                 lines += ["It shows in the whole function.", *_evidence(whole)]
             raise GradientError("\n".join(lines), suspect.op.__name__)
 

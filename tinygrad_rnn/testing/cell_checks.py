@@ -11,13 +11,13 @@ import numpy as np
 from .. import rng
 from ..autograd.scope import grad_enabled, setting
 from ..bptt import Cell, detach, unroll
+from ..grading.differences import EPS
 from ..nests import map_tensors, tensors_in
 from ..norms import norm
 from ..tensors import Array, Tensor, graph, wrap
 from ..tensors.watchers import standing_in
 from ..tracing import trace_steps
 from .blame import GradientError
-from .differences import EPS
 from .gradients import Params, as_tensors, named_parameters, verify
 from .op_checks import explained, warn_if_mostly_undecided
 from .subject import InFloat64, flat, widened

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from ..grading.arrays import Array
-from ..grading.differences import EPS, FiniteDifferences
+from ..grading.differences import FiniteDifferences
+from ..tensors import Array
 from .subject import OUTSIDE_THE_DOMAIN, Subject
-
-__all__ = ["EPS", "Differences"]
 
 
 class Differences(FiniteDifferences):

@@ -34,9 +34,13 @@ def gradcheck(fn: Callable[..., Any], inputs: Any = (), *, params: Params = (), 
 
 
 def verify(
-    fn: Callable[..., Any], inputs: Any, params: Params, hold_detached: bool, max_elements: int = MAX_ELEMENTS
-) -> str | None:
-    """`gradcheck`, returning what it could not decide instead of warning of it."""
+    fn: Callable[..., Any], inputs: Any, params: Params, hold_detached: bool, max_elements: int = MAX_ELEMENTS,
+    scales: Iterable[float] = (),
+) -> str | None:  # fmt: skip
+    """`gradcheck`, returning what it could not decide instead of warning of it.
+
+    The user's VJPs must also be linear when the outputs get a gradient of each of these `scales`.
+    """
     __tracebackhide__ = True
     arguments = [as_tensors(x) for x in (inputs if type(inputs) in (list, tuple) else [inputs])]
     checked = _to_check(arguments, named_parameters(fn, params))
@@ -45,6 +49,8 @@ def verify(
         with np.errstate(all="ignore"):  # a step may leave the domain, and the NaN is dealt with
             subject = Subject(lambda: fn(*arguments), checked, hold_detached)
             _require_checkable(subject)
+            for scale in scales:
+                check_ops_in_context(subject, scale * np.isfinite(subject.y)[None])
             return _judge(subject, max_elements)
     finally:
         rng.set_state(random_state)
@@ -78,7 +84,7 @@ def _judge(subject: Subject, max_elements: int) -> str | None:
     # An op alone is one step from its output, so it can be judged even where the whole gradient has vanished.
     ops = check_each_op(subject, found)
     if found.mismatch or found.lost_in_chaos:
-        check_ops_in_context(subject, found)
+        check_ops_in_context(subject, found.differences.upstream, found)
     if found.lost_in_chaos and not found.mismatch:
         return _judge_in_chaos(found, ops, max_elements)
     on_kink = ops.any_on_a_kink or found.kinked
@@ -153,6 +159,11 @@ def _require_checkable(subject: Subject) -> None:
             f"No output has a graph that leads back to {', '.join(subject.checked)}.\n"
             "Is it unused, or cut off by detach(), .data, .item() or no_grad()? "
             "Return the loss with its graph, and leave backward() to the check."
+        )
+    if names := subject.bypassed():
+        raise ValueError(
+            f"{', '.join(names)} cannot be checked: the function reads only tensors that were made from it earlier. "
+            "Compute those, such as W.T, inside the function."
         )
 
 

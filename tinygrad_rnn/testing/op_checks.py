@@ -31,13 +31,17 @@ def check_op(
     refuse_torch(fn)
     drawn = _arguments(inputs or ("real",) * _arity(fn), shapes)
     doubts: list[str | None] = []
+    cases = []
 
     def check(arguments: list[Any]) -> None:
         case = f"The smallest case found:\n  {_pasted(fn, arguments)}"
         with explained(case, "If that is no valid input, give domains or shapes=."):
             doubts.append(verify(fn, arguments, (), hold_detached=True))
+        cases.append(arguments)
 
     _for_all(drawn, check, max_examples)
+    for arguments in cases[-5:]:  # a gradient near 1 reaches neither a limit that clips nor one that flushes to 0
+        verify(fn, arguments, (), hold_detached=True, scales=[2.0**30, 2.0**-60])
     warn_if_mostly_undecided(doubts)
     return True
 

@@ -142,6 +142,13 @@ class Subject:
         nodes = set(graph.ancestors(self.outputs))
         return [suspect for suspect in reversed(self.ran) if any(y.node in nodes for y in suspect.call.results)]
 
+    def bypassed(self) -> list[str]:
+        """The checked tensors that the function never reads, though it reads something made from them earlier."""
+        read = {*self.outputs, *(value for suspect in self.ran for value in suspect.call.inputs)}
+        behind = {value for node in graph.ancestors(self.outputs) for value in node.inputs}
+        tensors = zip(self.checked.items(), self.leaves)
+        return [name for (name, tensor), leaf in tensors if leaf not in read and tensor.value in behind]
+
     def op_results(self) -> list[Array]:
         """The outputs, and then the results of each op on the way to them."""
         return [self.y, *(flat(suspect.call.result_arrays) for suspect in self.suspects())]
