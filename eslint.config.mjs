@@ -12,5 +12,5 @@ export default [
       eqeqeq: "error",
     },
   },
-  { files: ["tinygrad_rnn/lm/*.js"], languageOptions: { sourceType: "module" } },
+  { files: ["tinygrad_rnn/lm/*.js", "browser/site/*js"], languageOptions: { sourceType: "module" } },
 ];

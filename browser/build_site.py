@@ -21,7 +21,15 @@ KERNEL_WHEELS = [
     "prompt-toolkit==3.0.53", "pure-eval==0.2.4", "stack-data==0.6.3", "traitlets==5.16.1", "wcwidth==0.2.14",
 ]  # fmt: skip
 KERNEL = {"name": "python", "display_name": "Python (Pyodide)", "language": "python"}
-KERNEL_SETTINGS = {"pyodideUrl": "./runtime/start.mjs", "disablePyPIFallback": True}
+KERNEL_SETTINGS = {"pyodideUrl": "./runtime/kernel.mjs", "disablePyPIFallback": True}
+FOR_PYTEST = ["rnn.py", "checks.py", "test_rnn.py"]  # the homework in a form that needs a terminal
+PAGES = runtime.HERE / "site"
+# In a notebook, these keys fold a section away, and a student who wants the player's next frame presses them.
+FOLDING_KEYS = {
+    "ArrowLeft": "notebook:move-cursor-heading-above-or-collapse",
+    "ArrowRight": "notebook:move-cursor-heading-below-or-expand",
+}
+IN_COMMAND_MODE = ".jp-Notebook.jp-mod-commandMode:not(.jp-mod-readWrite) :focus"
 
 
 def main() -> None:
@@ -52,10 +60,18 @@ def build(scratch: Path, matplotlib_url: str | None) -> Path:
     if matplotlib_url:
         fetch_from_pyodide("matplotlib", matplotlib_url, python)
     runtime.lock_wheels(python)
+    for name in ("kernel.mjs", "site_startup.py", "svg_plots.py"):
+        shutil.copy(PAGES / name, python)
 
-    copy_contents(EXAMPLES, scratch / "files", has_matplotlib=bool(matplotlib_url))
+    copy_contents(EXAMPLES, scratch / "files")
+    shortcuts = [
+        {"command": command, "keys": [key], "selector": IN_COMMAND_MODE, "disabled": True}
+        for key, command in FOLDING_KEYS.items()
+    ]
     settings = {
         "appName": "tinygrad_rnn",
+        "exposeAppInBrowser": True,  # to classroom.js
+        "settingsOverrides": {"@jupyterlab/shortcuts-extension:shortcuts": {"shortcuts": shortcuts}},
         "litePluginSettings": {"@jupyterlite/pyodide-kernel-extension:kernel": KERNEL_SETTINGS},
     }
     config = {"jupyter-lite-schema-version": 0, "jupyter-config-data": settings}
@@ -65,6 +81,7 @@ def build(scratch: Path, matplotlib_url: str | None) -> Path:
     if built.returncode:
         sys.exit(f'{built.stdout}{built.stderr}JupyterLite failed. Is it installed? pip install ".[site]"')
     shutil.move(python, site)
+    add_our_pages(site)
     return site
 
 
@@ -83,35 +100,32 @@ def fetch_from_pyodide(name: str, url: str, folder: Path) -> None:
         fetch_from_pyodide(needed, url, folder)
 
 
-def copy_contents(examples: Path, folder: Path, has_matplotlib: bool) -> None:
-    """The files that a student sees: the notebooks in `examples`, and its homework folder, less the solution."""
+def add_our_pages(site: Path) -> None:
+    """The start page takes the place of JupyterLite's redirect, and each app that opens files gets our script."""
+    for name in ("index.html", "classroom.js"):
+        shutil.copy(PAGES / name, site)
+    for app in ("notebooks", "edit", "lab"):
+        page = site / app / "index.html"
+        script = '<script type="module" src="../classroom.js"></script>'
+        page.write_text(page.read_text("utf-8").replace("</head>", f"{script}</head>"), "utf-8")
+
+
+def copy_contents(examples: Path, folder: Path) -> None:
+    """The files that a student sees: the notebooks in `examples`, not yet run, and its homework folder."""
     folder.mkdir()
     for path in examples.glob("*.ipynb"):
         shutil.copy(path, folder)
     if (examples / "homework").is_dir():
-        left_out = shutil.ignore_patterns(".*", "__pycache__", "solution*")
+        left_out = shutil.ignore_patterns(".*", "__pycache__", "solution*", *FOR_PYTEST)
         shutil.copytree(examples / "homework", folder / "homework", ignore=left_out)
     for path in folder.rglob("*.ipynb"):
         notebook = nbformat.read(path, as_version=4)
-        notebook["metadata"]["kernelspec"] = KERNEL  # or the student is asked to choose one
-        if not has_matplotlib:
-            notebook["cells"] = [plot_as_text(cell) if is_plot(cell) else cell for cell in notebook["cells"]]
-        # Not nbformat.write: it stores printed text as a list of lines, which JupyterLite joins with commas.
-        path.write_text(json.dumps(notebook), "utf-8")
-
-
-def is_plot(cell: dict) -> bool:
-    """Whether the cell is there only to draw with matplotlib."""
-    return cell["cell_type"] == "code" and cell["source"].startswith("viz.plot_")
-
-
-def plot_as_text(cell: dict) -> dict:
-    """A cell that would fail without matplotlib, as text with its stored picture."""
-    text = f"```python\n{cell['source']}\n```\n\n*This site has no matplotlib, so this cell does not run.*"
-    for output in cell["outputs"]:
-        if png := output.get("data", {}).get("image/png"):
-            text += f" *Here is what it drew beforehand.*\n\n![The plot](data:image/png;base64,{png.strip()})"
-    return {"cell_type": "markdown", "id": cell["id"], "metadata": {}, "source": text}
+        notebook.metadata.kernelspec = KERNEL  # or the student is asked to choose one
+        notebook.cells = [cell for cell in notebook.cells if "not-in-the-site" not in cell.metadata.get("tags", [])]
+        for cell in notebook.cells:
+            if cell.cell_type == "code":
+                cell.update(outputs=[], execution_count=None)
+        nbformat.write(notebook, path)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,9 @@ import { instance } from "./viz.mjs";
 export async function loadPyodide(options) {
   const [pyodide, vizjs] = await Promise.all([loadBarePyodide(options), instance()]);
   globalThis.vizjs = vizjs;
-  await pyodide.loadPackage(Object.keys(pyodide.lockfile.packages), { messageCallback() {} });
+  const wanted = Object.keys(pyodide.lockfile.packages);
+  const loaded = await pyodide.loadPackage(wanted, { messageCallback() {} }); // it only logs a failed download
+  if (loaded.length < wanted.length) throw new Error(`Only ${loaded.length} of ${wanted.length} packages were loaded.`);
   // IPython raises the limit to this as it loads. If that changes it, Pyodide miscounts the depth of the stack in
   // every later cell, and Hypothesis fails with a RecursionError.
   pyodide.runPython("import sys; sys.setrecursionlimit(3000)");

@@ -82,7 +82,8 @@ def save_unnamed(save: Callable[[Path], object], wanted: Path, command: str) -> 
 
 
 def _unused_name_beside(path: Path) -> Path:
-    return path.with_name(f".tinygrad-rnn-{os.urandom(8).hex()}.tmp")
+    """With the same suffix, since JupyterLite fixes a file's type when it is made, and keeps it through a rename."""
+    return path.with_name(f".tinygrad-rnn-{os.urandom(8).hex()}{path.suffix}")
 
 
 def _replace_patiently(source: Path, target: Path) -> None:
