@@ -201,7 +201,7 @@ def test_scoring_and_prompts_do_not_depend_on_the_size_of_a_piece_or_on_dropout(
 
 @pytest.mark.parametrize(
     ("setting", "message"),
-    [({"lr": float("nan")}, "lr must be a number"), ({"hidden": 1.5}, "hidden must be a whole number from 1 to 4,096"),
+    [({"lr": float("nan")}, "lr must be a number"), ({"hidden": 1.5}, "hidden must be an integer from 1 to 4,096"),
      ({"steps": 0}, "steps"), ({"cell": "cnn"}, "cell"), ({"lines": "no"}, "lines must be True or False")],
 )  # fmt: skip
 def test_senseless_settings_are_named(tmp_path, setting, message):

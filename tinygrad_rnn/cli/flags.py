@@ -10,7 +10,7 @@ Number = TypeVar("Number", int, float)
 
 def between(kind: type[Number], low: float, high: float = math.inf) -> Callable[[str], Number]:
     """A finite number of this kind, from `low` to `high`, both included."""
-    wanted = "a whole number" if kind is int else "a number"
+    wanted = "an integer" if kind is int else "a number"
     wanted += f" of at least {low:,}" if high == math.inf else f" from {low:,} to {high:,}"
 
     def parse(text: str) -> Number:

@@ -2,8 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any, TextIO
 
 from .. import rng
@@ -74,8 +73,9 @@ class Progress:
         parts_done, parts_before = done * SAMPLES // steps, (done - 1) * SAMPLES // steps
         if self._quiet or parts_done == parts_before:
             return
-        with _random_numbers_put_back():
-            text = generate(self._trainer.model_with(self._trainer.average), length=SAMPLE_LENGTH, temperature=0.8)
+        before = rng.get_state()
+        text = generate(self._trainer.model_with(self._trainer.average), length=SAMPLE_LENGTH, temperature=0.8)
+        rng.set_state(before)  # so that watching a run does not change its dropout
         self.say(f"\n--- step {done:,} ---\n{text}\n")
 
     def say(self, line: str) -> None:
@@ -95,11 +95,3 @@ def _summary(trainer: Trainer) -> str:
         f"{parameters:,} parameters, {len(trainer.vocabulary):,} distinct characters, "
         f"{trainer.streams.windows:,} steps to an epoch, {len(trainer.held_out):,} characters held out{source}"
     )
-
-
-@contextmanager
-def _random_numbers_put_back() -> Iterator[None]:
-    """So that watching a run does not change its dropout."""
-    before = rng.get_state()
-    yield
-    rng.set_state(before)

@@ -40,7 +40,7 @@ class Settings:
         for number in NUMBERS:
             value, low, high = getattr(self, number.name), number.metadata["low"], number.metadata["high"]
             if not (isinstance(value, (int, type(number.default))) and low <= value <= high):
-                kind = "a whole number" if number.type is int else "a number"
+                kind = "an integer" if number.type is int else "a number"
                 raise ValueError(f"{number.name} must be {kind} from {low:,} to {high:,}, got {value!r}.")
 
     def new_model(self, vocabulary: Vocabulary) -> CharModel:
