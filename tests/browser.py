@@ -1,7 +1,14 @@
-"""Fixtures that drive the Chromium on PATH through Playwright. Tests that use them skip without either."""
+"""Fixtures that drive the browsers on PATH: Chromium through Playwright, and Firefox through geckodriver.
+
+Tests that use one skip without it.
+"""
 
 import itertools
+import json
+import re
 import shutil
+import subprocess
+import urllib.request
 
 import pytest
 
@@ -40,6 +47,7 @@ def open_page(browser, tmp_path):
         context = browser.new_context(viewport={"width": width, "height": height}, offline=True, **options)
         contexts.append(context)
         page = context.new_page()
+        page.set_default_timeout(15_000)
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("console", note_error)
         page.on("request", note_request)
@@ -50,3 +58,33 @@ def open_page(browser, tmp_path):
     for context in contexts:
         context.close()
     assert not problems
+
+
+@pytest.fixture
+def firefox():
+    """`firefox(command, **arguments)` sends a WebDriver command, such as "url", to a headless Firefox.
+
+    Playwright drives only its own build. For the oldest that schools run, put this environment's bin on PATH:
+    micromamba create -n firefox -c conda-forge firefox=115 geckodriver
+    On Debian, that Firefox also needs the package libdbus-glib-1-2.
+    """
+    if not (shutil.which("firefox") and shutil.which("geckodriver")):
+        pytest.skip("needs Firefox and geckodriver")
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def send(url, arguments=None, method="POST"):
+        request = urllib.request.Request(url, json.dumps(arguments or {}).encode(), method=method)
+        request.add_header("Content-Type", "application/json")
+        with direct.open(request, timeout=60) as response:
+            return json.load(response)["value"]
+
+    with subprocess.Popen(["geckodriver", "--port", "0"], stdout=subprocess.PIPE, text=True) as driver:
+        try:
+            port = re.search(r"Listening on .*:(\d+)", driver.stdout.readline())[1]
+            options = {"moz:firefoxOptions": {"args": ["-headless"], "prefs": {"network.dns.disabled": True}}}
+            session = f"http://127.0.0.1:{port}/session"
+            session += "/" + send(session, {"capabilities": {"alwaysMatch": options}})["sessionId"]
+            yield lambda command, **arguments: send(f"{session}/{command}", arguments)
+            send(session, method="DELETE")
+        finally:
+            driver.terminate()

@@ -19,7 +19,7 @@ def test_the_demo_learns_checks_and_draws(capsys, tmp_path):
     assert main(["demo", "--out", "demo.dot"]) == 0
     first, *_, last = map(float, re.findall(r"([\d.]+) nats", capsys.readouterr().out))
     assert last < first / 5
-    assert (tmp_path / "demo.dot").read_text(encoding="utf-8").count('class="cell"') == 2 * 8
+    assert (tmp_path / "demo.dot").read_text(encoding="utf-8").count('class="cell"') == 2 * 6
     assert "<title>BPTT, step by step</title>" in (tmp_path / "demo.html").read_text(encoding="utf-8")
 
 
@@ -66,9 +66,11 @@ def test_draw(flags, cells, tmp_path):
 def test_draw_writes_the_player(open_page, tmp_path):
     assert main(["draw", "--text", "hello", "--window", "2", "--out", "grid.html"]) == 0
     page = open_page((tmp_path / "grid.html").read_text(encoding="utf-8"))
-    assert page.locator("#frame").get_attribute("max") == str(2 * (2 + 1 + 2))  # two chunks, and then the sum
-    page.click("#open")
-    assert re.search(r"demo\.py:\d+\s+out, state = self\.rnn\(", page.inner_text("#ops"))
+    page.wait_for_selector("#player")
+    assert page.locator("#ticks .loss").count() == 2  # one for each chunk
+    page.fill("#frame", "2")
+    page.click("[data-cell=cell_0_0]")
+    assert re.search(r"demo\.py:\d+\s+out, state = self\.rnn\(", page.inner_text("#panel"))
 
 
 @pytest.mark.parametrize(

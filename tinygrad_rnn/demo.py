@@ -19,7 +19,7 @@ from .tracing import Trace, trace_steps
 from .viz.frames.sequence import Walkthrough
 
 TEXT = "hello, the state goes on and the gradient stops"
-WINDOW, PASSES = 4, 40
+WINDOW, PASSES = 3, 40
 
 
 class Speller(nn.Module):
@@ -78,12 +78,12 @@ def demo(out: Path | None) -> None:
     run, weight = model.traced(shown, WINDOW), dict(model.named_parameters())["rnn.weight_hh_l0"]
     gap = np.abs(run.weight_grads(weight).sum(0) - np.asarray(weight.grad)).max()
     print(f"The steps' shares add up: Σ dW_t differs from W.grad by at most {gap:.0e}.")
-    grid = viz.unrolled(run, shown[:-1], targets=shown[1:])
-    drawn = grid.save(out) if out else save_unnamed(grid.save, Path("demo.svg"), "demo")
-    print(f"Drew its first two chunks in {drawn}")
     frames = viz.walkthrough(run, shown[:-1], targets=shown[1:], classes=model.letters)
-    player = save_unnamed(frames.save, drawn.with_suffix(".html"), "demo")
-    print(f"To step through them, open {player} in a browser.")
+    player = save_unnamed(frames.save, (out or Path("demo.svg")).with_suffix(".html"), "demo")
+    print(f"To step through its first two chunks, open {player} in a browser.")
+    grid = viz.unrolled(run, shown[:-1], targets=shown[1:], count_from=1)  # last, since only this needs Graphviz
+    drawn = grid.save(out) if out else save_unnamed(grid.save, Path("demo.svg"), "demo")
+    print(f"Drew them in {drawn}")
 
 
 def draw(
@@ -95,12 +95,10 @@ def draw(
         raise ValueError("The text needs at least 2 characters: one to read and one to predict.")
     if bidirectional and window and window < len(text) - 1:
         raise ValueError("A reverse direction has no state to carry to the next chunk. Leave out --window.")
-    if as_player and loss is not None:
-        raise ValueError("The player has a menu of the losses. Leave out --loss.")
     manual_seed(seed)
     model = Speller(text, cell, layers, hidden, bidirectional)
     run = model.traced(text, window or len(text))
     inputs, targets = (text[:-1], text[1:]) if labelled else (None, None)
     if as_player:
-        return viz.walkthrough(run, inputs, targets=targets, classes=model.letters, steps=steps)
+        return viz.walkthrough(run, inputs, targets=targets, classes=model.letters, steps=steps, loss=loss)
     return viz.unrolled(run, inputs, targets=targets, steps=steps, loss=loss)

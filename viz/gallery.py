@@ -3,9 +3,7 @@
 python viz/gallery.py [FOLDER]
 """
 
-import hashlib
 import inspect
-import json
 import sys
 from pathlib import Path
 
@@ -58,22 +56,24 @@ def scaled_rnn(gain):
 
 def hello():
     """The walkthrough that the README shows."""
-    shapes = {"U": (3, 4), "W": (3, 3), "V": (4, 3)}
-    U, W, V = (nn.Parameter(0.7 * randn(*shape)).named(name) for name, shape in shapes.items())
+    shapes = {"W_xh": (3, 4), "W_hh": (3, 3), "W_hz": (4, 3)}
+    W_xh, W_hh, W_hz = (
+        nn.Parameter(tr.randint(-9, 10, shape).double() / 10).named(name) for name, shape in shapes.items()
+    )
     with tr.trace_steps() as run:
         h, loss, targets = tr.zeros(3, dtype=tr.float64), 0, [1, 2, 2, 3]
         for t, x in enumerate(F.one_hot(tr.tensor([0, 1, 2, 2]), 4).double()):
             with tr.step(t):
-                h = tr.tanh(U @ x + W @ h)
-            loss = loss + F.cross_entropy(V @ h, targets[t])
+                h = tr.tanh(W_xh @ x + W_hh @ h)
+            loss = loss + F.cross_entropy(W_hz @ h, targets[t])
         loss.backward()
     return viz.walkthrough(run, inputs="hell", targets="ello", classes="helo")
 
 
 @scene("One frame of a walkthrough")
 def walkthrough():
-    """`viz.walkthrough(run)[6]`. [The animation](walkthrough.gif) has all ten frames."""
-    return hello()[6]
+    """`viz.walkthrough(run)[14]`. [The animation](walkthrough.gif) has every frame, from the given weights to dW."""
+    return hello()[14]
 
 
 @scene("Truncated BPTT")
@@ -83,7 +83,7 @@ def truncated():
     return viz.unrolled(run, **labels, count_from=1)
 
 
-@scene("An LSTM's two lanes")
+@scene("An LSTM's two states")
 def lstm():
     """The gradient of the last loss alone (`loss=-1`). More of it survives along c than along h."""
     run, labels = spell(nn.LSTM(8, 12).double(), "memory")
@@ -270,21 +270,6 @@ def pictures():
         yield function.__name__, function()
 
 
-def fingerprint(picture):
-    """What a picture says, apart from how one version of Graphviz or matplotlib paints it."""
-    if isinstance(picture, viz.Figure):
-        content = picture.source
-    else:
-        numbers = [
-            np.ma.filled(np.ma.masked_invalid(data), 0).ravel()
-            for axes in picture.figure.axes
-            for data in [line.get_ydata() for line in axes.lines[-2:]] + [image.get_array() for image in axes.images]
-        ]
-        words = [(axes.get_title(), axes.get_xlabel(), axes.get_ylabel()) for axes in picture.figure.axes]
-        content = f"{words} {[f'{x:.2e}' for x in np.concatenate(numbers)]}"
-    return hashlib.sha256(content.encode()).hexdigest()[:16]
-
-
 def page():
     parts = [f"## {heading}\n\n{inspect.getdoc(f)}\n\n![{heading}]({f.__name__}.png)\n" for heading, f in SCENES]
     return "\n".join(
@@ -293,13 +278,10 @@ def page():
 
 
 def main(folder):
-    prints = {}
     for name, picture in pictures():
-        png = picture.save(folder / f"{name}.png").read_bytes()
-        prints[name] = {"content": fingerprint(picture), "file": hashlib.sha256(png).hexdigest()[:16]}
+        picture.save(folder / f"{name}.png")
     tr.manual_seed(1)
     hello().save(folder / "walkthrough.gif")
-    (folder / "fingerprints.json").write_text(json.dumps(prints, indent=1) + "\n")
     (folder / "README.md").write_text(page(), encoding="utf-8")
 
 

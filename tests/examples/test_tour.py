@@ -88,7 +88,7 @@ def test_it_prints_what_its_text_promises_and_no_warning(cells):
 def test_the_worked_example_shows_two_players_and_agrees_with_its_arithmetic():
     cells = run_down_and_up(stored("worked_example"))
     assert ["<iframe" in player["text/html"] for player in shown(cells, "viz.walkthrough")] == [True, True]
-    assert "This is W.grad: True" in printed(cells, "stdout") and not printed(cells, "stderr")
+    assert "This is W_hh.grad: True" in printed(cells, "stdout") and not printed(cells, "stderr")
     assert printed(code_cells(stored("worked_example")), "stdout") == printed(cells, "stdout")
 
 
@@ -97,5 +97,5 @@ def test_the_worked_example_names_its_word_once_and_works_with_any(word, capsys)
     notebook, names = stored("worked_example"), {}
     assert len(re.findall("hell|ello|helo", "".join(cell.source for cell in notebook.cells))) == 1
     exec("\n".join(cell.source for cell in code_cells(notebook)).replace("hello", word), names)
-    assert "This is W.grad: True" in capsys.readouterr().out
+    assert "This is W_hh.grad: True" in capsys.readouterr().out
     assert (names["labels"]["inputs"], len(names["lstm_run"].states())) == (word[:-1], len(word) - 1)

@@ -20,7 +20,10 @@ def statements(figure):
     for line in figure.source.splitlines():
         if match := re.fullmatch(r"\s*(\w+)(?: -> (\w+))? \[(.*)\]", line):
             name, head, rest = match.groups()
-            rows = [html.unescape(re.sub("<.*?>", "", row)) for row in re.findall("<TR>(.*?)</TR>", rest)]
+            rows = [
+                html.unescape(re.sub("<.*?>", "", row.replace("<SUB>", "_")))
+                for row in re.findall("<TR>(.*?)</TR>", rest)
+            ]
             pairs = re.findall(r'(\w+)=("(?:\\.|[^"\\])*"|\S+)', re.sub("label=<<.*>>", "", rest))
             yield Statement(name, head, {key: value.strip('"') for key, value in pairs}, rows)
 

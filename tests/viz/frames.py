@@ -1,24 +1,96 @@
-"""Reading a walkthrough's frames back."""
+"""Reading a walkthrough's frames back, as a class would: by what is written on them."""
 
-from tinygrad_rnn.viz.frames.items import HEIGHT, WIDTH, Table, Words
-from tinygrad_rnn.viz.frames.numbers import Numbers
-from tinygrad_rnn.viz.frames.slide import Slide
-from tinygrad_rnn.viz.scene import Shape, Text
+import re
+from decimal import Decimal
+from typing import NamedTuple
 
+import numpy as np
 
-def equations(deck, numbers):
-    """The two sides of every a + b = c and a ⊙ b = c that the panels show."""
-    for line in (line for frame in deck.frames for panel in frame.panels for line in panel.lines):
-        parts = [] if isinstance(line, Words) else [piece.items[-1] for piece in line if piece.items]
-        tables = [numbers.total(part.keys, part) for part in parts if isinstance(part, Table)]
-        signs = [part.lines[0].text for part in parts if isinstance(part, Text) and part.kind == "sign"]
-        if tables and signs[-1:] == ["="]:
-            yield tables[0] * tables[1] if signs[0] == "⊙" else sum(tables[:-1]), tables[-1]
+from tests.viz.dot import statements
 
 
-def off_the_page(frames):
-    """The shapes that stick out of their slide."""
-    worked = frames._storyboard.worked
-    slides = [Slide(frames._deck, i, Numbers(worked.values, worked.grads), "", ()) for i in range(len(frames))]
-    boxes = [item.box for slide in slides for item in slide.scene.items if isinstance(item, Shape)]
-    return [box for box in boxes if box.left < 0 or box.right > WIDTH or box.bottom < 0 or box.top > HEIGHT]
+class Read(NamedTuple):
+    """One frame. A table is its label and the texts of its numbers, and a sign is a plain string."""
+
+    caption: str
+    words: list[str]
+    board: list
+    panel: list
+
+    def tables(self, where="panel"):
+        """Numbers by label, without a formula that follows the label."""
+        tables = [part for part in getattr(self, where) if not isinstance(part, str) and part[1]]
+        return [(re.split(" = |: | \\(±", label)[0], np.array(decimals(texts), float)) for label, texts in tables]
+
+    def __getitem__(self, label):
+        return dict(self.tables())[label]
+
+    @property
+    def text(self):
+        labels = [part if isinstance(part, str) else part[0] for part in self.panel]
+        return "\n".join([self.caption, *self.words, *labels])
+
+
+def decimals(texts):
+    return [Decimal(text.replace("−", "-").replace("∞", "inf")) for text in texts]
+
+
+def read(written):
+    """From each text's class and content, in the order they were painted."""
+    frame, parts = Read(written[0][1], [], [], []), None
+    for kind, text in written[1:]:
+        parts = frame.panel if kind == "panel" else frame.board if parts is None else parts
+        if kind == "label":
+            parts.append((text.strip(), []))
+        elif kind == "number":
+            parts[-1][1].append(text)
+        elif kind == "sign":
+            parts.append(text)
+        elif text:
+            frame.words.append(text)
+    return frame
+
+
+def read_slide(figure):
+    items = [(item.attributes.get("class"), "".join(item.lines)) for item in statements(figure) if not item.head]
+    return read([item for item in items if item[0] not in (None, "page")])
+
+
+def slides(frames):
+    return [read_slide(figure) for figure in frames]
+
+
+def find(frames, start, holding=""):
+    return next(frame for frame in frames if frame.caption.startswith(start) and holding in frame.text)
+
+
+def printed_sums(frame):
+    """Both sides of each a + b − c = d, and of each "adds up to", in exact decimal arithmetic."""
+    chains = []
+    for before, part in zip([None, *frame.panel], frame.panel):
+        if isinstance(part, str) or isinstance(before, str):
+            chains[-1].append(part)
+        else:
+            chains.append([part])
+    for chain in chains:
+        signs = [part for part in chain if isinstance(part, str)]
+        tables = [np.array(decimals(part[1])) for part in chain if not isinstance(part, str)]
+        if not all(table.size for table in tables):
+            continue  # heat maps
+        if signs == ["adds up to"]:
+            yield [tables[0].sum()], list(tables[1])
+        elif signs[-1:] == ["="] and set(signs[:-1]) <= {"+", "−"}:
+            terms = [-table if sign == "−" else table for sign, table in zip(["+", *signs], tables[:-1])]
+            yield list(sum(terms)), list(tables[-1])
+
+
+def off_the_page(figure):
+    """The shapes that stick out of their slide, or cover its footer."""
+    shapes = [item.attributes for item in statements(figure) if "width" in item.attributes]
+    outside = []
+    for shape in (shape for shape in shapes if shape["class"] not in ("page", "legend")):
+        x, y = map(float, shape["pos"].split(","))
+        across, up = 36 * float(shape["width"]), 36 * float(shape["height"])
+        if x - across < 0 or x + across > 1280 or y - up < 35 or y + up > 720:
+            outside.append(shape)
+    return outside

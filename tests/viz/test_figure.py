@@ -99,11 +99,12 @@ def png_width(png):
     return struct.unpack(">I", png[16:20])[0]
 
 
-def test_in_a_notebook_a_wide_figure_takes_the_width_of_the_cell(renderer, tmp_path):
-    wide, narrow = (ElementTree.fromstring(box(inches)._repr_svg_()) for inches in (30, 2))
-    assert "viewBox" in wide.attrib and not {"width", "height"} & set(wide.attrib)
-    assert narrow.get("width") == "152pt"
-    assert ElementTree.parse(box(30).save(tmp_path / "wide.svg")).getroot().get("width") == "2168pt"
+@pytest.mark.native
+def test_a_wide_figure_shrinks_to_its_window_and_a_narrow_one_keeps_its_size(renderer, open_page, tmp_path):
+    page = open_page(box(30)._repr_svg_() + box(2)._repr_svg_())
+    assert [round(svg.bounding_box()["width"]) for svg in page.locator("svg").all()] == [1024 - 16, 203]
+    page.goto(box(30).save(tmp_path / "wide.svg").as_uri())
+    assert page.evaluate("document.documentElement.getBoundingClientRect().width") == 1024
 
 
 @pytest.mark.native

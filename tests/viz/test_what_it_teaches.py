@@ -119,7 +119,8 @@ def test_a_join_of_x_and_h_that_the_output_also_reads_is_called_by_both():
         loss.backward()
     assert [box.lines[0] for box in nodes(viz.step(run, 1), "input").values()] == ["[xₜ; hₜ₋₁]"]
     frames = viz.walkthrough(run)
-    for frame, name in (frames[0], "[x₁; h₀]"), (frames[1], "[x₂; h₁]"):
+    for step, name in (1, "[x₁; h₀]"), (2, "[x₂; h₁]"):
+        frame = next(frame for frame in frames if f"Forward, step {step} of" in frame.source)
         assert any(name in line for item in statements(frame) for line in item.lines)
 
 

@@ -11,9 +11,10 @@ from typing import Any
 from .figure import Figure
 from .scene import Arrow, Line, Point, Scene, Shape, Text, toward
 from .style import FONT, FORWARD, PAPER, for_dark_paper
-from .text import number, visible, width_of
+from .text import LOWER, RAISE, number, visible, width_of
 
 _COLOUR = re.compile(r'(?<=(?:COLOR|color)=")#[0-9A-F]{6}(?=")')
+_SUBSCRIPT = re.compile(f"{LOWER}([^{RAISE}]+){RAISE}")
 
 
 class _Markup(str):
@@ -25,7 +26,9 @@ def label(*lines: Line, align: str = "CENTER", width: float = 0) -> str:
     cell = "<TD>" if align == "CENTER" else f'<TD ALIGN="{align}" WIDTH="{width:.0f}">'
     for line in lines:
         # Graphviz expands \N and its kin even in HTML labels, and its parser fails on a lone ].
-        text = html.escape(visible(line.text, keep_spaces=True), quote=False).replace("\\", "\\\\") or " "
+        parts = [html.escape(visible(part, keep_spaces=True), quote=False) for part in _SUBSCRIPT.split(line.text)]
+        text = "".join(f"<SUB>{part}</SUB>" if i % 2 else part for i, part in enumerate(parts))
+        text = text.replace("\\", "\\\\") or " "
         text = text.replace("]", "&#93;").replace('="', "=&quot;")
         text = f"<B>{text}</B>" if line.bold else text
         rows.append(f'<TR>{cell}<FONT POINT-SIZE="{line.size:g}" COLOR="{line.colour}">{text}</FONT></TD></TR>')

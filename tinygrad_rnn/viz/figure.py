@@ -12,8 +12,7 @@ from .rendering import render
 
 FORMATS = ("svg", "png", "pdf", "dot")
 PNG_DPI = 110
-MOST_PIXELS = 32_766  # along one side of a PNG; Graphviz shrinks a larger picture to fit
-NARROWEST_CELL = 480  # points; a wider figure is fitted to its notebook cell
+MAX_PIXELS = 32_766  # along one side of a PNG; Graphviz shrinks a larger picture to fit
 INLINE_PNG_INCHES = "12,40"  # the most that a notebook's PNG takes, across and down
 
 # A label or a quoted string is matched too, only so that the search does not look inside it.
@@ -38,7 +37,7 @@ class Figure:
         if kind == "dot":
             return self.source.encode()
         if kind == "svg":
-            return _without_titles(render(_with_worded_tooltips(self.source), "svg").decode()).encode()
+            return _for_a_browser(render(_with_worded_tooltips(self.source), "svg").decode()).encode()
         if kind == "png":
             png = self._png(f"dpi={PNG_DPI}")
             _warn_if_shrunk(png)
@@ -49,7 +48,7 @@ class Figure:
         return render(self.source.replace("{", f"{{ {graph_attributes};", 1), "png")
 
     def _repr_svg_(self) -> str:
-        return _fitted_to_cell(self._render("svg").decode())
+        return self._render("svg").decode()
 
     def _repr_png_(self) -> bytes | None:
         """A notebook that someone else ran is not trusted, so it hides the SVG and shows this."""
@@ -80,22 +79,19 @@ def _with_worded_tooltips(source: str) -> str:
     return _TOOLTIP_AND_COMMENT.sub(worded, source)
 
 
-def _without_titles(svg: str) -> str:
-    """Graphviz puts each name, such as cell_0_0, in a <title>, which a browser shows on hover. Make it an attribute."""
-    return re.sub(r"(<g [^>]*)>\s*<title>([^<]*)</title>", r'\1 data-name="\2">', svg)
-
-
-def _fitted_to_cell(svg: str) -> str:
-    """An SVG with no size takes the width of its cell. A small one keeps its size, so as not to be blown up."""
-    size = re.search(r'<svg width="([\d.]+)pt" height="[\d.]+pt"', svg)
-    if size and float(size[1]) > NARROWEST_CELL:
-        return svg.replace(size[0], "<svg", 1)
-    return svg
+def _for_a_browser(svg: str) -> str:
+    # Graphviz puts each name, such as cell_0_0, in a <title>, which a browser would show on hover.
+    svg = re.sub(r"(<g [^>]*)>\s*<title>([^<]*)</title>", r'\1 data-name="\2">', svg)
+    # A line with a tooltip is hard to point at, so it gets a wide one that does not show.
+    wide = r'\1<path fill="none" stroke="transparent" stroke-width="16" \3/>\2\3'
+    svg = re.sub(r'(<a xlink:title="[^"]*">\s*)(<path [^>]*? )(d="[^"]*")', wide, svg)
+    # A picture that is wider than its window or its notebook cell shrinks to fit.
+    return svg.replace(" viewBox=", ' style="max-width:100%;height:auto" viewBox=', 1)
 
 
 def _warn_if_shrunk(png: bytes) -> None:
     width, height = struct.unpack(">II", png[16:24])  # every PNG's header has them here
-    if max(width, height) >= MOST_PIXELS:
+    if max(width, height) >= MAX_PIXELS:
         warn(
             f"The picture is too large for a PNG, and was shrunk to {width:,} × {height:,} pixels. "
             "Save it as .svg, or show fewer steps."

@@ -2,14 +2,17 @@
 
 import math
 import unicodedata
+from functools import lru_cache
 
 import numpy as np
 
 from ..norms import norm
 from ..tensors import Array
 
+# A subscript stands between these two. `visible` replaces them, so no user's text can hold one.
+LOWER, RAISE = "\x0e", "\x0f"
 _SIGNS = {" ": "␣", "\n": "↵", "\t": "⇥"}
-_BELOW = str.maketrans("0123456789t-", "₀₁₂₃₄₅₆₇₈₉ₜ₋")
+_BELOW = str.maketrans("0123456789t-+", "₀₁₂₃₄₅₆₇₈₉ₜ₋₊")
 _ABOVE = str.maketrans("0123456789()-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾⁻")
 
 
@@ -24,9 +27,11 @@ def visible(text: object, keep_spaces: bool = False) -> str:
     return "".join(map(sign, str(text)))
 
 
+@lru_cache(4096)
 def width_of(text: str, size: float) -> int:
     """A generous guess, in whole points, so that no position depends on how floats are summed."""
     hundredths = sum(105 if unicodedata.east_asian_width(c) in "WF" or c in "WMmw@%" else 63 for c in text)
+    hundredths -= 2 * 63 * text.count(LOWER)
     return math.ceil(size * hundredths / 100)
 
 

@@ -1,213 +1,183 @@
-"""The panels of the backward pass, and of the sum that ends it."""
+"""The sections of the backward pass through a cell, and of the chain of Jacobians."""
 
 from collections import defaultdict
 
+import numpy as np
+
 from ...diagnosis.report import counted
+from ...tensors import Array
 from ...tracing.run import Link, Run
 from ..choices import column_of
-from ..scene import Box, Line, Text
-from ..style import FORWARD, GRADIENT, tint
-from ..worked.data import Key, Stop, Tables
+from ..worked.data import Key, Stop, Tables, is_close
 from .formulas import Formulas
-from .items import FONT_SIZE, Bar, Drawn, Piece, Words
+from .items import Words
 from .order import Order
-from .pieces import (
-    LINE_HEIGHT,
-    MAP_WIDTH,
-    PADDING,
-    Content,
-    Equation,
-    Term,
-    fits_as_numbers,
-    text_width,
-    width_of_numbers,
-)
-from .terms import joined, quantity_gradient, source_line, state, state_gradient
+from .pieces import Equation, Section, Term
+from .terms import gradient, joined, kept_for_backward, quantity, quantity_gradient, state, state_gradient
 from .wording import Wording
-
-BAR_HEIGHT = 34
 
 
 class Backward:
-    """`run` has the cuts that are being shown, and `grads` the gradients of the whole loss under them."""
+    """`run` has the cuts that are being shown, and `grads` the gradients under them, of one `loss` or of all."""
 
-    def __init__(self, wording: Wording, run: Run, order: Order, grads: Tables) -> None:
-        self.wording, self.worked, self.run, self.order, self.grads = wording, wording.worked, run, order, grads
+    def __init__(
+        self, wording: Wording, run: Run, order: Order, formulas: dict[str, Formulas], grads: Tables, loss: str | None
+    ) -> None:
+        self.wording, self.worked, self.run, self.order = wording, wording.worked, run, order
+        self.formulas, self.grads, self.loss = formulas, grads, loss
         self._links_from: dict[str, list[tuple[int, Link]]] = defaultdict(list)
-        self._links_into: dict[str, list[Link]] = defaultdict(list)
+        self._links_into: dict[str, list[tuple[int, Link]]] = defaultdict(list)
         for number, link in enumerate(run.links):
             self._links_from[link.source].append((number, link))
-            self._links_into[link.target].append(link)
+            self._links_into[link.target].append((number, link))
 
     def summary(self, stop: Stop) -> str:
         """For the caption."""
         if stop.is_folded:
             return "the folded steps add their shares"
-        part = next(iter(self.run.cells[stop.id].states))
-        count, symbol = len(self._arrivals(stop, part)), self.wording.at(part, stop.columns.start)
         if self._is_cut_off(stop.id):
             return "the cut stops the gradient here"
+        part = next(iter(self.run.cells[stop.id].states))
+        count, symbol = len(self._arrivals(stop, part)), self.wording.state(stop)
         if count < 2:
             return f"{'one gradient reaches' if count else 'no gradient reaches'} {symbol}"
         return f"{['two', 'three', 'several'][min(count, 4) - 2]} gradients meet at {symbol}"
 
-    def cell(self, stop: Stop, formulas: Formulas | None) -> Content:
+    def cell(self, stop: Stop) -> list[Section]:
         if stop.is_folded:
             note = f"Each of these {counted(len(stop.cells), 'step')} adds its share."
             if cuts := sum(self._is_cut_off(cell) for cell in stop.cells):
                 note += f" The gradient is stopped by {counted(cuts, 'cut')} among them."
-            return [Words("Folded steps", "heading"), Words(note)]
+            return [Section("Folded steps", [Words(note)])]
         parts = [part for part, x in self.run.cells[stop.id].states.items() if x.dtype.kind == "f"]
-        symbols = " and ".join(self.wording.at(part, stop.columns.start) for part in parts)
-        lines: list[Words | Equation] = [Words(f"What reaches {symbols} adds up", "heading")]
-        for part in parts:
-            arrivals, total = self._arrivals(stop, part), state_gradient(self.wording, stop, part)
-            lines.append(Equation([*joined(arrivals, "+"), "=", total] if arrivals else [total], is_sum=True))
-        if formulas:
-            lines += self._through(stop, formulas)
-        if self._is_cut_off(stop.id):
-            lines.append(Words("The old state was detached: what goes back to it stops at the cut."))
-        return [*lines, *source_line(formulas)] if formulas else lines
-
-    def running_sum(self, stop: Stop, formulas: Formulas | None, width: float) -> Content:
-        if stop.weight is None:
-            return []
-        now, symbol = self.order.backward[stop.id], self.wording.weight(stop.weight)
-        earlier = [other for other in self._stops_of(stop.weight) if self.order.backward[other.id] < now]
-        share = self._shares([stop])
-        terms: list[Term | str] = [share, "=", self._shares([*earlier, stop], "so far")]
-        if earlier:
-            terms = [self._shares(earlier, "" if len(earlier) == 1 else "before"), "+", *terms]
-        lines: list[Words | Equation] = [Words(f"One {symbol}, so its gradient is a sum", "heading")]
-        lines.append(Equation(terms, is_sum=True))
-        if formula := formulas and formulas.share_formula():
-            lines.append(Words(f"{share.label} = {'Σ over rows of ' if self.worked.batch > 1 else ''}{formula}"))
-        return [*lines, Equation([self._bars(stop.weight, now, width)], is_needed=False)]
-
-    def whole_sum(self, weight: int, is_as_run: bool, width: float) -> Content:
-        followed, symbol = self.worked.weights[weight], self.wording.weight(weight)
-        stops = sorted(self._stops_of(weight), key=lambda stop: stop.columns.start)
-        shape = self.worked.values[Key("weight", weight)].shape
-        rest = Term(
-            "other uses", (Key("rest", weight),), shape, "From uses outside the steps, such as weight decay", True
+        totals = [state_gradient(self.wording, self.grads, stop, part) for part in parts]
+        lines: list[Words | Equation] = []
+        for part, total in zip(parts, totals):
+            arrivals = self._arrivals(stop, part)
+            lines.append([*joined(arrivals, "+"), "=", total] if arrivals else [total])
+        formulas = self.formulas.get(stop.id)
+        given = (
+            [quantity(formulas, formulas.letters[letter]) for letter in "oc"] if formulas and formulas.is_lstm else []
         )
-        rests = [rest] if rest.keys[0] in self.grads else []
-        term_width = max(width_of_numbers(shape[1]) if fits_as_numbers(shape) else 0, MAP_WIDTH) + 28
-        room = max(int((width - 2 * PADDING) / term_width) - 1 - len(rests), 2)
-        terms = [self._shares([stop]) for stop in stops[: room - 1]]
-        if others := stops[room - 1 :]:
-            terms.append(self._shares(others, "" if len(others) == 1 else f"{len(others)} more"))
-        keys = tuple(key for term in [*terms, *rests] for key in term.keys)
-        total = Term(f"∂L/∂{symbol}", keys, shape, f"The gradient of {followed.name or 'the weight'}", True)
+        symbols = " and ".join(self.wording.state(stop, part) for part in parts)
+        sections = [Section(f"What reaches {symbols} adds up", lines, given)]
+        return [*sections, self._through(formulas, totals)] if formulas and totals else sections
 
-        name = followed.name or symbol
-        verdict = f"This is {name}.grad."
-        if not is_as_run:
-            verdict = f"This is what {name}.grad would be with this window."
-        elif not followed.is_its_grad:
-            verdict = f"{name}.grad differs from this: it was cleared, clipped, or added to outside the trace."
-        return [
-            Words(f"Each step’s share of the gradient of {name}", "heading"),
-            Equation([*joined([*terms, *rests], "+"), "=", total], is_sum=True),
-            Words(verdict, "verdict"),
-            Equation([self._bars(weight, self.order.end, width)], is_needed=False),
-        ]
+    @np.errstate(all="ignore")
+    def chain(self, loss: str, grads: Tables) -> list[Section]:
+        """One section for each step back from this loss, for as long as its gradient has no other path."""
+        wording, stop_of, name = self.wording, self.order.stop_of, self.wording.loss(loss)
+        column = self.run.outputs[loss].column
+        read = [(number, link) for number, link in self._links_into[loss] if Key("link", number) in grads]
+        if len(read) != 1 or read[0][1].passage != "open" or column_of(self.run, read[0][1].source) != column:
+            return []
+        stop, sections = stop_of[read[0][1].source], list[Section]()
+        last = wording.state(stop)
+        start = Term(f"∂{name}/∂{last}", grads[Key("link", read[0][0])], "What the loss sends to its own step", True)
+        product: Term | None = None
+        while (table := self.worked.values.get(Key("jacobian", stop.id))) is not None:
+            links = [(n, link) for n, link in self._links_into[stop.id] if link.kind == "state"]
+            if {link.passage for _, link in links} != {"open"} or stop_of[links[0][1].source].is_folded:
+                break
+            previous = stop_of[links[0][1].source]
+            old, new = self._whole_state(previous), self._whole_state(stop)
+            jacobian = Term(f"∂{new}/∂{old}", table, "The Jacobian of one step")
+            given, note = self._origin(stop, jacobian)
+            numbers = product.numbers @ table if product else table[: start.numbers.size]
+            longer = Term(f"∂{last}/∂{old}", numbers, "The product of the steps’ Jacobians")
+            arrived = self._arrived(previous, links, grads)
+            if arrived.shape[1] != numbers.shape[1] or not is_close(start.numbers @ numbers, arrived):
+                break
+            sent = Term(f"∂{name}/∂{old}", arrived, f"What {name} sends back along the chain", True)
+            lines: list[Words | Equation] = [[product, "×", jacobian, "=", longer]] if product else []
+            lines += [[jacobian]] if not product and longer.label != jacobian.label else []
+            lines += [[start, "×", longer, "=", sent], Words(note)]
+            sections.append(
+                Section(f"From {last} back to {old}: {counted(len(sections) + 1, 'Jacobian')}", lines, given)
+            )
+            stop, product = previous, longer
+        return sections
+
+    def _whole_state(self, stop: Stop) -> str:
+        symbols = [self.wording.state(stop, part) for part in self.run.cells[stop.id].states]
+        return symbols[0] if len(symbols) == 1 else f"({', '.join(symbols)})"
+
+    def _arrived(self, stop: Stop, links: list[tuple[int, Link]], grads: Tables) -> Array:
+        """What these links bring to the parts of the stop's state, side by side."""
+        keys = {link.state_name: [Key("link", number)] for number, link in links}
+        parts = [(state(self.wording, stop, part), keys.get(part, [])) for part in self.run.cells[stop.id].states]
+        return np.hstack([gradient(like, grads, own, "", "").numbers for like, own in parts])
+
+    def _origin(self, stop: Stop, jacobian: Term) -> tuple[list[Term], str]:
+        """What a Jacobian follows from, and how."""
+        formulas = self.formulas.get(stop.id)
+        if formulas and (activation := formulas.activation()):
+            slope = self._slope(formulas, activation[1])
+            for W in (quantity(formulas, i) for i in formulas.opened.weights):
+                for sign, matrix in ("", W.numbers), ("ᵀ", W.numbers.T):
+                    if matrix.shape == jacobian.numbers.shape and is_close(slope.numbers.T * matrix, jacobian.numbers):
+                        return [slope], f"{jacobian.label} = diag({slope.label}) {W.label}{sign}"
+        note = f"Row i of {jacobian.label} is what the cell sends back for a gradient of 1 at its element i alone."
+        return kept_for_backward(formulas) if formulas else [], note
+
+    def _slope(self, formulas: Formulas, label: str) -> Term:
+        return Term(
+            label, self.worked.values[Key("slope", formulas.stop.id, formulas.output)], "The activation’s slope"
+        )
 
     def _is_cut_off(self, cell: str) -> bool:
-        passages = {link.passage for link in self._links_into[cell] if link.kind == "state"}
-        return passages == {"cut"}
+        return {link.passage for _, link in self._links_into[cell] if link.kind == "state"} == {"cut"}
 
     def _arrivals(self, stop: Stop, part: str) -> list[Term]:
         wording, value = self.wording, state(self.wording, stop, part)
         groups: dict[str, list[tuple[int, Link]]] = defaultdict(list)
         for number, link in self._links_from[stop.id]:
-            if link.state_name == part and link.passage == "open":
+            is_used = self.loss is None or Key("link", number) in self.grads
+            if link.state_name == part and link.passage == "open" and is_used:
                 is_above = column_of(self.run, link.target) == stop.columns.start and link.kind != "state"
                 groups["above" if is_above else link.kind].append((number, link))
 
         terms = []
-        for way, links in sorted(groups.items(), key=lambda group: group[0] != "above"):
+        for path, links in sorted(groups.items(), key=lambda group: group[0] != "above"):
             steps = wording.steps(column_of(self.run, link.target) for _, link in links)
             labels = {"above": "from above", "state": f"from {steps}", "output": "from the loss"}
-            ends = [wording.loss(link.target) for _, link in links if link.target in self.run.outputs]
-            ends += [
-                wording.place(self.order.stop_of[link.target]) for _, link in links if link.target in self.run.cells
+            ends = [
+                wording.loss(target) if target in self.run.outputs else wording.place(self.order.stop_of[target])
+                for target in (link.target for _, link in links)
             ]
             meaning = f"The gradient that reaches {value.label} from {'; '.join(dict.fromkeys(ends))}; {wording.row()}"
-            keys = tuple(Key("link", number) for number, _ in links)
-            terms.append(Term(labels.get(way, f"via {way}"), keys, value.shape, meaning, True))
-        if Key("within", stop.id, part) in self.grads:
-            label, meaning = self._within(stop, part)
-            terms.append(Term(label, (Key("within", stop.id, part),), value.shape, f"{meaning}; {wording.row()}", True))
+            keys = [Key("link", number) for number, _ in links]
+            terms.append(gradient(value, self.grads, keys, labels.get(path, f"via {path}"), meaning))
+        if (key := Key("within", stop.id, part)) in self.grads:
+            terms.append(gradient(value, self.grads, [key], *self._within(stop, part)))
         return terms
 
     def _within(self, stop: Stop, part: str) -> tuple[str, str]:
-        opened = self.worked.opened.get(stop.id)
-        if opened and opened.is_held:
+        formulas = self.formulas.get(stop.id)
+        if formulas and formulas.opened.is_held:
             return "row has ended", "This row has ended, so its gradient passes this step by"
-        if opened and opened.core and opened.core.made.get("c") == opened.states.get(part):
-            output = self.wording.at(next(iter(opened.states)), stop.columns.start)
-            return f"through {output}", f"What comes through {output} = o ⊙ tanh(c), in this same step"
+        if formulas and formulas.is_lstm and formulas.letters["c"] == formulas.opened.states.get(part):
+            return formulas.note("through h")[0], "What comes through h = o ⊙ tanh(c), in this same step"
         return "within the step", "What comes through this step’s own later ops"
 
-    def _through(self, stop: Stop, formulas: Formulas) -> list[Words | Equation]:
-        opened, lines = formulas.opened, list[Words | Equation]()
-        output = next(iter(opened.states.values()), -1)
-        inside = [i for i in formulas.steps() if i not in opened.states.values()]
+    def _through(self, formulas: Formulas, totals: list[Term]) -> Section:
+        opened, stop, lines = formulas.opened, formulas.stop, list[Words | Equation]()
+        inside = [i for i in formulas.steps() if i not in opened.states.values()] + formulas.before_gates()
         heading = "Back through the gates" if formulas.gates else "Back through the cell"
-        if (activation := formulas.activation_of(output)) and len(formulas.readers[activation[0]]) == 1:
-            total = state_gradient(self.wording, stop, next(iter(opened.states)))
-            slope = Term(activation[1], (Key("slope", stop.id, output),), total.shape, "The activation’s slope here")
-            lines.append(Equation([total, "⊙", slope, "=", quantity_gradient(formulas, activation[0])]))
-            heading = f"Back through the {formulas.maker[output].symbol}, and on"
+        if activation := formulas.activation():
+            da = quantity_gradient(formulas, self.grads, activation[0])
+            lines.append([totals[0], "⊙", self._slope(formulas, activation[1]), "=", da])
+            heading = f"Back through the {formulas.maker[formulas.output].symbol}, and on"
             inside = [i for i in inside if i != activation[0]]
 
-        def explained(i: int) -> Term:
-            term, formula = quantity_gradient(formulas, i), formulas.gradient_formula(i)
-            sign = " =" if i in formulas.maker else ":"
-            return term._replace(label=f"{term.label}{sign} {formula}") if formula else term
-
-        is_fed = any(link.kind != "state" for link in self._links_into[stop.id])
-        sent = [*opened.before.values(), *(opened.inputs if is_fed or self._wants_gradient(stop) else ())]
-        if inside:
-            lines.append(Equation(joined([explained(i) for i in inside]), is_needed=False))
-        if sent := [i for i in sent if i in opened.by_row]:
-            lines.append(Equation(joined([explained(i) for i in sent])))
-        return [Words(heading, "heading"), *lines]
-
-    def _wants_gradient(self, stop: Stop) -> bool:
-        return bool(self.run.gradients and self.run.gradients.inputs[stop.id])
-
-    def _stops_of(self, weight: int) -> list[Stop]:
-        stops = [stop for stop in self.worked.stops if stop.weight == weight]
-        return sorted(stops, key=lambda stop: self.order.backward[stop.id])
-
-    def _shares(self, stops: list[Stop], label: str = "") -> Term:
-        weight = stops[0].weight
-        assert weight is not None
-        shape, symbol = self.worked.values[Key("weight", weight)].shape, self.wording.weight(weight)
-        steps = self.wording.steps(t for stop in stops for t in (stop.columns[0], stop.columns[-1]))
-        whose = f"The share of {steps}" if len(stops) == 1 else f"The sum of {len(stops)} shares"
-        meaning = f"{whose} in the gradient of {symbol}, from all rows of the batch"
-        keys = tuple(Key("share", stop.id) for stop in stops)
-        return Term(label or self.wording.over("dW", stops[0].columns), keys, shape, meaning, True)
-
-    def _bars(self, weight: int, now: int, width: float) -> Piece:
-        """‖dW_t‖ from left to right, for the steps that have been visited."""
-        stops = sorted(self._stops_of(weight), key=lambda stop: stop.columns.start)
-        peers, left, width = tuple(Key("share norm", stop.id) for stop in stops), 62, min(width - 2 * PADDING, 900)
-        pitch, floor = (width - left) / len(stops), -LINE_HEIGHT - BAR_HEIGHT
-        items: list[Drawn] = [Text((0, floor + 10), (Line("‖dWₜ‖", FONT_SIZE, FORWARD),), align="left")]
-        for place, (stop, key) in enumerate(zip(stops, peers)):
-            x, frame = left + pitch * (place + 0.5), self.order.backward[stop.id]
-            step = "⋯" if stop.is_folded else str(stop.columns.start + self.wording.count_from)
-            if text_width(step) < pitch - 4:
-                items.append(Text((x, floor - LINE_HEIGHT / 2), (Line(step, FONT_SIZE, FORWARD),)))
-            if frame > now:
-                items.append(Text((x, floor + 10), (Line("?", FONT_SIZE, FORWARD),)))
-                continue
-            box = Box("bar", x, floor + BAR_HEIGHT / 2, min(pitch * 0.7, 60), BAR_HEIGHT)
-            colour = GRADIENT if now in (frame, self.order.end) else tint(GRADIENT, 0.5)
-            meaning = f"The norm of the share of {self.wording.place(stop)}"
-            items.append(Bar(box, key, peers, colour, pitch >= 60, meaning))
-        return Piece(width, BAR_HEIGHT + 2 * LINE_HEIGHT, tuple(items))
+        is_fed = any(link.kind != "state" for _, link in self._links_into[stop.id])
+        wants_gradient = is_fed or bool(self.run.gradients and self.run.gradients.inputs[stop.id])
+        for i in [*inside, *opened.before.values(), *(opened.inputs if wants_gradient else ())]:
+            if i in opened.by_row:
+                term, formula = quantity_gradient(formulas, self.grads, i), formulas.gradient_formula(i)
+                sign = " =" if i in formulas.maker else ":"
+                lines.append([term._replace(label=f"{term.label}{sign} {formula}") if formula else term])
+        lines += map(Words, formulas.note("gates"))
+        if self._is_cut_off(stop.id):
+            lines.append(Words("The old state was detached: what goes back to it stops at the cut."))
+        return Section(heading, lines, [*kept_for_backward(formulas), *totals])

@@ -3,56 +3,72 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from ...tracing.run import Layer, Output, Run
+from ...tracing.run import Layer, Output
 from ..scene import Box, Line, Shape, Text
 from ..style import FAINT, FORWARD, GRADIENT, INK, INPUT_FILL, LOSS_FILL, LOSS_LINE, PAPER, layer_colour, tint
-from ..text import number, width_of
-from ..worked.data import Key, Stop
-from .forward import likeliest, probability_bar
-from .items import FONT_SIZE, NUMBER_HEIGHT, WIDTH, Cue, Drawn, Hint, Table
-from .order import Order
-from .pieces import LINE_HEIGHT, Term, text_width, width_of_numbers
-from .places import EDGE, Places
+from ..text import width_of
+from ..worked.data import Stop
+from .backward import Backward
+from .items import EDGE, FONT_SIZE, LINE_HEIGHT, NUMBER_HEIGHT, Cue, Drawn, Hint
+from .outputs import likeliest, probability_bar
+from .pieces import Term, Typesetter, largest, text_width
+from .places import Places
 from .terms import state, state_gradient
 from .wires import Wires
-from .wording import Wording, clipped
+from .wording import clipped
 
-THINNEST_STRIP = 5
+MIN_MAP_HEIGHT = 5
 
 
 class Board:
-    def __init__(self, wording: Wording, places: Places, run: Run, order: Order) -> None:
-        self.wording, self.worked, self.places, self.run, self.order = wording, wording.worked, places, run, order
+    def __init__(self, backward: Backward, places: Places, typesetter: Typesetter) -> None:
+        self.wording, self.worked, self.run = backward.wording, backward.worked, backward.run
+        self.order, self.loss, self.places, self.typesetter = backward.order, backward.loss, places, typesetter
         self.cues: list[Cue] = []
-        for band in run.layers:
-            self._band(band)
-        self.cues += Wires(wording, places, run, order).cues
+        self._buttons: list[Hint] = []
+
+        # Each part of a state, then its gradient. A layer has one scale for each, so that a fading gradient fades.
+        self._terms: dict[str, list[tuple[str, Term]]] = defaultdict(list)
+        self._darkest: dict[tuple[int, str, bool], float] = defaultdict(float)
+        for stop in (stop for stop in self.worked.stops if not stop.is_folded):
+            for part in self.run.cells[stop.id].states:
+                terms = [state(self.wording, stop, part), state_gradient(self.wording, backward.grads, stop, part)]
+                for term in terms if self.run.gradients else terms[:1]:
+                    self._terms[stop.id].append((part, term))
+                    scale = stop.layer, part, term.is_gradient
+                    self._darkest[scale] = max(self._darkest[scale], largest([term.numbers]))
+
+        for layer in self.run.layers:
+            self._layer(layer)
+        self.cues += Wires(backward, places, typesetter.digits).cues
         for stop in self.worked.stops:
             self._cell(stop)
         for column in sorted({stop.columns.start for stop in self.worked.stops}):
             self._input(column)
         by_slot: dict[int, list[Output]] = defaultdict(list)
-        for output in run.outputs.values():
+        for output in self.run.outputs.values():
             by_slot[places.slots.slot_of[output.column]].append(output)
         for outputs in by_slot.values():
             self._output(outputs)
+        for button in sorted(self._buttons, key=lambda hint: (-hint.box.y, hint.box.x)):  # the order of the Tab key
+            self._show(button)
 
     def _show(self, item: Drawn, start: int = 0, stop: int | None = None) -> None:
         self.cues.append(Cue(item, range(start, self.order.end if stop is None else stop)))
 
-    def _band(self, band: Layer) -> None:
-        places, row = self.places, self.places.slots.rows[band.row]
+    def _layer(self, layer: Layer) -> None:
+        places, row = self.places, self.places.slots.rows[layer.row]
         reach = places.pitch / 2 - 3
-        left = EDGE if band == row[0] else places.x(band.columns[0]) - reach
-        right = WIDTH - EDGE if band == row[-1] else places.x(band.columns[-1]) + reach
+        left = EDGE if layer == row[0] else places.x(layer.columns[0]) - reach
+        right = places.width - EDGE if layer == row[-1] else places.x(layer.columns[-1]) + reach
         height = places.cell_height + min(16, places.rise / 3)
         box = Box(
-            f"band_{band.row}_{band.columns.start}", (left + right) / 2, places.row_y(band.row), right - left, height
+            f"band_{layer.row}_{layer.columns.start}", (left + right) / 2, places.row_y(layer.row), right - left, height
         )
-        self._show(Shape(box, "band", fill=tint(layer_colour(self.run.layers.index(band)))))
+        self._show(Shape(box, "band", fill=tint(layer_colour(self.run.layers.index(layer)))))
 
     def _cell(self, stop: Stop) -> None:
-        box, colour = self.places.boxes[stop.id], layer_colour(stop.band)
+        box, colour = self.places.boxes[stop.id], layer_colour(stop.layer)
         forward, backward = self.order.forward[stop.id], self.order.backward.get(stop.id)
         shape = Shape(box, "gap" if stop.is_folded else "cell", outline=colour, pen=1.5)
         shape = replace(shape, dashes="dashed") if stop.is_folded else shape
@@ -63,72 +79,41 @@ class Board:
             self._show(replace(shape, outline=GRADIENT, pen=4), backward, backward + 1)
             self._show(shape, backward + 1)
         opens = stop.id if stop.id in self.worked.opened else None
-        self._show(Hint(box, f"The cell at {self.wording.place(stop)}", cell=opens))
+        self._buttons.append(Hint(box, f"The cell at {self.wording.place(stop)}", cell=opens))
 
-        tables = self._tables(stop, box)
-        is_labelled = bool(tables and tables[0].label)  # then the state's own label takes the title's place
-        x = tables[0].box.x if is_labelled else box.x
-        y = box.top - LINE_HEIGHT / 2 - 2 if tables else box.y
-        self._show(Text((x, y), (Line(self.wording.state(stop), FONT_SIZE),)), 0, forward if is_labelled else None)
-        for table in tables:
-            self._show(table, backward if table.is_gradient and backward else forward)
-
-    def _tables(self, stop: Stop, cell: Box) -> list[Table]:
-        if stop.is_folded:
-            return []
-        if self.places.has_numbers:
-            terms = self._terms(stop, list(self.run.cells[stop.id].states)[:1])
-            return self._rows(stop, cell, terms) if self.places.has_rows else self._columns(stop, cell, terms)
-        return self._strips(stop, cell)
-
-    def _terms(self, stop: Stop, parts: list[str]) -> list[Term]:
-        """Each part of the state, and beneath it its gradient."""
-        kinds = [state, state_gradient] if self.run.gradients else [state]
-        return [kind(self.wording, stop, part) for part in parts for kind in kinds]
-
-    def _table(self, stop: Stop, term: Term, box: Box, label: str) -> Table:
-        """It is shaded on one scale with the rest of its band, so that a fading gradient fades."""
-        part = term.keys[0].part
-        band = [other for other in self.worked.stops if other.band == stop.band and not other.is_folded]
-        peers = tuple((Key("state", other.id, part),) for other in band)
-        return Table(box, term.keys, term.shape, term.is_gradient, bool(label), label, term.meaning, shade_with=peers)
-
-    def _columns(self, stop: Stop, cell: Box, terms: list[Term]) -> list[Table]:
-        tables = []
-        for rank, term in enumerate(terms):
-            width, height = width_of_numbers(1), NUMBER_HEIGHT * term.shape[1]
-            x = cell.x + (width + 2) * (rank - (len(terms) - 1) / 2)
-            box = Box("table", x, cell.top - 2 - LINE_HEIGHT - height / 2, width, height)
-            table = self._table(stop, term, box, f"{'d' if term.is_gradient else ''}{self.wording.state(stop)}")
-            tables.append(replace(table, shape=term.shape[::-1], scale_at=(x, box.bottom - LINE_HEIGHT / 2)))
-        return tables
-
-    def _rows(self, stop: Stop, cell: Box, terms: list[Term]) -> list[Table]:
-        tables = []
-        for rank, term in enumerate(terms, 1):
-            y = cell.top - 2 - rank * (LINE_HEIGHT + NUMBER_HEIGHT) + NUMBER_HEIGHT / 2
-            box = Box("table", cell.x, y, width_of_numbers(term.shape[1]), NUMBER_HEIGHT)
-            tables.append(self._table(stop, term, box, term.label if term.is_gradient else self.wording.state(stop)))
-        return tables
-
-    def _strips(self, stop: Stop, cell: Box) -> list[Table]:
-        parts, room = list(self.run.cells[stop.id].states), cell.height - LINE_HEIGHT - 8
-        while parts and room / len(self._terms(stop, parts)) < THINNEST_STRIP + 1:
-            parts.pop()
-        terms = self._terms(stop, parts)
-        pitch = min(room / max(len(terms), 1), 19)
-        has_names = pitch > FONT_SIZE and cell.width >= 110
-        left, right = cell.left + (34 if has_names else 6), cell.right - 6
-        tables = []
-        for rank, term in enumerate(terms):
-            y = cell.top - LINE_HEIGHT - 3 - pitch * (rank + 0.5)
-            tables.append(self._table(stop, term, Box("table", (left + right) / 2, y, right - left, pitch - 2), ""))
+        terms, kinds = self._terms[stop.id], 2 if self.run.gradients else 1
+        while terms and not self.places.has_numbers and (box.height - LINE_HEIGHT - 8) / len(terms) <= MIN_MAP_HEIGHT:
+            terms = terms[:-kinds]
+        is_written = bool(terms) and self.places.has_numbers  # then the state's own label takes the title's place
+        y = box.top - LINE_HEIGHT / 2 - 2 if terms and not is_written else box.y
+        self._show(Text((box.x, y), (Line(self.wording.state(stop), FONT_SIZE),)), 0, forward if is_written else None)
+        in_the_wires_order = sorted(terms, key=lambda own: -list(self.run.cells[stop.id].states).index(own[0]))
+        for rank, (part, term) in enumerate(terms[:kinds] if is_written else in_the_wires_order):
+            start, darkest = (
+                backward if term.is_gradient else forward,
+                self._darkest[stop.layer, part, term.is_gradient],
+            )
+            if start is None:
+                continue
+            if is_written:
+                width, height = self.places.number_width, NUMBER_HEIGHT * term.numbers.size
+                place = Box(
+                    "table", box.x + width * (rank - (kinds - 1) / 2), box.y - LINE_HEIGHT / 2, width - 2, height
+                )
+                self._show(self.typesetter.table(term, place, darkest, columns=1), start)
+                continue
+            pitch = min((box.height - LINE_HEIGHT - 8) / len(terms), 19)
+            has_names, y = pitch > FONT_SIZE and box.width >= 100, box.top - LINE_HEIGHT - 3 - pitch * (rank + 0.5)
+            left, right = box.left + (34 if has_names else 6), box.right - 6
+            place = Box("table", (left + right) / 2, y, right - left, pitch - 2)
+            self._show(self.typesetter.table(term._replace(label=""), place, darkest), start)
             if has_names:
-                letter = str(term.keys[0].part)[:1]
-                name = Line(f"d{letter}", FONT_SIZE, GRADIENT) if term.is_gradient else Line(letter, FONT_SIZE, FORWARD)
-                shown_from = self.order.backward if term.is_gradient else self.order.forward
-                self._show(Text((cell.left + 18, y), (name,)), shown_from[stop.id])
-        return tables
+                name = (
+                    Line(f"d{part[:1]}", FONT_SIZE, GRADIENT)
+                    if term.is_gradient
+                    else Line(part[:1], FONT_SIZE, FORWARD)
+                )
+                self._show(Text((box.left + 18, y), (name,)), start)
 
     def _input(self, column: int) -> None:
         wording, box, slots = self.wording, self.places.input_box(column), self.places.slots
@@ -156,17 +141,20 @@ class Board:
         name = wording.at("y", first.column) if first.loss is None else wording.loss(first.id)
         name = f"Σ {name[0]}ₜ" if is_folded and len(outputs) > 1 else name
         self._show(Shape(box, kind, (Line(name, FONT_SIZE, FORWARD),), PAPER, FAINT), 0, start)
-        self._show(Shape(box, kind, (), LOSS_FILL, LOSS_LINE, dashes="dashed" if is_folded else "solid"), start)
+        fill = LOSS_FILL if self.loss in (None, first.id) else PAPER
+        shape = Shape(box, kind, (), fill, LOSS_LINE, dashes="dashed" if is_folded else "solid")
+        self._show(replace(shape, outline=GRADIENT, pen=3) if self.loss == first.id else shape, start)
 
         texts, meaning = [name], f"The output at {wording.steps(output.column for output in outputs)}"
         if first.loss is not None:
             loss = sum(output.loss or 0 for output in outputs)
-            texts = [f"{name} = {number(loss)}", f"{name} {number(loss)}", number(loss)]
+            written = self.typesetter.digits.text(loss)
+            texts = [f"{name} = {written}", f"{name} {written}", written]
             meaning = (
                 f"{name}, the part of the loss from {wording.steps(output.column for output in outputs)}: {loss:.4g}"
             )
         can_be_chosen = self.run.gradients and not is_folded and len(self.run.outputs) > 1
-        self._show(Hint(box, meaning, loss=first.id if can_be_chosen else None), start)
+        self._buttons.append(Hint(box, meaning, loss=first.id if can_be_chosen else None))
         beneath = [] if is_folded or box.height < 2 * LINE_HEIGHT else self._beneath(first, box)
         y = box.top - LINE_HEIGHT / 2 - 2 if beneath else box.y
         for item in [Text((box.x, y), (_fitting(texts, box, bold=True),)), *beneath]:
@@ -176,7 +164,7 @@ class Board:
         """The probabilities if there is room for them, or else an output that is one number, or the target."""
         wording, readout = self.wording, self.worked.readouts.get(output.id)
         if readout and readout.probabilities and box.height > 3 * LINE_HEIGHT:
-            widest = max(text_width(wording.class_name(k)) for k in likeliest(readout, 6)) + 26
+            widest = max(text_width(wording.class_name(k)) for k in likeliest(readout, 6)) + 22
             classes = likeliest(readout, min(int((box.width - 8) // widest), 6))
             pitch, height = (box.width - 12) / max(len(classes), 1), box.height - 2 * LINE_HEIGHT - 4
             bars: list[Drawn] = []
@@ -186,12 +174,8 @@ class Board:
             if len(classes) > 1:
                 return bars
         target = wording.targets.get(output.column)
-        if (
-            readout
-            and not readout.probabilities
-            and (numbers := self.worked.values[Key("output", output.id)]).size == 1
-        ):
-            text = number(numbers.item()) if output.loss is None else f"y = {number(numbers.item())}"
+        if readout and not readout.probabilities and readout.output.size == 1:
+            text = ("" if output.loss is None else "ŷ = ") + self.typesetter.digits.text(readout.output.item())
             line = _fitting([f"{text}, target {target}", text] if target else [text], box)
             return [Text((box.x, box.bottom + LINE_HEIGHT / 2 + 1), (line,))]
         if target is None and readout and readout.target is not None:

@@ -1,7 +1,39 @@
-// Writing items as SVG, as slide.py and dot.py do for slides. Text only ever goes in through textContent.
+// Painting what player.py packs, as slide.py does for slides. Text only ever goes in as text, never as markup.
 
-const [FONT_SIZE, LINE_HEIGHT, BEHIND_NUMBERS] = [16, 21, 0.3];
+/**
+ * The items are those of items.py and scene.py. A number in place of a thing is its position in the pool.
+ * @typedef {[number, number]} Point  y grows upward
+ * @typedef {{x: number, y: number, width: number, height: number}} Box  by its centre
+ * @typedef {{text: string, size: number, colour: string, bold: boolean}} Line
+ * @typedef {"solid" | "dashed" | "dotted"} Dashes
+ * @typedef {{unit: number, levels: (number | string)[]}} Numbers
+ * @typedef {{type: "Shape", box: Box, kind: string, lines: Line[], fill: string | null, outline: string | null,
+ *   pen: number, dashes: Dashes, form: string}} Shape
+ * @typedef {{type: "Text", at: Point, lines: Line[], kind: string, align: "left" | "centre" | "right"}} Label
+ * @typedef {{type: "Arrow", path: Point[], kind: string, width: number, colour: string, dashes: Dashes,
+ *   number: number | null, meaning: string}} Arrow
+ * @typedef {{type: "Table", box: Box, columns: number, numbers: Numbers | number, texts: string[], darkest: number,
+ *   is_gradient: boolean, label: string, meaning: string}} Table
+ * @typedef {{type: "Hint", box: Box, meaning: string, cell: string | null, loss: string | null}} Hint
+ * @typedef {{name: string, caption: string, moment: number, panel: number, has_board: boolean, focus: number,
+ *   cell: string | null, ops: number | null}} Frame
+ *
+ * @typedef {object} Example
+ * @property {[width: number, height: number]} board
+ * @property {string} footer
+ * @property {{window: string, loss: string}} start
+ * @property {[value: string, name: string][]} windows
+ * @property {[value: string, name: string][]} losses
+ * @property {Record<string, {cues: [item: number, start: number, stop: number][], frames: Frame[]}>} decks
+ * @property {any[]} pool
+ * @property {[string, string][]} heatColours  of values and of gradients: positive, negative
+ * @property {string} ink
+ * @property {Record<string, string>} dark  each colour's counterpart
+ */
+
+const [FONT_SIZE, LINE_HEIGHT, SHADES, BEHIND_NUMBERS] = [16, 21, 16, 0.3];
 const DASHES = { solid: "none", dashed: "6 4", dotted: "1 4" };
+const DARK = matchMedia("(prefers-color-scheme: dark)");
 
 /**
  * What each element means: at a point, given as fractions of its width and height, or else as a whole.
@@ -26,85 +58,82 @@ function addSvg(parent, tag, attributes) {
  * @param {string} className
  */
 function addHtml(parent, tag, className, text = "") {
-  return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent: text }));
+  const element = Object.assign(document.createElement(tag), { className });
+  write(element, text);
+  return parent.appendChild(element);
 }
 
-/** @param {Box} box */
-function rectangle({ x, y, width, height }) {
-  return { x: x - width / 2, y: -y - height / 2, width, height };
+/**
+ * Every second part is a subscript; text.py has the two marks.
+ * @param {string} text
+ */
+function parts(text) {
+  return text.replaceAll("\x0f", "\x0e").split("\x0e");
+}
+
+/**
+ * @param {Element} element
+ * @param {string} text
+ */
+function write(element, text) {
+  element.replaceChildren();
+  parts(text).forEach((part, i) => {
+    if (element instanceof SVGElement) {
+      const look = i % 2 ? { dy: 4, class: "sub" } : { dy: i ? -4 : 0, class: "" };
+      addSvg(element, "tspan", look).textContent = part;
+    } else {
+      element.append(i % 2 ? Object.assign(document.createElement("sub"), { textContent: part }) : part);
+    }
+  });
 }
 
 class Painter {
   /**
    * @param {Example} example
-   * @param {View} view
-   * @param {string} loss  the chosen one, or ""
+   * @param {number} stretch  widens all but the text
    */
-  constructor(example, view, loss) {
+  constructor(example, stretch = 1) {
     this.example = example;
-    this.loss = loss;
-    this.numbers = new Numbers(example, view, loss);
-    const items = view.cues.map(([item]) => example.items[item]);
-    this.largestNorm = largestFinite(items.map((item) => (item.type === "GradientArrow" ? this.numbers.norm(item.keys) : 0)));
+    this.stretch = stretch;
   }
 
   /** @param {string | null} light */
   colour(light) {
-    return light ? `light-dark(${light}, ${this.example.dark[light]})` : "none";
+    return light ? (DARK.matches ? this.example.dark[light] : light) : "none";
   }
 
-  /**
-   * A gradient's words, for the chosen loss.
-   * @param {string} text
-   */
-  ofTheLoss(text) {
-    return this.loss ? text.replaceAll("∂L/", `∂${this.example.losses[this.loss]}/`) : text;
+  /** @param {Box} box */
+  rectangle({ x, y, width, height }) {
+    return { x: (x - width / 2) * this.stretch, y: -y - height / 2, width: width * this.stretch, height };
   }
 
   /**
    * @param {HTMLElement} parent
-   * @param {Panel} panel
+   * @param {number} panel
    */
   panel(parent, panel) {
-    parent.style.setProperty("--width", String(panel.width));
-    parent.style.setProperty("--spacing", String(panel.spacing));
-    const lines = addHtml(parent, "div", "lines");
-    for (const line of panel.lines) {
-      if (Array.isArray(line)) {
-        const equation = addHtml(lines, "div", "equation");
-        for (const [width, height, items] of line) {
-          const piece = addSvg(equation, "svg", { viewBox: `0 0 ${width} ${height || 1}`, style: `--width: ${width}` });
-          for (const item of items) this.item(piece, this.example.items[item]);
-        }
-      } else {
-        const isOfAnotherLoss = line.kind === "verdict" && this.loss;
-        const text = isOfAnotherLoss ? `This is the part that comes from ${this.example.losses[this.loss]}.` : line.text;
-        addHtml(lines, "p", line.kind, text);
+    const { pool } = this.example;
+    for (const block of pool[panel].map((/** @type {number} */ position) => pool[position])) {
+      const element = Array.isArray(block) ? addHtml(parent, "div", "equation") : addHtml(parent, "p", block.kind, block.text);
+      for (const [width, height, items] of Array.isArray(block) ? block.map((piece) => pool[piece]) : []) {
+        const piece = addSvg(element, "svg", { viewBox: `0 0 ${width} ${height}`, style: `--width: ${width}` });
+        for (const item of items) this.item(piece, item);
       }
     }
   }
 
   /**
    * @param {Element} svg
-   * @param {Item} item
+   * @param {number} position
    */
-  item(svg, item) {
-    switch (item.type) {
-      case "Shape":
-        return this.shape(svg, item);
-      case "Text":
-        return this.lines(svg, item.at, item.lines, item.align);
-      case "Arrow":
-        return this.arrow(svg, item);
-      case "Table":
-        return this.table(svg, item);
-      case "GradientArrow":
-        return this.gradientArrow(svg, item);
-      case "Bar":
-        return this.bar(svg, item);
-      case "Hint":
-        return this.hint(svg, item);
-    }
+  item(svg, position) {
+    /** @type {Shape | Label | Arrow | Table | Hint} */
+    const item = this.example.pool[position];
+    if (item.type === "Shape") this.shape(svg, item);
+    else if (item.type === "Text") this.lines(svg, item.at, item.lines, item.kind, item.align);
+    else if (item.type === "Arrow") this.arrow(svg, item);
+    else if (item.type === "Table") this.table(svg, item);
+    else this.hint(svg, item);
   }
 
   /**
@@ -114,41 +143,32 @@ class Painter {
   shape(svg, { box, kind, lines, fill, outline, pen, dashes, form }) {
     const look = { fill: this.colour(fill), stroke: this.colour(outline), "stroke-width": pen };
     const rx = form === "rounded" ? Math.min(12, box.height / 3) : 0;
-    addSvg(svg, "rect", { ...rectangle(box), ...look, rx, class: kind, "stroke-dasharray": DASHES[dashes] });
-    this.lines(svg, [box.x, box.y], lines);
+    addSvg(svg, "rect", { ...this.rectangle(box), ...look, rx, class: kind, "stroke-dasharray": DASHES[dashes] });
+    this.lines(svg, [box.x, box.y], lines, "name");
   }
 
   /**
    * @param {Element} svg
    * @param {Point} at
    * @param {Line[]} lines
+   * @param {string} kind
    * @param {Label["align"]} align
    */
-  lines(svg, [x, y], lines, align = "centre") {
+  lines(svg, [x, y], lines, kind, align = "centre") {
     const anchor = { left: "start", centre: "middle", right: "end" }[align];
     lines.forEach(({ text, size, colour, bold }, rank) => {
-      const place = { x, y: -y + LINE_HEIGHT * (rank - (lines.length - 1) / 2), "text-anchor": anchor };
+      const place = { x: x * this.stretch, y: -y + LINE_HEIGHT * (rank - (lines.length - 1) / 2), "text-anchor": anchor };
       const look = { fill: this.colour(colour), "font-size": size, "font-weight": bold ? "bold" : "normal" };
-      addSvg(svg, "text", { ...place, ...look }).textContent = text;
+      write(addSvg(svg, "text", { ...place, ...look, class: kind }), text);
     });
-  }
-
-  /**
-   * @param {Element} svg
-   * @param {Point} at
-   * @param {string} text
-   * @param {string} colour
-   */
-  text(svg, at, text, colour) {
-    this.lines(svg, at, [{ text, size: FONT_SIZE, colour, bold: false }]);
   }
 
   /**
    * @param {Element} svg
    * @param {Arrow} arrow
    */
-  arrow(svg, { path, kind, width, colour, dashes }) {
-    const points = path.map(([x, y]) => [x, -y]);
+  arrow(svg, { path, kind, width, colour, dashes, number, meaning }) {
+    const points = path.map(([x, y]) => [x * this.stretch, -y]);
     const [[fromX, fromY], [x, y]] = points.slice(-2);
     const distance = Math.hypot(x - fromX, y - fromY) || 1;
     const length = Math.min(7 + 1.2 * width, distance);
@@ -160,35 +180,9 @@ class Painter {
     const pen = { stroke: this.colour(colour), "stroke-width": width, "stroke-dasharray": DASHES[dashes] };
     addSvg(group, "polyline", { points: line.join(" "), fill: "none", ...pen });
     addSvg(group, "polygon", { points: tip.join(" "), fill: this.colour(colour) });
-    return group;
-  }
-
-  /**
-   * @param {Element} svg
-   * @param {GradientArrow} item
-   */
-  gradientArrow(svg, { arrow, keys, meaning, number_at }) {
-    const norm = this.numbers.norm(keys);
-    const sized = { ...arrow, width: arrowWidth(norm, this.largestNorm) };
-    const group = this.arrow(svg, norm === 0 ? { ...sized, colour: this.example.faint, dashes: "dotted" } : sized);
-    const points = arrow.path.map(([x, y]) => [x, -y]).join(" ");
-    addSvg(group, "polyline", { points, fill: "none", stroke: "transparent", "stroke-width": 14 });
-    meanings.set(group, () => `${meaning}: ${fourDigits(norm)}`);
-    if (number_at) this.text(svg, number_at, brief(norm), arrow.colour);
-  }
-
-  /**
-   * @param {Element} svg
-   * @param {Bar} bar
-   */
-  bar(svg, { box, key, peers, colour, has_number, meaning }) {
-    const norm = this.numbers.norm([key]);
-    const largest = largestFinite(peers.map((peer) => this.numbers.norm([peer])));
-    const height = Number.isFinite(norm) ? Math.max((box.height * norm) / (largest || 1), 1) : box.height;
-    const floor = box.y - box.height / 2;
-    addSvg(svg, "rect", { ...rectangle({ ...box, y: floor + height / 2, height }), fill: this.colour(colour) });
-    if (has_number) this.text(svg, [box.x, floor + height + LINE_HEIGHT / 2], brief(norm), this.example.heatColours[1][0]);
-    meanings.set(addSvg(svg, "rect", { ...rectangle(box), class: "target bar" }), () => `${meaning}: ${fourDigits(norm)}`);
+    if (!meaning) return;
+    const target = addSvg(group, "polyline", { points: points.join(" "), fill: "none", stroke: "transparent", "stroke-width": 14 });
+    meanings.set(target, () => `${meaning} ${number ?? "not finite"}`);
   }
 
   /**
@@ -196,87 +190,54 @@ class Painter {
    * @param {Hint} hint
    */
   hint(svg, { box, meaning, cell, loss }) {
-    const target = addSvg(svg, "rect", { ...rectangle(box), rx: 12, class: "target", "aria-label": meaning });
-    meanings.set(target, () => meaning);
-    if (cell || loss) {
-      target.setAttribute(cell ? "data-cell" : "data-loss", cell ?? loss ?? "");
-      target.setAttribute("role", "button");
-      target.setAttribute("tabindex", "0");
-    }
-    if (loss && this.loss) target.classList.add(loss === this.loss ? "chosen" : "left-out");
+    const button = { role: "button", tabindex: 0, [cell ? "data-cell" : "data-loss"]: cell ?? loss ?? "" };
+    const attributes = { ...this.rectangle(box), rx: 12, class: "target", "aria-label": parts(meaning).join("") };
+    meanings.set(addSvg(svg, "rect", cell || loss ? { ...attributes, ...button } : attributes), () => meaning);
   }
 
   /**
    * @param {Element} svg
    * @param {Table} table
    */
-  table(svg, table) {
-    const { box, shape, as_numbers } = table;
-    const total = this.numbers.total(table.keys, table);
-    const largest = largestFinite(total);
-    const format = powerAndDecimals(as_numbers ? this.numbers.largest(table, table.digits_with) : largest);
-    const meaning = this.ofTheLoss(table.meaning);
+  table(svg, { box, columns, numbers, texts, darkest, is_gradient, label, meaning }) {
+    /** @type {Numbers} */
+    const { unit, levels } = typeof numbers === "number" ? this.example.pool[numbers] : numbers;
+    const values = levels.map((level) => unit * Number(String(level).replace("inf", "Infinity")));
+    const [positive, negative] = this.example.heatColours[Number(is_gradient)];
+    const [rows, gap] = [values.length / columns, texts.length ? 1 : 0];
+    const [width, height] = [box.width / columns, box.height / rows];
+    const group = addSvg(svg, "g", { class: "table" });
+    const shades = addSvg(group, "g", {});
+    /** @type {(at: Point, text: string, colour: string, kind: string) => void} */
+    const addText = (at, text, colour, kind) => this.lines(group, at, [{ text, size: FONT_SIZE, colour, bold: false }], kind);
+    addText([box.x, box.y + (box.height + LINE_HEIGHT) / 2], label, positive, "label");
 
-    const group = addSvg(svg, "g", { class: "table", tabindex: 0, role: "img", "aria-label": meaning });
-    const scale = as_numbers ? timesTenTo(format[0]) : `±${brief(largest)}`;
-    const label = this.ofTheLoss(scale && !table.scale_at ? `${table.label} (${scale})` : table.label);
-    const colour = this.example.heatColours[Number(table.is_gradient)][0];
-    if (table.label) this.text(group, [box.x, box.y + (box.height + LINE_HEIGHT) / 2], label, colour);
-    if (scale && table.scale_at) this.text(group, table.scale_at, scale, colour);
-    this.shades(group, table, total);
-    if (as_numbers) {
-      total.forEach((x, i) => {
-        const cell = elementBox(table, i);
-        this.text(group, [cell.x, cell.y], digits(x, format), this.example.ink);
-      });
-    }
-
-    /** @param {number} x */
-    const exactly = (x) => (as_numbers ? fourDigits(x) : digits(x, format) + timesTenTo(format[0]));
-    const target = addSvg(group, "rect", { ...rectangle(box), class: "target" });
-    if (!as_numbers) target.setAttribute("stroke", "var(--line)");
-    meanings.set(group, () => `${meaning}: ${[...total.slice(0, 16)].map(exactly).join(", ")}${total.length > 16 ? ", …" : ""}`);
-    meanings.set(target, ([across, down] = [0, 0]) => {
-      const [row, column] = [down, across].map((part, axis) => Math.max(0, Math.min(Math.floor(part * shape[axis]), shape[axis] - 1)));
-      const place = shape.includes(1) ? row + column : `${row}, ${column}`;
-      return `${meaning}. Element [${place}] = ${exactly(total[row * shape[1] + column])}`;
-    });
-  }
-
-  /**
-   * One path for each shade, since a heat map has thousands of elements.
-   * @param {Element} svg
-   * @param {Table} table
-   * @param {Float64Array} total
-   */
-  shades(svg, table, total) {
-    const [positive, negative] = this.example.heatColours[Number(table.is_gradient)];
-    const darkest = this.numbers.largest(table, table.shade_with);
-    const gap = table.as_numbers ? 1 : 0;
+    // One path for each shade, since a heat map has thousands of elements.
     /** @type {Map<string, string>} */
     const outlines = new Map();
-    total.forEach((x, i) => {
-      const colour = table.as_numbers || x >= 0 ? positive : negative;
-      const opacity = table.as_numbers ? 0.06 + BEHIND_NUMBERS * shade(x, darkest) : shade(x, darkest);
-      const look = `${table.as_numbers || Number.isFinite(x) ? colour : this.example.ink} ${opacity}`;
-      const { x: left, y: top, width, height } = rectangle(elementBox(table, i));
-      outlines.set(look, `${outlines.get(look) ?? ""}M${left} ${top}h${width - gap}v${height - gap}h${gap - width}z`);
+    values.forEach((value, i) => {
+      const x = box.x + width * ((i % columns) - (columns - 1) / 2);
+      const y = box.y - height * (Math.floor(i / columns) - (rows - 1) / 2);
+      const shade = Number.isFinite(value) ? Math.round(SHADES * Math.min(Math.abs(value) / (darkest || 1), 1)) / SHADES : 1;
+      const colour = Number.isFinite(value) ? (value < 0 ? negative : positive) : this.example.ink;
+      const look = texts.length ? `${positive} ${0.06 + BEHIND_NUMBERS * shade}` : `${colour} ${shade}`;
+      const square = this.rectangle({ x, y, width: width - gap, height: height - gap });
+      outlines.set(look, `${outlines.get(look) ?? ""}M${square.x} ${square.y}h${square.width}v${square.height}h${-square.width}z`);
+      if (texts.length) addText([x, y], texts[i], this.example.ink, "number");
     });
     for (const [look, d] of outlines) {
       const [colour, opacity] = look.split(" ");
-      addSvg(svg, "path", { d, class: "heat", fill: this.colour(colour), "fill-opacity": opacity });
+      addSvg(shades, "path", { d, class: "heat", fill: this.colour(colour), "fill-opacity": opacity });
     }
-  }
-}
 
-/**
- * @param {Table} table
- * @param {number} i  a flat position in it
- * @returns {Box}
- */
-function elementBox({ box, shape: [rows, columns] }, i) {
-  const [width, height] = [box.width / columns, box.height / rows];
-  const x = box.x - box.width / 2 + width * ((i % columns) + 0.5);
-  const y = box.y + box.height / 2 - height * (Math.floor(i / columns) + 0.5);
-  return { name: "", x, y, width, height };
+    const written = (/** @type {number} */ x) => x.toPrecision(texts.length ? 4 : 3).replaceAll("-", "−");
+    const access = { tabindex: svg.closest("#board") ? -1 : 0, role: "img", "aria-label": parts(meaning).join("") };
+    const target = addSvg(group, "rect", { ...this.rectangle(box), ...access, class: texts.length ? "target" : "target map" });
+    meanings.set(target, (point) => {
+      if (!point) return `${meaning}: ${values.slice(0, 16).map(written).join(", ")}${values.length > 16 ? ", …" : ""}`;
+      const [column, row] = [columns, rows].map((count, axis) => Math.max(0, Math.min(Math.floor(point[axis] * count), count - 1)));
+      const place = rows === 1 || columns === 1 ? row + column : `${row}, ${column}`;
+      return `${meaning}. Element [${place}] = ${written(values[row * columns + column])}`;
+    });
+  }
 }

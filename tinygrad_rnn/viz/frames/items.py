@@ -1,59 +1,35 @@
-"""What frames are made of, beside a scene's shapes, text and arrows.
+"""What frames are made of, beside a scene's shapes, text and arrows. Slides and the player only paint these.
 
-These items hold keys and no numbers. A slide looks the numbers up once; the player, whenever a loss is chosen.
 As in a scene, y grows upward. The top left corner of the board, and of each piece, is (0, 0).
 """
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ..scene import Arrow, Box, Item, Point
-from ..worked.data import Key
+from ..scene import Box, Item
+from ..style import GRADIENT, LAYER_COLOURS
 
-WIDTH, HEIGHT = 1280, 720
+WIDTH, HEIGHT = 900, 720  # of the narrowest screen, 5:4. On a wider one, all but the text stretches.
 FONT_SIZE = 16  # the smallest: 1/45 of the height
-BOARD_HEIGHT, PANEL_HEIGHT = 330, 306
-NUMBER_HEIGHT = 22
-MOST_NUMBERS = 4  # along each side of a table; a larger one is a heat map
+EDGE, BOARD_HEIGHT, PANEL_HEIGHT = 16, 310, 300
+LINE_HEIGHT, NUMBER_HEIGHT = 21, 22
+MAX_UNITS = 4  # of a network whose tables are written as numbers
 
-Sum = tuple[Key, ...]
+# By whether it is a gradient: the colour of what is positive, and in a heat map of what is negative.
+HEAT_COLOURS = {False: (LAYER_COLOURS[0], "#A87400"), True: (GRADIENT, "#5B3FA0")}
 
 
 @dataclass(frozen=True)
 class Table:
-    """The sum of some tables, as numbers or as a heat map. Its label and its scale stand above it."""
+    """Shaded squares, row by row. With no `texts` in them, it is a heat map."""
 
     box: Box
-    keys: Sum
-    shape: tuple[int, ...]
+    columns: int
+    numbers: bytes  # float64s, in a form that can be hashed
+    texts: tuple[str, ...]
+    darkest: float  # the size that has the full colour
     is_gradient: bool
-    as_numbers: bool
-    label: str
-    meaning: str
-    digits_with: tuple[Sum, ...] = ()  # tables that share its power of ten, so that they can be added by eye
-    shade_with: tuple[Sum, ...] = ()
-    scale_at: Point | None = None  # if not after its label
-
-
-@dataclass(frozen=True)
-class GradientArrow:
-    """Its width shows the joint norm of its keys."""
-
-    arrow: Arrow
-    keys: Sum
-    meaning: str
-    number_at: Point | None = None
-
-
-@dataclass(frozen=True)
-class Bar:
-    """One norm among its peers. The largest of them fills the box."""
-
-    box: Box
-    key: Key
-    peers: Sum
-    colour: str
-    has_number: bool
+    label: str  # it stands above
     meaning: str
 
 
@@ -67,16 +43,16 @@ class Hint:
     loss: str | None = None
 
 
-Drawn = Item | Table | GradientArrow | Bar | Hint
+Drawn = Item | Table | Hint
 
 
 class Cue(NamedTuple):
     item: Drawn
-    frames: range  # in which it is on the board
+    moments: range  # in which it is on the board
 
 
 class Piece(NamedTuple):
-    """A term of an equation. A line of pieces wraps as words do."""
+    """A term of an equation, or a sign."""
 
     width: float
     height: float
@@ -84,30 +60,25 @@ class Piece(NamedTuple):
 
 
 class Words(NamedTuple):
-    """A "verdict" is about the whole loss, so the player hides it when one step's is chosen."""
-
     text: str
-    kind: Literal["heading", "note", "verdict"] = "note"
+    kind: Literal["heading", "note"] = "note"
 
 
-PanelLine = Words | tuple[Piece, ...]
-
-
-class Panel(NamedTuple):
-    width: float
-    lines: tuple[PanelLine, ...]
-    spacing: float = 3  # between lines
+Block = Words | tuple[Piece, ...]  # words have lines of their own, and equations wrap as the words of a sentence do
+Panel = tuple[Block, ...]
 
 
 class Frame(NamedTuple):
-    name: str  # the same whatever the window, as in "backward cell_0_2"
-    tick: str  # on the timeline
+    name: str  # the same whatever the window and the loss, as in "backward cell_0_2"
     caption: str
-    panels: tuple[Panel, ...]
+    moment: int
+    panel: Panel
+    has_board: bool  # a tall panel takes its place
     focus: float  # the x that a narrow screen keeps in view
     cell: str | None = None
 
 
 class Deck(NamedTuple):
+    board_width: float
     cues: list[Cue]
     frames: list[Frame]

@@ -1,51 +1,62 @@
-"""The order of the frames: forward, the loss and backward for each chunk, and then the sums."""
+"""The order of a lecture: what is given; forward, the loss and backward for each chunk; then the chain and the sums."""
 
 from bisect import bisect_right
 from typing import Literal, NamedTuple
 
 from ...tracing.run import Run
 from ..choices import column_of
-from ..worked.data import Stop, Worked
+from ..worked.data import Key, Stop, Tables, Worked
 
 
 class Moment(NamedTuple):
-    kind: Literal["forward", "loss", "backward", "sum"]
-    stop: Stop | None = None
-    chunk: range = range(0)
-    weight: int = 0
+    """One state of the board. It takes one frame, or more if its arithmetic is long."""
+
+    kind: Literal["given", "forward", "output", "loss", "error", "backward", "chain", "terms", "sum"]
+    of: str | int | range = ""  # a stop, an output, a weight or a chunk
 
 
 class Order:
-    def __init__(self, worked: Worked, run: Run, slots: list[range]) -> None:
-        """`run` is the example's own, or the same with other cuts."""
+    def __init__(self, worked: Worked, run: Run, slots: list[range], grads: Tables, loss: str | None) -> None:
+        """`run` is the example's own, or the same with other cuts. One `loss` goes back only as far as it gets."""
         self.stop_of = {cell: stop for stop in worked.stops for cell in stop.cells}
-        self.chunks = _chunks(run, slots)
-        self.moments: list[Moment] = []
-        for chunk in self.chunks:
-            stops = [stop for stop in worked.stops if stop.columns.start in chunk]
-            self.moments += [Moment("forward", stop, chunk) for stop in stops]
-            if any(output.column in chunk and output.loss is not None for output in run.outputs.values()):
-                self.moments.append(Moment("loss", None, chunk))
-            if run.gradients:
-                self.moments += [Moment("backward", stop, chunk) for stop in reversed(stops)]
-        if run.gradients:
-            self.moments += [Moment("sum", weight=number) for number in reversed(range(len(worked.weights)))]
-        self.end = len(self.moments)
-        self.forward, self.backward = self._frames_of("forward"), self._frames_of("backward")
-
-        # An output appears with the last cell that it reads.
-        self.output = dict.fromkeys(run.outputs, 0)
-        for link in run.links:
+        ran = {stop.id: rank for rank, stop in enumerate(worked.stops)}
+        after = dict.fromkeys(run.outputs, 0)  # an output comes after the last cell that it reads
+        reached = {key.of for key in grads if key.what == "share"}
+        for number, link in enumerate(run.links):
             if link.target in run.outputs:
-                self.output[link.target] = max(self.output[link.target], self.forward[self.stop_of[link.source].id])
+                after[link.target] = max(after[link.target], ran[self.stop_of[link.source].id])
+            if link.passage == "open" and Key("link", number) in grads:
+                reached.add(self.stop_of[link.source].id)
+        shown = [output for slot in slots if len(slot) == 1 for output in run.outputs.values() if output.column in slot]
 
-    def _frames_of(self, kind: str) -> dict[str, int]:
-        return {moment.stop.id: i for i, moment in enumerate(self.moments) if moment.kind == kind and moment.stop}
+        def outputs_after(stop: Stop) -> list[str]:
+            return [output.id for output in shown if after[output.id] == ran[stop.id]]
+
+        self.moments = [Moment("given")]
+        for chunk in chunks(run, [slot.start for slot in slots]):
+            stops = [stop for stop in worked.stops if stop.columns.start in chunk]
+            for stop in stops:
+                self.moments += [Moment("forward", stop.id), *(Moment("output", name) for name in outputs_after(stop))]
+            if any(output.column in chunk and output.loss is not None for output in run.outputs.values()):
+                self.moments.append(Moment("loss", chunk))
+            for stop in reversed(stops) if run.gradients else ():
+                errors = [name for name in outputs_after(stop) if name in worked.readouts and loss in (None, name)]
+                self.moments += [Moment("error", name) for name in errors]
+                if loss is None or stop.id in reached:
+                    self.moments.append(Moment("backward", stop.id))
+        if run.gradients:
+            self.moments.append(Moment("chain"))
+            self.moments += [Moment(kind, weight) for weight in worked.followed for kind in ("terms", "sum")]
+        self.end = len(self.moments)
+        self.forward, self.backward, self.error = map(self._when, ["forward", "backward", "error"])
+        self.output = {name: self.forward[worked.stops[rank].id] for name, rank in after.items()} | self._when("output")
+
+    def _when(self, kind: str) -> dict[str, int]:
+        return {str(moment.of): i for i, moment in enumerate(self.moments) if moment.kind == kind}
 
 
-def _chunks(run: Run, slots: list[range]) -> list[range]:
-    """A chunk ends where a cut stops a gradient, none gets by, and nothing before it needs a later value."""
-    starts = [slot.start for slot in slots]
+def chunks(run: Run, starts: list[int]) -> list[range]:
+    """One may start where a cut stops a gradient, none gets by, and nothing before it needs a later value."""
     cut, joined = set(), set()
     for link in run.links:
         source, target = column_of(run, link.source), column_of(run, link.target)

@@ -5,14 +5,11 @@ from typing import NamedTuple
 from ..scene import Box, Point
 from ..slots import Slots
 from ..worked.data import Key, Stop, Worked
-from .items import BOARD_HEIGHT, MOST_NUMBERS, NUMBER_HEIGHT, WIDTH
-from .pieces import LINE_HEIGHT, width_of_numbers
+from .items import BOARD_HEIGHT, EDGE, LINE_HEIGHT, MAX_UNITS, NUMBER_HEIGHT, WIDTH
 
-EDGE, ROOM_FOR_A_START, START_SIZE = 16, 76, 40
-WIDEST_PITCH, WIDEST_CELL, TALLEST_CELL = 340, 170, 104
-TWO_COLUMNS = 2 * width_of_numbers(1) + 12
+ROOM_FOR_A_START, START_SIZE = 76, 40
+MIN_PITCH, MAX_PITCH, MAX_CELL_WIDTH, MAX_CELL_HEIGHT = 66, 260, 150, 104
 INPUT_HEIGHT = 26
-NUMBERS_IN_A_CELL = 2 * (LINE_HEIGHT + NUMBER_HEIGHT) + 6  # the height of a state and its gradient, with their labels
 
 
 class Route(NamedTuple):
@@ -22,37 +19,29 @@ class Route(NamedTuple):
 
 
 class Places:
-    def __init__(self, worked: Worked, slots: Slots) -> None:
-        self.slots, run, rows = slots, worked.run, len(slots.rows)
+    def __init__(self, worked: Worked, slots: Slots, units: int, number_width: float) -> None:
+        self.slots, self.number_width, run, rows = slots, number_width, worked.run, len(slots.rows)
         ends = {run.layers[cell.layer].reverse for cell in run.cells.values() if cell.starts}
-        left = EDGE + (ROOM_FOR_A_START if False in ends else 0)
-        right = WIDTH - EDGE - (ROOM_FOR_A_START if True in ends else 0)
-        self.pitch = min((right - left) / len(slots.slots), WIDEST_PITCH)
-        self._first_x = (left + right - self.pitch * (len(slots.slots) - 1)) / 2
+        left, right = (EDGE + ROOM_FOR_A_START * (end in ends) for end in (False, True))
+        self.width = max(WIDTH, left + right + MIN_PITCH * len(slots.slots))
+        self.pitch = min((self.width - left - right) / len(slots.slots), MAX_PITCH)
+        self._first_x = (left + self.width - right - self.pitch * (len(slots.slots) - 1)) / 2
 
-        self.rise = {1: 40, 2: 22, 3: 20, 4: 18}.get(rows, 12)  # between two levels
+        self.rise = {1: 36, 2: 22, 3: 20, 4: 16}.get(rows, 11)  # between two levels
         has_bars = rows == 1 and any(readout.probabilities for readout in worked.readouts.values())
-        self.output_height = 84 if has_bars and self.pitch > 170 else 46 if rows <= 3 else 24
+        self.output_height = 84 if has_bars and self.pitch > 150 else 46 if rows <= 3 else 24
         self._top = -self.output_height - self.rise - 2 if run.outputs else -10
         room = BOARD_HEIGHT + self._top - INPUT_HEIGHT - 4 - self.rise * rows
-        self.cell_height = min(room / rows, TALLEST_CELL)
+        self.cell_width = min(self.pitch * 0.72, MAX_CELL_WIDTH)
+        self.cell_height = min(room / rows, MAX_CELL_HEIGHT)
 
-        # A small state and its gradient are written in the cell: as rows if there is room, or else as columns.
-        self.units = max(table.shape[1] for key, table in worked.values.items() if key.what == "state")
-        row_width = max(width_of_numbers(self.units) + 12, 140)
-        column_height = 2 * LINE_HEIGHT + NUMBER_HEIGHT * self.units + 4
-        is_small = self.units <= MOST_NUMBERS
-        self.has_rows = is_small and row_width <= self.pitch - 40 and self.cell_height >= NUMBERS_IN_A_CELL
-        self.has_numbers = self.has_rows or (
-            is_small and self.pitch - 22 >= TWO_COLUMNS and column_height <= room / rows
-        )
-        self.cell_width = min(self.pitch * 0.66, WIDEST_CELL)
-        if self.has_rows:
-            self.cell_width = row_width
-        elif self.has_numbers:
-            self.cell_width, self.cell_height = TWO_COLUMNS, column_height
+        # A small state and its gradient are written in the cell, as two columns.
+        width, height = 2 * number_width + 10, LINE_HEIGHT + NUMBER_HEIGHT * units + 8
+        self.has_numbers = units <= MAX_UNITS and width <= self.pitch - 20 and height <= room / rows
+        if self.has_numbers:
+            self.cell_width, self.cell_height = width, max(height, min(room / rows, 70))
         self.gap = self.pitch - self.cell_width
-        self.boxes = {stop.id: self._cell_box(stop, run.layers[stop.band].row) for stop in worked.stops}
+        self.boxes = {stop.id: self._cell_box(stop, run.layers[stop.layer].row) for stop in worked.stops}
 
     def x(self, column: int) -> float:
         return self._first_x + self.pitch * self.slots.slot_of[column]
@@ -77,7 +66,7 @@ class Places:
         ]
         if (neighbours and self.gap < 90) or size < 20:
             return None
-        x = cell.x + side * (cell.width / 2 + 56)
+        x = cell.x + side * (cell.width / 2 + 52)
         return Box(
             f"start_{key.of}_{lanes.index(str(key.part))}", x, self.lane_y(row, str(key.part)), START_SIZE + 8, size
         )
@@ -97,12 +86,14 @@ class Places:
         if source.x == target.x and source.y < target.y and not between:
             left, right = source.x - 9, source.x + 9
             return Route(((left, source.top), (left, target.bottom)), ((right, target.bottom), (right, source.top)))
-        from_the_left, half = source.x < target.x, self.cell_width / 2
-        x0 = source.x + half - 8
-        x1 = target.x + (-half + 8 if from_the_left else half - 16)
+        # Within one step, neighbouring rows take opposite gutters, so that two directions keep apart.
+        rank, half = len({box.y for box in self.boxes.values() if box.y <= source.y}), self.cell_width / 2
+        is_upright = source.x == target.x
+        side = -1 if (rank % 2 == 0 if is_upright else source.x < target.x) else 1
+        x0, x1 = source.x + (half - 8) * (side if is_upright else 1), target.x + side * (half - 16)
         end = target.bottom if target.y > source.y else target.top
         y0, y1 = source.top + self.rise / 3, end + (-2 / 3 if target.y > source.y else 1 / 3) * self.rise
-        gutter = target.x + (-1 if from_the_left else 1) * (half + min(10, self.gap / 4))
+        gutter = target.x + side * (half + min(8, self.gap / 5) * (1 + rank // 2 % 2))
         middle = () if abs(y0 - y1) < 1 else ((gutter, y0), (gutter, y1))
         path = ((x0, source.top), (x0, y0), *middle, (x1, y1), (x1, end))
         return Route(path, path[::-1], is_detour=True)

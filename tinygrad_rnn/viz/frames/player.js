@@ -1,9 +1,9 @@
 // The controls. What is shown is a function of one small state, which the address holds.
 
-/** @typedef {{frame: number, loss: string, view: number, cell: string}} State */
+/** @typedef {{frame: number, loss: string, window: string, open: boolean}} State */
 
 const SECONDS_PER_FRAME = 1.8;
-const MOST_NAMED_TICKS = 20;
+const LONG_CAPTION = 66; // characters
 
 /** @param {string} id */
 function part(id) {
@@ -21,47 +21,40 @@ class Player {
     this.draw();
   }
 
-  get view() {
-    return this.example.views[this.state.view];
+  /** @param {{window: string, loss: string}} choice */
+  deck({ window, loss } = this.state) {
+    return this.example.decks[`${window} ${loss}`];
+  }
+
+  get frame() {
+    return this.deck().frames[this.state.frame];
+  }
+
+  /** @returns {State} */
+  fromAddress() {
+    const address = new URLSearchParams(location.hash.slice(1));
+    const asked = { window: address.get("window") ?? "", loss: address.get("loss") ?? "" };
+    const choice = address.has("frame") && this.deck(asked) ? asked : this.example.start;
+    const frame = Math.max(1, Math.min(Math.trunc(Number(address.get("frame"))) || 1, this.deck(choice).frames.length));
+    return { frame: frame - 1, loss: choice.loss, window: choice.window, open: address.has("open") };
   }
 
   /**
-   * Whatever the address holds that this run lacks is left out.
-   * @returns {State}
+   * @param {Partial<State>} change
+   * @param {boolean} replace  whether Back should skip the view that is being left
    */
-  fromAddress() {
-    const address = new URLSearchParams(location.hash.slice(1));
-    const { views, losses, cells } = this.example;
-    const view = Math.max(0, views.findIndex(({ window }) => String(window) === address.get("window")));
-    const frame = Math.trunc(Number(address.get("frame"))) || 1;
-    const [loss, cell] = [address.get("loss") ?? "", address.get("cell") ?? ""];
-    return {
-      frame: Math.max(1, Math.min(frame, views[view].frames.length)) - 1,
-      loss: Object.hasOwn(losses, loss) ? loss : "",
-      view,
-      cell: Object.hasOwn(cells, cell) ? cell : "",
-    };
-  }
-
-  /** @param {boolean} replace  whether Back should skip the view that is being left */
-  toAddress(replace) {
-    const { frame, loss, cell } = this.state;
-    const fields = Object.entries({ frame: frame + 1, loss, window: this.view.window, cell });
-    const address = new URLSearchParams(fields.filter(([, value]) => value).map(([name, value]) => [name, String(value)]));
+  show(change, replace = false) {
+    const state = { ...this.state, ...change };
+    state.frame = Math.max(0, Math.min(state.frame, this.deck(state).frames.length - 1));
+    if (JSON.stringify(state) === JSON.stringify(this.state)) return;
+    this.state = state;
+    const fields = Object.entries({ ...state, frame: state.frame + 1 }).filter(([, value]) => value);
+    const address = new URLSearchParams(fields.map(([name, value]) => [name, String(value)]));
     try {
       history[replace ? "replaceState" : "pushState"](null, "", `#${address}`);
     } catch {
       // A notebook's frame has no address of its own.
     }
-  }
-
-  /** @param {Partial<State>} change */
-  show(change, replace = false) {
-    const state = { ...this.state, ...change };
-    state.frame = Math.max(0, Math.min(state.frame, this.example.views[state.view].frames.length - 1));
-    if (JSON.stringify(state) === JSON.stringify(this.state)) return;
-    this.state = state;
-    this.toAddress(replace);
     this.draw();
   }
 
@@ -72,20 +65,25 @@ class Player {
   }
 
   /**
-   * Chunks change the order of the frames, so stay at the same cell and not at the same number.
-   * @param {number} view
+   * Another window or loss has other frames. Stay at the same one if it is there, or else at the nearest before it.
+   * @param {{window?: string, loss?: string}} change
    */
-  chooseWindow(view) {
-    const { name } = this.view.frames[this.state.frame];
-    const { frames } = this.example.views[view];
-    const same = frames.findIndex((frame) => frame.name === name);
-    this.show({ view, frame: same >= 0 ? same : frames.findIndex((frame) => frame.name.startsWith("loss")) });
+  choose(change) {
+    const names = this.deck({ ...this.state, ...change }).frames.map(({ name }) => name);
+    const seen = this.deck().frames.slice(0, this.state.frame + 1).map(({ name }) => names.indexOf(name));
+    this.show({ ...change, frame: seen.filter((frame) => frame >= 0).pop() ?? 0 });
   }
 
-  /** @param {string} cell  "" closes it */
+  /**
+   * Goes to the cell's backward frame if the backward pass has begun, or else to its forward one.
+   * @param {string} cell
+   */
   open(cell) {
-    this.show({ cell });
-    part(cell ? "opened" : "open").focus({ preventScroll: !cell });
+    const { frames } = this.deck();
+    const own = frames.flatMap((frame, i) => (frame.cell === cell && frame.name.endsWith(" 0") ? [i] : []));
+    const isForward = /^(given|forward|output)/.test(this.frame.name);
+    const isOpen = this.state.open && this.frame.cell === cell;
+    this.show(isOpen ? { open: false } : { open: true, frame: own[isForward ? 0 : own.length - 1] });
   }
 
   /** @param {boolean} isOn */
@@ -94,7 +92,7 @@ class Player {
     part("play").setAttribute("aria-pressed", String(isOn));
     part("play").textContent = isOn ? "Pause" : "Play";
     if (!isOn) return;
-    const isAtTheEnd = () => this.state.frame === this.view.frames.length - 1;
+    const isAtTheEnd = () => this.state.frame === this.deck().frames.length - 1;
     if (isAtTheEnd()) this.show({ frame: 0 });
     this.timer = setInterval(() => {
       this.show({ frame: this.state.frame + 1 }, true);
@@ -103,28 +101,14 @@ class Player {
   }
 
   fillIn() {
-    const { losses, views, steps, footer, size } = this.example;
-    part("loss").append(new Option("all", ""), ...Object.entries(losses).map(([id, name]) => new Option(`${name} alone`, id)));
-    part("loss").disabled = !Object.keys(losses).length;
-    views.forEach(({ window }, position) => {
-      const name = window === steps ? "no cut" : `${window} step${window === 1 ? "" : "s"}`;
-      part("window").append(new Option(window ? name : "as run", String(position)));
-    });
-    part("window").disabled = views.length < 2;
-    part("note").textContent = footer;
-    if (this.example.items.some((item) => item.type === "Table" && !item.as_numbers)) this.addLegend();
-    part("board").setAttribute("viewBox", `0 0 ${size.width} ${size.board + 4}`);
+    for (const [id, options] of Object.entries({ loss: this.example.losses, window: this.example.windows })) {
+      part(id).append(...options.map(([value, name]) => new Option(name, value)));
+      part(id).disabled = options.length < 2;
+    }
+    part("note").textContent = this.example.footer;
     part("player").classList.toggle("embedded", location.protocol === "about:");
     part("player").hidden = false;
-  }
-
-  addLegend() {
-    ["Values", "gradients"].forEach((name, kind) => {
-      part("note").append(` ${name}`);
-      this.example.heatColours[kind].forEach((colour, sign) => {
-        addHtml(part("note"), "b", "", "+−"[sign]).style.background = `light-dark(${colour}, ${this.example.dark[colour]})`;
-      });
-    });
+    part("trouble").hidden = true;
   }
 
   listen() {
@@ -132,34 +116,31 @@ class Player {
     part("next").onclick = () => this.goTo(this.state.frame + 1);
     part("play").onclick = () => this.play(part("play").getAttribute("aria-pressed") === "false");
     part("frame").oninput = () => this.goTo(Number(part("frame").value), true);
-    part("loss").onchange = () => this.show({ loss: part("loss").value });
-    part("window").onchange = () => this.chooseWindow(Number(part("window").value));
-    part("open").onclick = () => this.open(this.view.frames[this.state.frame].cell ?? "");
-    part("close").onclick = () => this.open("");
+    part("loss").onchange = () => this.choose({ loss: part("loss").value });
+    part("window").onchange = () => this.choose({ window: part("window").value });
+    part("open").onclick = () => this.show({ open: !this.state.open });
     addEventListener("hashchange", () => {
       this.play(false);
       this.state = this.fromAddress();
       this.draw();
     });
+    addEventListener("resize", () => this.draw());
+    DARK.addEventListener("change", () => this.draw());
     addEventListener("keydown", (event) => this.pressed(event));
-    addEventListener("click", (event) => this.clicked(event));
-    addEventListener("pointermove", (event) => explain(event.target, event));
-    addEventListener("focusin", (event) => explain(event.target));
-  }
-
-  /** @param {MouseEvent} event */
-  clicked(event) {
-    const target = /** @type {SVGElement} */ (event.target);
-    if (!this.activate(target)) explain(target, event);
+    addEventListener("click", (event) => this.activate(event.target) || explain(event));
+    addEventListener("pointermove", explain);
+    addEventListener("focusin", explain);
+    for (const kind of ["focus", "blur"]) addEventListener(kind, () => (part("keys").hidden = kind === "focus"));
   }
 
   /**
    * Opens the cell, or chooses the loss, that this element stands for.
-   * @param {SVGElement} target
+   * @param {EventTarget | null} target
    */
-  activate({ dataset: { cell, loss } }) {
-    if (cell) this.open(cell === this.state.cell ? "" : cell);
-    if (loss) this.show({ loss: loss === this.state.loss ? "" : loss });
+  activate(target) {
+    const { cell, loss } = /** @type {SVGElement} */ (target).dataset;
+    if (cell) this.open(cell);
+    if (loss) this.choose({ loss: loss === this.state.loss ? "" : loss });
     return Boolean(cell || loss);
   }
 
@@ -171,93 +152,105 @@ class Player {
     /** @type {Record<string, number>} */
     const frames = { ArrowLeft: frame - 1, PageUp: frame - 1, ArrowRight: frame + 1, PageDown: frame + 1, Home: 0, End: Infinity };
     if (Object.hasOwn(frames, event.key)) this.goTo(frames[event.key], event.repeat);
-    else if (event.key === "Escape" && this.state.cell) this.open("");
+    else if (event.key === "Escape" && this.state.open) this.show({ open: false });
     else if (target.matches("button, select") || !["Enter", " "].includes(event.key)) return;
     else if (!this.activate(target) && event.key === " ") part("play").click();
     event.preventDefault();
   }
 
   draw() {
-    const { example, state, view } = this;
-    const frame = view.frames[state.frame];
-    const painter = new Painter(example, view, state.loss);
-    const focused = /** @type {SVGElement} */ (document.activeElement).dataset.loss;
-    for (const id of ["panels", "ops"]) part(id).replaceChildren();
+    const { example, state, frame } = this;
+    const [stage, panel, ops] = [part("stage"), part("panel"), state.open ? frame.ops : null];
+    const focused = /** @type {SVGElement} */ (document.activeElement);
+    const wasInThePicture = stage.contains(focused) || panel.contains(focused);
     part("explanation").hidden = true;
-
-    part("caption").textContent = state.loss ? `${frame.caption} (${example.losses[state.loss]} alone)` : frame.caption;
-    this.drawBoard(painter);
-    part("panels").hidden = Boolean(state.cell);
-    part("opened").hidden = !state.cell;
-    if (state.cell) {
-      const [title, panel] = example.cells[state.cell];
-      part("opened-title").textContent = title;
-      painter.panel(part("ops"), example.panels[panel]);
-    } else {
-      for (const panel of frame.panels) painter.panel(addHtml(part("panels"), "div", "panel"), example.panels[panel]);
+    write(part("caption"), frame.caption);
+    part("caption").classList.toggle("long", frame.caption.length > LONG_CAPTION);
+    stage.hidden = !frame.has_board && ops === null;
+    if (!stage.hidden) this.drawBoard();
+    panel.replaceChildren();
+    new Painter(example).panel(panel, ops ?? frame.panel);
+    for (const spacing of [14, 9, 5]) {
+      panel.style.setProperty("--spacing", String(spacing));
+      if (panel.scrollHeight <= panel.clientHeight) break;
     }
-    this.drawControls(frame);
-    if (focused) /** @type {SVGElement | null} */ (document.querySelector(`[data-loss="${focused}"]`))?.focus();
-    const stage = part("stage");
-    stage.scrollLeft = (stage.scrollWidth * frame.focus) / example.size.width - stage.clientWidth / 2;
+    this.drawControls();
+    if (wasInThePicture && (!focused.isConnected || stage.hidden)) {
+      const { cell, loss } = focused.dataset;
+      const same = stage.hidden ? null : stage.querySelector(`[data-cell="${cell}"], [data-loss="${loss}"]`);
+      /** @type {HTMLElement} */ (same ?? panel).focus({ preventScroll: true });
+    }
+    stage.scrollLeft = (stage.scrollWidth * frame.focus) / example.board[0] - stage.clientWidth / 2;
   }
 
-  /**
-   * Each cue has a group, which is left alone for as long as its item stays and the numbers are the same.
-   * @param {Painter} painter
-   */
-  drawBoard(painter) {
-    const board = part("board");
-    const { frame, view, loss } = this.state;
-    if (board.dataset.numbers !== `${view} ${loss}`) {
-      board.dataset.numbers = `${view} ${loss}`;
+  /** Each cue has a group, which is left alone for as long as its item stays. */
+  drawBoard() {
+    const [board, [width, height], { cues }] = [part("board"), this.example.board, this.deck()];
+    const unit = board.getBoundingClientRect().height / height;
+    const stretch = Math.max(1, part("stage").clientWidth / (width * unit) || 1);
+    const drawn = `${this.state.window} ${this.state.loss} ${stretch} ${DARK.matches}`;
+    if (board.dataset.drawn !== drawn) {
+      board.dataset.drawn = drawn;
+      board.setAttribute("viewBox", `0 0 ${width * stretch} ${height}`);
+      board.style.setProperty("--width", String(width * stretch));
       board.replaceChildren();
-      this.view.cues.forEach(() => addSvg(board, "g", {}));
+      cues.forEach(() => addSvg(board, "g", {}));
     }
-    this.view.cues.forEach(([item, start, stop], cue) => {
+    const [painter, { moment }] = [new Painter(this.example, stretch), this.frame];
+    cues.forEach(([item, start, stop], cue) => {
       const group = board.children[cue];
-      if (frame < start || frame >= stop) group.replaceChildren();
-      else if (!group.firstChild) painter.item(group, this.example.items[item]);
+      if (moment < start || moment >= stop) group.replaceChildren();
+      else if (!group.firstChild) painter.item(group, item);
     });
   }
 
-  /** @param {Frame} frame */
-  drawControls(frame) {
-    const { frames } = this.view;
+  drawControls() {
+    const { frames } = this.deck();
     part("frame").max = String(frames.length - 1);
     part("frame").value = String(this.state.frame);
-    part("frame").setAttribute("aria-valuetext", frame.caption);
+    part("frame").setAttribute("aria-valuetext", part("caption").textContent);
     part("loss").value = this.state.loss;
-    part("window").value = String(this.state.view);
-    part("open").disabled = !frame.cell;
-    part("ticks").replaceChildren();
-    for (const { name, tick } of frames) {
-      addHtml(part("ticks"), "span", name.split(" ")[0], frames.length <= MOST_NAMED_TICKS ? tick : "");
-    }
+    part("window").value = this.state.window;
+    part("open").setAttribute("aria-pressed", String(this.state.open));
+    for (const id of ["ticks", "legend"]) part(id).replaceChildren();
+    for (const { name } of frames) addHtml(part("ticks"), "span", name.split(" ")[0]);
+    if (!document.querySelector(".map")) return;
+    ["values", "gradients"].forEach((name, kind) => {
+      part("legend").append(` ${name}`);
+      this.example.heatColours[kind].forEach((colour, sign) => {
+        addHtml(part("legend"), "b", "", "+−"[sign]).style.background = new Painter(this.example).colour(colour);
+      });
+    });
   }
 }
 
 /**
  * Says what a number is: the one under the pointer, or all those of the table that has the focus.
- * @param {EventTarget | null} target
- * @param {MouseEvent} [pointer]
+ * @param {Event} event
  */
-function explain(target, pointer) {
-  const element = target instanceof Element ? [target, target.parentElement].find((own) => own && meanings.has(own)) : null;
+function explain(event) {
+  const pointer = event instanceof MouseEvent ? event : null;
+  const under = pointer ? document.elementsFromPoint(pointer.clientX, pointer.clientY) : [/** @type {Element} */ (event.target)];
+  const explained = under.filter((element) => meanings.has(element));
+  const element = explained.find((own) => own.getAttribute("role") !== "button") ?? explained[0];
   const explanation = part("explanation");
   explanation.hidden = !element;
   if (!element) return;
   const box = element.getBoundingClientRect();
   const [x, y] = pointer ? [pointer.clientX, pointer.clientY] : [box.left, box.bottom];
-  explanation.textContent = meanings.get(element)?.([(x - box.left) / box.width, (y - box.top) / box.height]) ?? "";
+  write(explanation, meanings.get(element)?.(pointer ? [(x - box.left) / box.width, (y - box.top) / box.height] : undefined) ?? "");
   explanation.style.left = "0";
   const { width, height } = explanation.getBoundingClientRect();
   explanation.style.left = `${Math.max(8, Math.min(x, innerWidth - width - 8))}px`;
   explanation.style.top = `${y + 18 + height < innerHeight ? y + 18 : y - 18 - height}px`;
 }
 
-unpacked(JSON.parse(part("data").textContent)).then((example) => {
-  new Player(example);
+async function start() {
+  const bytes = Uint8Array.from(atob(JSON.parse(part("data").textContent)), (character) => character.charCodeAt(0));
+  const text = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  new Player(await new Response(text).json());
   // In a notebook, the page around this one makes room for it.
   new ResizeObserver(() => parent.postMessage({ playerHeight: document.body.offsetHeight }, "*")).observe(document.body);
-});
+}
+
+if (typeof DecompressionStream === "function") start();

@@ -3,8 +3,9 @@
 import html
 import importlib
 import io
+import sys
 from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -14,22 +15,29 @@ from ...files import write_atomically
 from ..dot import figure_of
 from ..figure import Figure
 from ..rendering import render
-from ..worked.data import Truncation
+from ..worked.example import Example
 from .deck import Storyboard
-from .numbers import Numbers
 from .player import player_page
 from .slide import Slide
 
 FORMATS = ("html", "pdf", "gif")
 GIF_SECONDS, GIF_SECONDS_AT_THE_END = 1.8, 4
+STILL = "A still picture. Run the cell to get the player."
 
 
 class Walkthrough(Sequence[Figure]):
     """What `viz.walkthrough` returns: a sequence of figures, one for each frame."""
 
-    def __init__(self, storyboard: Storyboard, truncations: Callable[[], list[Truncation]], dark: bool) -> None:
-        self._storyboard, self._truncations, self._dark = storyboard, truncations, dark
-        self._deck = storyboard.deck()
+    def __init__(
+        self, example: Example, storyboard: Storyboard, window: int | None, loss: str | None, dark: bool
+    ) -> None:
+        truncation = example.truncation(window)
+        if truncation is None:
+            raise ValueError(
+                "window= needs a run in one direction, with gradients on throughout and after backward(). Leave it out."
+            )
+        self._example, self._storyboard, self._truncation = example, storyboard, truncation
+        self._loss, self._dark, self._deck = loss, dark, storyboard.deck(truncation, loss)
 
     def __len__(self) -> int:
         return len(self._deck.frames)
@@ -43,9 +51,7 @@ class Walkthrough(Sequence[Figure]):
             return [self[i] for i in range(len(self))[index]]
         if not -len(self) <= index < len(self):
             raise IndexError(f"There is no frame {index}. Choose from 0 to {len(self) - 1}.")
-        worked, footer = self._storyboard.worked, self._storyboard.wording.footer()
-        slide = Slide(self._deck, index % len(self), Numbers(worked.values, worked.grads), footer)
-        return figure_of(slide.scene, self._dark)
+        return figure_of(Slide(self._deck, index % len(self), self._storyboard.wording.footer()).scene, self._dark)
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write the player (.html), one 16:9 page for each frame (.pdf), or an animation that loops (.gif)."""
@@ -61,7 +67,10 @@ class Walkthrough(Sequence[Figure]):
 
     @cached_property
     def _page(self) -> str:
-        return player_page(self._storyboard, self._truncations())
+        own = self._truncation
+        windows = [None, *sorted({*self._example.windows(), *([own.window] if own.window else [])})]
+        truncations = [own if window == own.window else self._example.truncation(window) for window in windows]
+        return player_page(self._storyboard, list(filter(None, truncations)), own.window, self._loss)
 
     def _pdf(self) -> bytes:
         writer, file = _needed("pypdf", ".pdf").PdfWriter(), io.BytesIO()
@@ -79,24 +88,32 @@ class Walkthrough(Sequence[Figure]):
 
     def _repr_html_(self) -> str:
         """The player in a frame of its own. Where no script may run, a picture stands in for it."""
+        still = "<p>The player needs scripts: trust this notebook, or run the cell.</p>"
+        if self._still:
+            png = b64encode(self._still).decode()
+            still = f'<img src="data:image/png;base64,{png}" alt="One frame of the player" style="max-width:100%">'
         script = Path(__file__).with_name("notebook.js").read_text("utf-8")
         return (
             f"<div><script>{script}</script>"
             f'<iframe class="tinygrad-rnn-player" title="BPTT, step by step" sandbox="allow-scripts" '
             f'style="display:block;width:100%;height:0;border:0" srcdoc="{html.escape(self._page)}"></iframe>'
-            f"{self._still()}</div>"
+            f"{still}</div>"
         )
 
-    def _still(self) -> str:
-        """The second step of the way back, where gradients first meet."""
-        backward = [i for i, frame in enumerate(self._deck.frames) if frame.name.startswith("backward")]
-        index = backward[:2][-1] if backward else len(self) - 1
-        caption = html.escape(self._deck.frames[index].caption)
+    def _repr_png_(self) -> bytes | None:
+        """For an export that takes no HTML, such as nbconvert's to PDF."""
+        return self._still
+
+    @cached_property
+    def _still(self) -> bytes | None:
+        """The second cell of the backward pass, where gradients first meet. None without a Graphviz that draws PNGs."""
+        names = [frame.name.split() for frame in self._deck.frames]
+        backward = [i for i, name in enumerate(names) if name[0] == "backward" and name[-1] == "0"]
+        slide = Slide(self._deck, backward[:2][-1] if backward else len(self) - 1, STILL)
         try:
-            png = b64encode(_png(self[index])).decode()
-        except (ImportError, ValueError):  # there is no Graphviz, or it is a browser's, which draws no PNG
-            return f"<p>{caption}. The player needs scripts: trust this notebook, or run the cell.</p>"
-        return f'<img src="data:image/png;base64,{png}" alt="{caption}" style="max-width:100%">'
+            return _png(figure_of(slide.scene, self._dark))
+        except (ImportError, OSError, ValueError):
+            return None
 
     def __repr__(self) -> str:
         return f"<Walkthrough of {len(self)} frames: show it in a notebook, or .save('bptt.html')>"
@@ -107,6 +124,8 @@ def _png(frame: Figure) -> bytes:
 
 
 def _needed(module: str, suffix: str) -> Any:
+    if sys.platform == "emscripten":
+        raise ValueError(f"A notebook that runs in the browser cannot write {suffix}. Save the player as .html.")
     try:
         return importlib.import_module(module)
     except ImportError:

@@ -4,30 +4,49 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ..text import subscript, superscript, visible
+from ..text import LOWER, RAISE, subscript, superscript, visible
 from ..worked.data import Stop, Worked
 
-LONGEST_NAME = 16
-_BUILT_IN_WEIGHT = re.compile(r"(?:.*\.)?(weight|bias)_(ih|hh)(?:_l\d+)?(?:_reverse)?")
+MAX_NAME = 16
+_BUILT_IN_WEIGHT = re.compile(r"(?:.*?(\w*)\.)?(weight|bias)(?:_(ih|hh)(?:_l\d+)?(?:_reverse)?)?")
 
 
 class Wording:
+    """Where a method takes `now`, that step is written as t."""
+
     def __init__(
         self, worked: Worked, inputs: dict[int, str], targets: dict[int, str], classes: Sequence[str], count_from: int
     ) -> None:
         self.worked, self.run = worked, worked.run
         self.inputs, self.targets, self.classes, self.count_from = inputs, targets, classes, count_from
-        self.has_layers = len({band.depth for band in self.run.layers}) > 1
+        self.has_layers = len({layer.depth for layer in self.run.layers}) > 1
+        self.units = max(table.shape[1] for key, table in worked.values.items() if key.what == "state")
+        symbols = [weight_symbol(weight.name) for weight in worked.weights]
+        marks = ["" if weight.layer is None else self.mark(weight.layer) for weight in worked.weights]
+        self.weights = told_apart({i: name + marks[i] * (symbols.count(name) > 1) for i, name in enumerate(symbols)})
 
-    def at(self, letter: str, column: int) -> str:
-        """h₃, or L₃."""
-        return clipped(letter, 8) + subscript(column + self.count_from)
+    def at(self, letter: str, column: int, now: int | None = None) -> str:
+        """h₃, L₃, or hₜ₋₁. A letter that has a subscript gets the step after a comma."""
+        step = str(column + self.count_from) if now is None else "t" if column == now else f"t{column - now:+}"
+        return letter.replace(RAISE, f",{step}{RAISE}", 1) if RAISE in letter else letter + subscript(step)
+
+    def mark(self, number: int) -> str:
+        """What tells this layer's symbols from another's: ⁽²⁾, and ← for a reverse direction."""
+        layer = self.run.layers[number]
+        return superscript(f"({layer.depth + self.count_from})") * self.has_layers + "←" * layer.reverse
+
+    def read_by(self, target: str, now: int | None = None) -> str | None:
+        """The states that a cell takes from the layer below, or that an output reads."""
+        links = [link for link in self.run.links if link.target == target and link.kind in ("input", "output")]
+        cells = sorted((self.run.cells[link.source].layer, link.source, link.state_name) for link in links)
+        names = [self.at(named(part), self.run.cells[cell].column, now) + self.mark(i) for i, cell, part in cells]
+        return names[0] if len(names) == 1 else f"[{'; '.join(names)}]" if len(names) == 2 else None
 
     def over(self, letter: str, columns: range) -> str:
-        """dW₃, or Σ dW₃…₉."""
+        """dW₃, or Σ dW, steps 3–9."""
         if len(columns) == 1:
             return self.at(letter, columns.start)
-        return f"Σ {self.at(letter, columns.start)}…{subscript(columns[-1] + self.count_from)}"
+        return f"Σ {letter}, {self.steps(columns)}"
 
     def steps(self, columns: Iterable[int]) -> str:
         numbers = sorted({column + self.count_from for column in columns})
@@ -35,45 +54,28 @@ class Wording:
 
     def place(self, stop: Stop) -> str:
         """ "step 3 of 4", with the layer and the direction if there are several."""
-        band, words = self.run.layers[stop.band], [self.steps(stop.columns)]
+        layer, words = self.run.layers[stop.layer], [self.steps(stop.columns)]
         if self.count_from == 1 and not stop.is_folded:
             words[0] += f" of {self.run.steps}"
         if self.has_layers:
-            words.append(f"layer {band.depth + self.count_from}")
-        if band.reverse:
+            words.append(f"layer {layer.depth + self.count_from}")
+        if layer.reverse:
             words.append("reverse")
         return ", ".join(words)
 
-    def state(self, stop: Stop) -> str:
-        """h₃⁽²⁾, as on the board."""
+    def state(self, stop: Stop, part: str | None = None) -> str:
+        """h₃⁽²⁾. By default, the first part."""
         if stop.is_folded:
             return "⋯"
-        cell, band = self.run.cells[stop.id], self.run.layers[stop.band]
-        layer = superscript(f"({band.depth + self.count_from})") if self.has_layers else ""
-        return self.at(next(iter(cell.states)), cell.column) + layer
+        part = part or next(iter(self.run.cells[stop.id].states))
+        return self.at(named(part), stop.columns.start) + self.mark(stop.layer)
 
     def start(self, part: str, stop: Stop) -> str:
-        is_first = stop.columns.start == 0 and not self.run.layers[stop.band].reverse
-        return self.at(part, -1) if is_first and self.count_from else f"{clipped(part, 8)}_init"
+        is_first = stop.columns.start == 0 and not self.run.layers[stop.layer].reverse
+        return self.at(named(part), -1) if is_first and self.count_from else named(f"{part[:8]}_init")
 
     def loss(self, output: str) -> str:
         return self.at("L", self.run.outputs[output].column) if len(self.run.outputs) > 1 else "L"
-
-    def weight(self, number: int) -> str:
-        return weight_symbol(self.worked.weights[number].name)
-
-    def whose(self, weight: int) -> str:
-        """ "W_hh", with its layer and steps where another weight is written the same."""
-        symbol = self.weight(weight)
-        if sum(self.weight(other) == symbol for other in range(len(self.worked.weights))) == 1:
-            return symbol
-        band = next(self.run.layers[stop.band] for stop in self.worked.stops if stop.weight == weight)
-        words = [f"layer {band.depth + self.count_from}"] if self.has_layers else []
-        if len(band.columns) < self.run.steps:
-            words.append(self.steps(band.columns))
-        if band.reverse:
-            words.append("reverse")
-        return f"{symbol} ({', '.join(words)})" if words else symbol
 
     def class_name(self, number: int) -> str:
         return clipped(self.classes[number], 12) if self.classes else str(number)
@@ -82,23 +84,32 @@ class Wording:
         return f"row {self.worked.row + self.count_from} of {self.worked.batch}"
 
     def footer(self) -> str:
-        sentences = ["The batch has one row."]
+        sentences = ["Heat maps are cropped." if self.worked.is_cropped else "Rounded so that sums add up."]
         if self.worked.batch > 1:
-            sentences = [f"Showing {self.row()} of the batch; losses and dWₜ cover all rows."]
-        sentences.append("Heat maps are cropped." if self.worked.is_cropped else "Numbers are rounded.")
+            sentences.append(f"Showing {self.row()}; L and dW cover all rows.")
         return " ".join(sentences)
 
 
+def named(name: str) -> str:
+    """A user's name, with what follows its first underscore as a subscript."""
+    return lowered(clipped(name, MAX_NAME))
+
+
+def lowered(text: str) -> str:
+    return re.sub(r"(?<=[^\W_])_(\w+)", rf"{LOWER}\1{RAISE}", text)
+
+
 def weight_symbol(name: str | None) -> str:
-    """W_hh for rnn.weight_hh_l0."""
+    """W_hh for rnn.weight_hh_l0, and b_head for head.bias."""
     if match := _BUILT_IN_WEIGHT.fullmatch(name or ""):
-        return f"{'W' if match[1] == 'weight' else 'b'}_{match[2]}"
-    return clipped(".".join((name or "W").split(".")[-2:]), LONGEST_NAME)
+        owner, kind, part = match.groups()
+        return named(f"{'W' if kind == 'weight' else 'b'}_{part or owner or ''}".rstrip("_"))
+    return named((name or "W").split(".")[-1])
 
 
-def clipped(text: str, most: int) -> str:
+def clipped(text: str, length: int) -> str:
     text = visible(text, keep_spaces=True)
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return text if len(text) <= length else text[: length - 1] + "…"
 
 
 def told_apart(symbols: dict[int, str]) -> dict[int, str]:

@@ -1,17 +1,22 @@
 """One cell of a worked example: its ops, and which of its quantities play which part."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from ...tensors import Value
+from ...tensors import Array, Value
 from ...tracing.cells import Cell, State
 from ...tracing.facts import facts_of
 from ...tracing.grid import Structure
 from ...tracing.opening import can_be_opened, opened, values_in
+from ...tracing.replay import replay
 from .data import Core, Key, Opened, Tables
 from .rows import Rows
 
+MAX_JACOBIAN = 16  # rows
 
-def open_cell(structure: Structure, rows: Rows, cell: Cell, followed: Value | None) -> Opened | None:
+
+def open_cell(structure: Structure, rows: Rows, cell: Cell, number_of: Callable[[Value], int]) -> Opened | None:
     """None if it has too many ops to read."""
     values = values_in(cell.calls)
     if not can_be_opened(len(cell.calls), len(values)):
@@ -36,7 +41,7 @@ def open_cell(structure: Structure, rows: Rows, cell: Cell, followed: Value | No
         before=positions(cell.before),
         inputs=tuple(position[value] for value in inputs),
         by_row=by_row,
-        followed=position.get(followed) if followed else None,
+        weights={position[w]: number_of(w) for w in values if w in structure.layer_of[cell].weights},
         core=_core(structure, cell, position),
         is_held=is_held,
     )
@@ -53,6 +58,24 @@ def values_of_cell(rows: Rows, cell: Cell, name: str, by_row: frozenset[int]) ->
             slope = producers[value].pull_back({0: np.ones(value.shape, value.dtype)})[0]
             tables[Key("slope", name, i)] = rows.line(cell, slope)
     return tables
+
+
+def jacobian(structure: Structure, rows: Rows, cell: Cell, previous: Cell) -> Array | None:
+    """∂ state / ∂ previous state, past any cut. Each backward pass through the cell gives one row."""
+    units = [
+        (value, position)
+        for value in cell.carried.values()
+        for position in rows.own(cell, np.arange(np.prod(value.shape), dtype=float).reshape(value.shape))
+    ]
+    if len(units) > MAX_JACOBIAN or any(value.dtype.kind != "f" for value, _ in units):
+        return None
+    table = []
+    for value, position in units:
+        seed = np.zeros(value.shape)
+        seed.flat[int(position)] = 1
+        totals = replay(structure.tape, {value: seed}, lambda call: structure.cell_of.get(call, cell) is cell)
+        table.append(np.concatenate([rows.own(previous, totals[old]) for old in previous.carried.values()]))
+    return np.array(table, np.float64)
 
 
 def recurrent_weight(structure: Structure, cell: Cell) -> Value | None:

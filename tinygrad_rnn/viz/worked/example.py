@@ -2,26 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from ...norms import norm
-from ...tensors import Array, Value
+from ...tensors import Array, Tensor, Value
+from ...tracing import Trace
 from ...tracing import run as plain
-from ...tracing.analysis import Analysis
 from ...tracing.cells import Cell
 from ...tracing.experiments import cuts_between_steps, inputs_across_chunks
 from ...tracing.flow import Flow
 from ...tracing.links import Link
 from ...tracing.losses import Output
 from ...tracing.opening import values_in
-from ...tracing.run import Run
 from ...tracing.shares import share_of_a_cell, shares_by_step
 from ...tracing.snapshot import Snapshot
 from ...tracing.timing import Timing
-from .cells import open_cell, recurrent_weight, values_of_cell
-from .data import Followed, Key, Opened, Readout, Stop, Tables, Truncation, Worked
+from ...tracing.trace import analysis_of
+from .cells import jacobian, open_cell, recurrent_weight, values_of_cell
+from .data import Key, Opened, Stop, Tables, Truncation, Weight, Worked
 from .readouts import Readouts
 from .rows import Rows
 
@@ -31,108 +32,110 @@ WINDOWS_OF_A_FOLDED_RUN = (1, 2, 4, 8, 16, 32)
 class Example:
     """`slots` divide the steps into those that are `shown`, one by one, and the gaps between them."""
 
-    def __init__(
-        self, analysis: Analysis, run: Run, slots: Sequence[range], shown: set[int], row: int, weight: Value | None
-    ) -> None:
-        self._flow = analysis.flow_to_draw(None)
+    def __init__(self, trace: Trace, slots: Sequence[range], shown: set[int], row: int, weights: list[Tensor]) -> None:
+        analysis = analysis_of(trace).unfused()
+        self._flow, self._run = analysis.flow_to_draw(None), analysis.snapshot(None, None)
         self._grid = grid = analysis.grid()
-        self._structure, self._run, self._shown = grid.structure, run, shown
+        self._structure, self._shown = grid.structure, shown
         self._ids, self._rows = Snapshot(grid).ids, Rows(grid.structure, row)
         self._parts = [part for part in grid.losses.parts if part.column in shown]
         self._stops = self._grouped(slots)
         self._cells = {name: cells[0] for name, cells in self._stops.items() if cells[0].column in shown}
-        self._timing = None  # of a weight that is used between the cells, as an output layer is
-        if weight is not None and not any(weight in strip.weights for strip in self._structure.layers):
-            self._timing = Timing(grid, weight)
-        self._weight_of = self._weights_to_follow(weight)
-        self._weights = list(dict.fromkeys(self._weight_of.values()))
         self._edges_from: dict[Cell, list[Link]] = defaultdict(list)
         for edge in grid.links:
             self._edges_from[edge.source].append(edge)
         self._numbers = {edge: number for number, edge in enumerate(grid.links)}
+
+        self._weights: dict[Value, int] = {}
         self._opened: dict[str, Opened] = {}
         for name, cell in self._cells.items():
-            if opened := open_cell(self._structure, self._rows, cell, self._weight_of.get(name)):
+            if opened := open_cell(self._structure, self._rows, cell, self._number_of):
                 self._opened[name] = opened
+        self._timings: dict[Value, Timing] = {}  # of the weights that are used outside cells, as an output layer's are
+        self._users = self._users_of([value for weight in weights if (value := analysis.chosen(weight))])
         self.worked = self._worked()
+        self._own_cuts = cuts_between_steps(grid)
+        self._can_move_cuts = self._flow is not None and self._can_move_its_cuts()
+        self._uncut: dict[str | None, Tables] = {}
 
-    def truncations(self) -> list[Truncation]:
-        """The run as it was; then with each window, if it goes in one direction."""
-        if self._flow is None:
-            return []
-        truncations = [self._truncation(None, self._run.links, {})]
-        if not self._can_move_its_cuts():
-            return truncations
-        steps, ignored_cuts = self._run.steps, cuts_between_steps(self._grid)
+    def windows(self) -> list[int]:
+        """Those to offer. One as long as the run takes its own cuts away."""
+        steps = self._run.steps
         windows = range(1, steps) if len(self._shown) == steps else [n for n in WINDOWS_OF_A_FOLDED_RUN if n < steps]
-        for window in [*windows, steps] if ignored_cuts else windows:
-            stopped = inputs_across_chunks(self._structure, window)
-            links = [self._link_under(edge, link, stopped) for edge, link in zip(self._grid.links, self._run.links)]
-            if all(links):
-                cuts = {"ignored_cuts": ignored_cuts, "stopped": stopped}
-                truncations.append(self._truncation(window, tuple(filter(None, links)), cuts))
-        return truncations
+        return [*windows, steps] if self._own_cuts else list(windows)
+
+    def truncation(self, window: int | None) -> Truncation | None:
+        """None if this run cannot be cut so."""
+        if window is None:
+            return self._truncation(None, self._run.links, {})
+        if not self._can_move_cuts:
+            return None
+        stopped = inputs_across_chunks(self._structure, window)
+        links = [self._link_under(edge, link, stopped) for edge, link in zip(self._grid.links, self._run.links)]
+        cuts = {"ignored_cuts": self._own_cuts, "stopped": stopped}
+        return self._truncation(window, tuple(filter(None, links)), cuts) if all(links) else None
+
+    def _number_of(self, weight: Value) -> int:
+        return self._weights.setdefault(weight, len(self._weights))
 
     def _grouped(self, slots: Sequence[range]) -> dict[str, list[Cell]]:
         """The cells of each stop, in the order they ran."""
         start_of = {t: slot.start for slot in slots for t in slot}
         stops: dict[str, list[Cell]] = defaultdict(list)
         for cell in sorted(self._structure.cells, key=lambda cell: cell.span.start):
-            strip = self._structure.layer_of[cell]
-            gap = f"gap_{strip.row}_{max(start_of[cell.column], strip.columns.start)}"
+            layer = self._structure.layer_of[cell]
+            gap = f"gap_{layer.row}_{max(start_of[cell.column], layer.columns.start)}"
             stops[self._ids[cell] if cell.column in self._shown else gap].append(cell)
         return dict(stops)
 
-    def _weights_to_follow(self, chosen: Value | None) -> dict[str, Value]:
-        structure, weights = self._structure, {}
-        if chosen is not None and self._timing:  # the last stop to run at each step stands for that step
-            last = {cell.column: name for name, cells in self._stops.items() for cell in cells}
-            self._columns_of = {name: [t for t in last if last[t] == name] for name in last.values()}
-            return dict.fromkeys(self._columns_of, chosen)
-        of_strip = {
-            strip: recurrent_weight(structure, strip.cells[0 if strip.reverse else -1]) for strip in structure.layers
-        }
-        for name, cells in self._stops.items():
-            strip = structure.layer_of[cells[0]]
-            weight = of_strip[strip] if chosen is None else chosen
-            if weight is not None and weight in strip.weights:
-                weights[name] = weight
-        return weights
+    def _users_of(self, chosen: list[Value]) -> dict[Value, dict[str, list[Cell]]]:
+        """For each weight to follow, the stops that add to its gradient, with their cells."""
+        structure, users = self._structure, dict[Value, dict[str, list[Cell]]]()
+        recurrent = [recurrent_weight(structure, layer.cells[0 if layer.reverse else -1]) for layer in structure.layers]
+        for weight in chosen or filter(None, recurrent[::-1]):
+            stops = self._stops.items()
+            users[weight] = {name: cells for name, cells in stops if weight in structure.layer_of[cells[0]].weights}
+            if not users[weight]:  # the last stop to run at each step stands for that step
+                self._timings[weight] = Timing(self._grid, weight)
+                for name, cell in {cell.column: (name, cell) for name, cells in stops for cell in cells}.values():
+                    users[weight].setdefault(name, []).append(cell)
+        return users
 
     def _worked(self) -> Worked:
-        run, rows, data = self._run, self._rows, self._structure.tape.data
+        run, rows, structure = self._run, self._rows, self._structure
         values: Tables = {}
-        for number, weight in enumerate(self._weights):
-            values[Key("weight", number)] = rows.table(np.asarray(data.get(weight, weight.shown)))
         for name, cell in self._cells.items():
             values |= {Key("state", name, part): rows.line(cell, x) for part, x in run.cells[name].states.items()}
             values |= {Key("start", name, part): rows.line(cell, x) for part, x in run.cells[name].starts.items()}
             if name in self._opened:
                 values |= values_of_cell(rows, cell, name, self._opened[name].by_row)
+        for layer in structure.layers if self._flow else ():
+            for previous, cell in pairwise(layer.cells[::-1] if layer.reverse else layer.cells):
+                if cell.column in self._shown and (table := jacobian(structure, rows, cell, previous)) is not None:
+                    values[Key("jacobian", self._ids[cell])] = table
 
-        readouts: dict[str, Readout] = {}
-        finder = Readouts(self._grid, rows)
-        for part in self._parts:
-            if found := finder.of(part):
-                readouts[self._ids[part]], values[Key("output", self._ids[part])] = found[0], rows.table(found[1])
-
+        finder = Readouts(self._grid, rows, self._number_of)
+        readouts = {self._ids[part]: readout for part in self._parts if (readout := finder.of(part))}
+        followed, weights = tuple(map(self._number_of, self._users)), []
+        for weight, number in self._weights.items():
+            values[Key("weight", number)] = rows.table(np.asarray(structure.tape.data.get(weight, weight.shown)))
+            owner = next((i for i, layer in enumerate(structure.layers) if weight in layer.weights), None)
+            weights.append(Weight(weight.name, weight.shape, owner, number in followed and self._is_its_grad(weight)))
         grads = self._grads(self._flow, run.links) if self._flow else {}
-        weights = [
-            Followed(weight.name, weight.shape, self._is_its_grad(weight), Key("rest", number) in grads)
-            for number, weight in enumerate(self._weights)
-        ]
         stops = tuple(self._stop(name, cells) for name, cells in self._stops.items())
         return Worked(
-            run, rows.row, rows.batch, stops, tuple(weights), self._opened, readouts, values, grads, rows.is_cropped
-        )
+            run, rows.row, rows.batch, stops, tuple(weights), followed, self._opened, readouts, values, grads,
+            rows.is_cropped,
+        )  # fmt: skip
 
     def _stop(self, name: str, cells: list[Cell]) -> Stop:
         columns = [cell.column for cell in cells]
-        weight = self._weights.index(self._weight_of[name]) if name in self._weight_of else None
+        weights = tuple(self._weights[weight] for weight, stops in self._users.items() if name in stops)
         ids = tuple(self._ids[cell] for cell in cells)
         span = range(min(columns), max(columns) + 1)
-        return Stop(name, self._run.cells[ids[0]].layer, ids, span, name not in self._cells, weight)
+        return Stop(name, self._run.cells[ids[0]].layer, ids, span, name not in self._cells, weights)
 
+    @np.errstate(all="ignore")
     def _is_its_grad(self, weight: Value) -> bool:
         if self._flow is None or weight.grad is None:
             return False
@@ -177,47 +180,56 @@ class Example:
                 grads[Key("quantity", name, i)] = flow.sent[cell][values[i]] if is_read else flow.at(values[i])
         return grads
 
+    @np.errstate(all="ignore")
     def _shares(self, flow: Flow) -> Tables:
-        by_column = shares_by_step(flow, self._timing) if self._timing else {}
-        of_weight: dict[Value, list[Array]] = defaultdict(list)
         tables: Tables = {}
-        for name, weight in self._weight_of.items():
-            if self._timing:
-                shares = [by_column[column] for column in self._columns_of[name] if column in by_column]
-            else:
-                shares = [share_of_a_cell(flow, cell, [weight])[0] for cell in self._stops[name] if cell in flow.sent]
-            if shares:
-                share = np.array(shares, np.float64).sum(0)
-                tables[Key("share", name)] = self._rows.table(share)
-                tables[Key("share norm", name)] = np.array([[norm(share)]])
-                of_weight[weight] += shares
-        for number, weight in enumerate(self._weights):
-            tables[Key("rest", number)] = self._rows.table(_left_over(flow.totals[weight], of_weight[weight]))
+        for weight, stops in self._users.items():
+            number, every_share = self._weights[weight], list[Array]()
+            by_column = shares_by_step(flow, self._timings[weight]) if weight in self._timings else None
+            for name, cells in stops.items():
+                if by_column is None:
+                    shares = {c.column: share_of_a_cell(flow, c, [weight])[0] for c in cells if c in flow.sent}
+                else:
+                    shares = {c.column: by_column[c.column] for c in cells if c.column in by_column}
+                total = np.array(list(shares.values()), np.float64).sum(0)
+                if total.any():
+                    largest = max((norm(share), column) for column, share in shares.items())
+                    tables[Key("share", name, number)] = self._rows.table(total)
+                    tables[Key("share norm", name, number)] = np.array([[norm(total), *largest]])
+                every_share += shares.values()
+            tables[Key("rest", number)] = self._rows.table(_left_over(flow.totals[weight], every_share))
         return tables
 
     def _truncation(self, window: int | None, links: tuple[plain.Link, ...], cuts: dict[str, Any]) -> Truncation:
-        losses = self._grid.losses
+        losses, parts = self._grid.losses, self._parts if self._flow else []
 
-        def grads(seeds: dict[Value, Array], parts: list[Output]) -> Tables:
-            return self._grads(Flow(self._grid, seeds, parts, **cuts), links)
+        def flow(parts: list[Output] | None, **cuts: Any) -> Flow:
+            seeds = losses.seeds_of(parts) if parts else losses.seeds
+            return Flow(self._grid, seeds, parts or [*losses.parts, losses.rest], **cuts)
 
-        whole = grads(losses.seeds, [*losses.parts, losses.rest]) if cuts else self.worked.grads
-        by_loss = {self._ids[part]: grads(losses.seeds_of([part]), [part]) for part in self._parts}
-        return Truncation(window, links, whole, by_loss, self._parts == losses.parts and not losses.rest.elements)
+        whole = self._grads(flow(None, **cuts), links) if cuts else self.worked.grads
+        by_loss = {self._ids[part]: self._grads(flow([part], **cuts), links) for part in parts}
+        if not (self._can_move_cuts and any(link.passage == "cut" and link.kind == "state" for link in links)):
+            return Truncation(window, links, whole, by_loss, {})
+        if not self._uncut:
+            for part in [None, *parts]:
+                uncut = flow([part] if part else None, ignored_cuts=self._own_cuts)
+                self._uncut[self._ids[part] if part else None] = self._shares(uncut)
+        return Truncation(window, links, whole, by_loss, self._uncut)
 
     def _can_move_its_cuts(self) -> bool:
-        """Not if it reads the future, nor if gradients were off somewhere: that is no cut that can be ignored_cuts."""
+        """Not if it reads the future, nor if gradients were off somewhere: that is no cut that can be ignored."""
         structure = self._structure
         if any(edge.target.column < edge.source.column for edge in self._grid.links):
             return False
         cut = [edge for edge in structure.links if edge.passage == "cut"]
-        glue = structure.tape.behind(
+        between = structure.tape.behind(
             [port for edge in cut for port in edge.inputs], lambda c: c not in structure.cell_of
         )
-        return all(call.tracked for call in [*glue, *structure.cell_of])
+        return all(call.tracked for call in [*between, *structure.cell_of])
 
     def _link_under(self, edge: Link, link: plain.Link, stopped: set[tuple[Cell, Value]]) -> plain.Link | None:
-        """None if the window would stop one of its ways and not another."""
+        """None if the window would stop one of its paths and not another."""
         if edge.passage == "choice" or not isinstance(edge.target, Cell) or edge.source.column == edge.target.column:
             return link
         is_stopped = {(edge.target, port) in stopped for port in edge.inputs}
