@@ -3,9 +3,8 @@
 python benchmarks/programs.py [--count 5000] [--first 0] [--only FEATURE=VALUE…] [--pytorch]
 python benchmarks/programs.py --seed N [--pytorch]
 
-A program is "warned" if its trace gave any warning, "refused" if a question got a ValueError, and "crashed" if one got
-another error. The run fails if any is silently wrong or crashed, if more than 5% are warned or refused, or if one that
-uses only built-in layers or `unroll` is.
+A program is "wrong" if any number or link differs, "refused" if a question got a ValueError, and "crashed" if one got
+another error. The run fails if any is wrong or crashed, or if one is refused that has no hand-written loop of one step.
 """
 
 import argparse
@@ -27,7 +26,6 @@ from tests.programs.on_pytorch import PyTorch, without_unroll
 from tests.programs.recipes import choose
 from tests.programs.verdicts import VERDICTS, Trial
 
-MOST_UNSURE = 0.05
 SEEDS_LISTED = 30
 SEEDS_SEARCHED = 100_000
 
@@ -43,8 +41,8 @@ def survey(recipes, library):
         trial = Trial(recipe, library)
         for feature in ["all", *features(recipe)]:
             counts[feature][trial.verdict] += 1
-        if trial.verdict in ("warned", "refused") and not trial.is_acceptable:
-            seeds["unsure of a built-in layer or unroll"].append(recipe.seed)
+        if trial.verdict == "refused" and not trial.is_acceptable:
+            seeds["refused without cause"].append(recipe.seed)
         elif trial.verdict != "right":
             seeds[trial.verdict].append(recipe.seed)
 
@@ -54,7 +52,7 @@ def survey(recipes, library):
         print_row(feature, verdicts.total(), *[verdicts[verdict] for verdict in VERDICTS])
     for kind, found in seeds.items():
         print(f"\n{kind}: {len(found)}. The first seeds:", *found[:SEEDS_LISTED])
-    return seeds.keys() <= {"warned", "refused"} and total["warned"] + total["refused"] <= MOST_UNSURE * total.total()
+    return seeds.keys() <= {"refused"}
 
 
 if __name__ == "__main__":

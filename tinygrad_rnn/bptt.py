@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .functions import stack, where
-from .marks import Mark, marking, step
+from .marks import Mark, is_traced, marking, step
 from .nests import map_tensors, tensors_in, with_tensors
 from .tensors import Array, Tensor, as_tensor
 from .tensors.callers import warn
@@ -43,7 +43,7 @@ def run_steps(
     outputs: dict[int, Tensor] = {}
     this_loop = object()
     for t in reversed(range(len(xs))) if reverse else range(len(xs)):
-        with step(t, layer), marking(Mark("unroll", this_loop, reverse, x=xs[t], before=state)) as mark:
+        with step(t, layer), marking(Mark(this_loop, reverse, x=xs[t], before=state)) as mark:
             before = state
             state = mark.computed = cell(xs[t] if padded is None else _unless(padded[t], xs[t], 0), state)
             outputs[t] = _output_of(state, before)
@@ -88,6 +88,8 @@ def truncated_bptt(
     every = window if every is None else every
     if not 1 <= every <= window:
         raise ValueError(f"`every` must be from 1 to the window, {window}; got {every}.")
+    if every < window and is_traced():
+        raise ValueError("A trace has one place for each step, and these windows overlap. Trace without `every`.")
     if not all(x.is_leaf for x in tensors):
         raise ValueError(
             "A sequence has a graph behind it, which the first chunk's backward() would free. "

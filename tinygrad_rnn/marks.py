@@ -1,10 +1,10 @@
-"""How loops, cells and modules tell a trace where their steps are. Outside a trace, nothing is marked."""
+"""How loops and cells tell a trace where their steps are. Outside a trace, nothing is marked."""
 
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 from .autograd.scope import setting
 from .autograd.tensor import dispatch, run_op
@@ -21,14 +21,13 @@ MAX_CELLS_AS_EQUATIONS = 300  # in one call of a layer. Past it, a trace records
 
 @dataclass
 class Mark:
-    """A stretch of ops that is one step of `unroll`, one call of a built-in cell, or one call of a user's module.
+    """A stretch of ops that is one step of `unroll`, or one call of a built-in cell.
 
     The states are nests of tensors: the one that came in, the one that the cell computed, and, where padded
     rows are held, the one that is carried on.
     """
 
-    kind: Literal["unroll", "cell", "module"]
-    owner: object  # the same for all the steps of one loop
+    unroll: object = None  # the same for all the steps of one loop
     reverse: bool = False
     formula: str | None = None  # which built-in equations these are
     x: Any = None
@@ -90,7 +89,7 @@ def built_in_cell(step: Callable[P, R], equations: Callable[..., R] | None = Non
 
     @functools.wraps(step)
     def marked(x: Any, state: Any, w: Any, *others: Any, **options: Any) -> R:
-        mark = Mark("cell", w.weight_ih.value, formula=step.__name__, x=x, before=state)
+        mark = Mark(formula=step.__name__, x=x, before=state)
         if equations is not None:
             mark.equations = functools.partial(equations, x, state, w, *others, **options)
         with marking(mark):

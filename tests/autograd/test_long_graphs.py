@@ -26,14 +26,16 @@ def test_a_long_graph_is_freed_with_its_last_tensor(backward):
 
 
 def test_so_is_a_long_trace():
-    h = tr.tensor([0.5], requires_grad=True)
-    first = weakref.ref(h.value.shown)
-    with tr.trace_steps() as run:
-        for t in range(STEPS):
-            with tr.step(t):
+    def traced():
+        h = tr.tensor([0.5], requires_grad=True)
+        first = weakref.ref(h.value.shown)
+        with tr.trace_steps():
+            for _ in range(STEPS):
                 h = h.tanh()
-        h.sum().backward()
-    del h, run
+            h.sum().backward()
+        return first
+
+    first = traced()
     gc.collect()
     assert first() is None
 

@@ -84,7 +84,7 @@ class Library:
     def query(self, column, h):
         return h
 
-    def term(self, column, value):
+    def term(self, column, value, part=0):
         return value
 
     def _built_in(self, suffix, *sizes, **options):

@@ -92,8 +92,8 @@ class Untied(Library):
         h = self._port(Port(Place(0, False, column), "query"), h)
         return h.detach() if self.apart else h
 
-    def term(self, column, value):
-        return self._port(Port(column, "loss"), value)
+    def term(self, column, value, part=0):
+        return self._port(Port(column, "loss", part), value)
 
     def detach(self, nest):
         return nest if self.apart or self.window else super().detach(nest)
@@ -123,6 +123,8 @@ class Untied(Library):
 
 def reached(result, tensors, seed=None):
     """The gradient of each tensor of a dict that `result` depends on, as an array under the same key."""
+    if not result.requires_grad:
+        return {}
     keys = [key for key, tensor in tensors.items() if tensor.requires_grad]
     grads = torch.autograd.grad(result, [tensors[key] for key in keys], seed, retain_graph=True, allow_unused=True)
     return {key: grad.numpy() for key, grad in zip(keys, grads) if grad is not None}
@@ -134,9 +136,11 @@ class Oracle:
     def __init__(self, recipe):
         self.recipe, self.run, self.apart = recipe, Untied(recipe), Untied(recipe, apart=True)
         self.tensors = self.run.computed | self.run.copies | self.run.ports
-        terms = {port.reader: term for port, term in self.run.ports.items() if port.role == "loss"}
-        factors = reached(self.run.loss, terms)  # the loss is linear in its terms
-        self.step_losses = {column: (torch.tensor(factors[column]) * terms[column]).sum() for column in terms}
+        terms = {port: term for port, term in self.run.ports.items() if port.role == "loss"}
+        self.step_losses = {}
+        for port, factor in reached(self.run.loss, terms).items():  # the loss is linear in its terms
+            own = (torch.tensor(factor) * terms[port]).sum()
+            self.step_losses[port.reader] = self.step_losses.get(port.reader, 0) + own
         self.gradients = cache(self._gradients)
 
     def _gradients(self, loss):

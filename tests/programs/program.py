@@ -21,6 +21,7 @@ class Program:
         self.has_step_losses = recipe.loss in (*STEP_LOSSES, "RMSE")
         self.is_causal = recipe.attention.startswith("causal")
         self.prediction = None  # the latest, if it is fed back
+        self.attended = 0  # the sum of the attention maps
         self.memory = self.keys = None  # what the decoder attends to
 
         # Only an input as wide as the state has a residual around the first layer.
@@ -61,6 +62,8 @@ class Program:
         losses = []
         for columns in chunks:
             loss, states = self.chunk_loss(layers, columns, states)
+            if recipe.twist == "attention penalty":
+                loss = loss + library.term(columns[-1], ((1 - self.attended) ** 2).sum(), part=1)
             if recipe.one_backward:
                 losses.append(loss)
             else:
@@ -93,6 +96,7 @@ class Program:
     def chunk_loss_by_step(self, layers, columns, states):
         recipe = self.recipe
         scores_in_loop = self.has_step_losses and not recipe.stacked and not self.is_causal
+        scores_in_loop = scores_in_loop and recipe.twist != "detached target"
         outs, predictions, errors, total = [], [], [], 0
         for column in columns:
             with self.wide_mark(layers, column, columns) as mark:
@@ -100,9 +104,11 @@ class Program:
                 if recipe.attention == "into the cell":
                     query = self.library.query(column, layers.top_states(states)[0])
                     x = self.core.cat([x, self.context(column, query)], -1)
+                if recipe.twist == "scores first":
+                    predictions.append(self.head(column, layers.top_states(states)[0]))
                 out, states = layers.one_step(x, column, columns, states, mark)
                 outs.append(out)
-                if scores_in_loop or recipe.feedback != "none":
+                if (scores_in_loop or recipe.feedback != "none") and recipe.twist != "scores first":
                     predictions.append(self.head(column, out))
                 if recipe.feedback != "none":
                     self.prediction = predictions[-1]
@@ -160,6 +166,8 @@ class Program:
         scores = self.scores(h @ self.library.weight("query", at), self.keys)
         if self.recipe.padding != "none":
             scores = scores + self.core.tensor(np.where(self.recipe.present[: self.recipe.steps], 0, NEVER))
+        if self.recipe.twist == "attention penalty":
+            self.attended = self.attended + self.functional.softmax(scores, -2)
         return self.blend(scores, self.memory)
 
     def self_attended(self, outs, columns):
@@ -198,7 +206,16 @@ class Program:
             return self.library.term(last, self.error(last, prediction).mean())
         if self.is_causal:
             outs = self.self_attended(outs, columns)
-        return self.combined(each(self.step_error, columns, each(self.head, columns, outs)), columns)
+        predictions = each(self.head, columns, outs)
+        if self.recipe.twist == "detached target":
+            predictions = self.less_the_next(predictions)
+        return self.combined(each(self.step_error, columns, predictions), columns)
+
+    def less_the_next(self, predictions):
+        """As in a temporal-difference error. The last step has no next one, and takes its own."""
+        if isinstance(predictions, list):
+            return [now - 0.5 * then.detach() for now, then in zip(predictions, [*predictions[1:], predictions[-1]])]
+        return predictions - 0.5 * self.core.cat([predictions[1:], predictions[-1:]]).detach()
 
     def loss_by_row_ends(self, summary, columns):
         """A padded row's mean reads nothing after the row's end, so its loss counts there."""

@@ -11,6 +11,7 @@ BUILT_IN = {"RNN": 3, "ReLU RNN": 1, "GRU": 3, "LSTM": 5}
 BY_HAND = {"hand tanh": 3, "hand cat": 2, "hand leaky": 1, "hand GRU": 1, "hand LSTM": 2, "hand two back": 1}
 LAYER_LOOPS = {"layer": 8, "layer by token": 2}
 MARKED_LOOPS = {"step": 3, "step without layer": 2, "step with state": 2}
+UNMARKED_BY_HAND = ("unmarked module", "bare")
 STEP_LOSSES = {"sum": 4, "mean": 4, "per-sequence mean": 2, "dot": 1, "clone": 1}
 
 
@@ -41,6 +42,7 @@ class Recipe:
     error: str = "squared"
     loss: str = "sum"
     decay: bool = False
+    twist: str = "none"  # "scores first", "detached target" or "attention penalty": each tempts a shift by one step
 
     def features(self):
         return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "seed"}
@@ -55,8 +57,9 @@ class Recipe:
         return np.random.default_rng([self.seed, zlib.crc32(name.encode())])
 
     @property
-    def must_not_warn(self):
-        return self.loop in (*LAYER_LOOPS, "unroll")
+    def may_be_refused(self):
+        """Only a hand-written loop of a single step, where nothing shows what is handed on."""
+        return self.loop not in (*LAYER_LOOPS, "unroll") and 1 in map(len, [*self.parts, *self.chunks])
 
     @property
     def columns(self):
@@ -99,7 +102,7 @@ class Recipe:
 def choose(seed):
     """The recipe of this seed. Each choice is among those that fit the earlier ones."""
     recipe, dice = Recipe(seed), Dice(seed)
-    for decide in (_choose_cell_and_loop, _choose_task, _choose_layers, _choose_loss, _choose_wording):
+    for decide in (_choose_cell_and_loop, _choose_task, _choose_layers, _choose_loss, _choose_wording, _choose_twist):
         decide(recipe, dice)
     return recipe
 
@@ -117,13 +120,13 @@ def _choose_cell_and_loop(recipe, dice):
     if recipe.cell in BUILT_IN:
         recipe.loop = dice.pick(LAYER_LOOPS | MARKED_LOOPS | {"unroll": 2, "unmarked cell": 4})
     elif recipe.cell == "hand two back":
-        recipe.loop = dice.pick(MARKED_LOOPS)
+        recipe.loop = dice.pick(MARKED_LOOPS | {"bare": 4})
     else:
-        recipe.loop = dice.pick(MARKED_LOOPS | {"unroll": 3, "unmarked module": 3})
+        recipe.loop = dice.pick(MARKED_LOOPS | {"unroll": 3, "unmarked module": 3, "bare": 8})
     recipe.steps = dice.pick({1: 1, 2: 2, 3: 4, 4: 5, 5: 4, 6: 3})
-    if recipe.loop == "unmarked module":  # a module that is called once is no loop
+    if recipe.loop in UNMARKED_BY_HAND:  # one turn hands nothing on, so it is no step
         recipe.steps = max(recipe.steps, 2)
-    recipe.batch = dice.pick({1: 1, 2: 4, 3: 1})
+    recipe.batch = dice.pick({1: 1, 2: 3, 3: 2})
     recipe.embedding = dice.chance(0.35)
 
 
@@ -132,7 +135,7 @@ def _choose_task(recipe, dice):
     task = dice.pick({"whole": 11, "chunks": 4, "translation": 5})
     if task == "translation":
         recipe.steps = min(recipe.steps, 4)
-        recipe.decoder_steps = dice.pick({2: 3, 3: 3} | ({} if recipe.loop == "unmarked module" else {1: 1}))
+        recipe.decoder_steps = dice.pick({2: 3, 3: 3} | ({} if recipe.loop in UNMARKED_BY_HAND else {1: 1}))
         recipe.attention = dice.pick({"none": 3, "into the head": 2} | ({"into the cell": 3} if has_own_loop else {}))
     elif task == "chunks" and recipe.steps > 1:
         if dice.chance(0.3):
@@ -146,8 +149,10 @@ def _choose_task(recipe, dice):
         recipe.embedding = recipe.feedback == "argmax"
     elif task == "whole" and dice.chance(0.12):
         recipe.attention = dice.choice(["causal by where", "causal by adding"])
-    elif task == "whole" and recipe.loop in ("layer", "unroll", *MARKED_LOOPS):
-        recipe.direction = dice.pick({"forward": 12, "both": 5} | ({} if recipe.loop == "layer" else {"reverse": 1}))
+    elif task == "whole" and recipe.loop != "layer by token":
+        can_tell = recipe.loop in ("unroll", *MARKED_LOOPS)  # a lone direction that no code declares has no other
+        can_be_both = can_tell or recipe.loop == "layer" or recipe.steps > 1
+        recipe.direction = dice.pick({"forward": 12, "both": 5 * can_be_both, "reverse": 1 * can_tell})
 
 
 def _choose_layers(recipe, dice):
@@ -172,7 +177,8 @@ def _choose_loss(recipe, dice):
     recipe.loss = dice.pick(losses)
     if recipe.loss != "RMSE":
         recipe.error = dice.pick({"squared": 5, "cross entropy": 5, "own hinge": 1})
-    recipe.decay = dice.chance(0.1)
+    # A window of one is a step, and its decay would be that step's. The oracle has decay only outside the steps.
+    recipe.decay = dice.chance(0.1) and (recipe.window != 1 or recipe.one_backward)
 
 
 def _choose_wording(recipe, dice):
@@ -187,3 +193,15 @@ def _choose_wording(recipe, dice):
     if recipe.loop == "unmarked module" and is_one_cell and recipe.loss in STEP_LOSSES and not recipe.warm_up:
         recipe.head_in_module = recipe.time_outside and dice.chance(0.7)
     recipe.stacked = dice.chance(0.8 if recipe.loop in ("layer", "unroll") else 0.4)
+
+
+def _choose_twist(recipe, dice):
+    is_plain = recipe.loss in STEP_LOSSES and not recipe.head_in_module and recipe.feedback == "none"
+    if recipe.attention == "into the cell" and recipe.loss == "sum" and dice.chance(0.5):
+        recipe.twist = "attention penalty"
+    elif is_plain and recipe.attention == "none" and recipe.direction == "forward" and dice.chance(0.3):
+        recipe.twist = "scores first" if recipe.time_outside and dice.chance(0.7) else "detached target"
+    if recipe.twist == "detached target" and recipe.padding != "none":  # it would read a padded step's output
+        recipe.twist = "none"
+    if recipe.twist == "scores first":
+        recipe.stacked, recipe.start = False, recipe.start.replace("None", "zeros")

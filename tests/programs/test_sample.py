@@ -16,7 +16,7 @@ from tinygrad_rnn import viz
 
 SEEDS = range(80)
 # Kinds that the first seeds lack: mostly loops or chunks of one or two steps.
-RARE = [647, 782, 821, 1075, 1236, 3696, 4605, 4904, 5305, 7873, 10790, 12549, 13169]
+RARE = [162, 247, 435, 632, 647, 782, 821, 1075, 1236, 3696, 4605, 4904, 5305, 7873, 10790, 12549, 13169]
 
 
 @cache
@@ -26,7 +26,7 @@ def outcome(seed):
 
 
 @pytest.mark.parametrize("seed", [*SEEDS, *RARE])
-def test_a_trace_is_right_or_says_that_it_is_unsure(seed):
+def test_a_trace_is_right_or_refuses(seed):
     _, is_acceptable, report = outcome(seed)
     assert is_acceptable, report
 
@@ -37,9 +37,9 @@ def test_the_same_holds_of_a_program_that_runs_on_pytorch(seed):
     assert trial.is_acceptable, trial.report()
 
 
-def test_few_programs_are_warned_about_or_refused():
-    unsure = [seed for seed in SEEDS if outcome(seed)[0] in ("warned", "refused")]
-    assert len(unsure) <= 0.05 * len(SEEDS), unsure
+def test_few_programs_are_refused():
+    refused = [seed for seed in SEEDS if outcome(seed)[0] == "refused"]
+    assert len(refused) <= 0.05 * len(SEEDS), refused
 
 
 @pytest.mark.parametrize("attention", ["into the cell", "into the head"])
@@ -55,7 +55,7 @@ def test_states_that_are_a_step_late_are_caught(monkeypatch):
     with tr.trace_steps() as run:
         states = type(run).states
     monkeypatch.setattr(type(run), "states", lambda *args, **options: states(*args, **options)[[0, 0, 1]])
-    assert Trial(Recipe(0)).verdict == "silently wrong"
+    assert Trial(Recipe(0)).verdict == "wrong"
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from tests.programs.oracle import Oracle
 from tests.programs.program import Program
 from tinygrad_rnn import marks, viz
 
-VERDICTS = ["right", "warned", "refused", "crashed", "silently wrong"]
+VERDICTS = ["right", "refused", "crashed", "wrong"]
 
 
 def agree(found, expected):
@@ -46,17 +46,16 @@ class Trial:
 
     @property
     def verdict(self):
-        if self.differences and not self.warnings:
-            return "silently wrong"
+        """A warning excuses no number, and the trace has no cause to give one."""
+        if self.differences or self.warnings:
+            return "wrong"
         if self.crashes:
             return "crashed"
-        if self.refusals:
-            return "refused"
-        return "warned" if self.warnings else "right"
+        return "refused" if self.refusals else "right"
 
     @property
     def is_acceptable(self):
-        return self.verdict == "right" or (self.verdict in ("warned", "refused") and not self.recipe.must_not_warn)
+        return self.verdict == "right" or (self.verdict == "refused" and self.recipe.may_be_refused)
 
     def report(self):
         found = {"warning": self.warnings, "refused": self.refusals, "crash": self.crashes, "wrong": self.differences}
@@ -96,12 +95,13 @@ class Trial:
         return names[0] if names else repr(argument)
 
     def _compare_grids(self):
-        """The whole grid, then the last loss's, and each band's shares."""
+        """The whole grid, then the last loss's, and each layer's shares."""
         losses = chosen_losses(self.oracle)
         for loss in [loss for loss in (None, -1) if loss in losses]:
             if grid := self._grid(losses[loss], loss=loss):
                 self.differences += [f"grid, loss={loss}: {text}" for text in grid.compare_boxes()]
-                self.differences += [f"grid, loss={loss}: {text}" for text in grid.compare_links()]
+                if self.recipe.twist in ("none", "scores first"):  # the oracle has no links for the others
+                    self.differences += [f"grid, loss={loss}: {text}" for text in grid.compare_links()]
         recipe = self.recipe
         for part, columns in zip(["encoder", "decoder"], recipe.parts):
             for layer in range(recipe.depth):

@@ -72,13 +72,13 @@ def test_steps_of_bare_ops(declared):
     assert {weight.name for weight in run.snapshot().weights} == {"U", "W"}
 
 
-def test_bare_ops_with_no_mark_ask_for_one():
-    w, h = randn(3, 3, requires_grad=True), randn(1, 3)
+def test_bare_ops_need_no_mark():
+    w, h, hs = randn(3, 3, requires_grad=True), randn(1, 3), []
     with pytorch.trace_steps() as run:
         for _ in range(3):
-            h = (h @ w).tanh()
-    with pytest.raises(ValueError, match=r"tr\.step"):
-        run.states()
+            h = kept((h @ w).tanh(), hs)
+        h.sum().backward()
+    assert_states(run, hs)
 
 
 CUTS = {

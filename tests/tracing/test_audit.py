@@ -1,4 +1,4 @@
-"""Each of the trace's checks on itself can fail, and then it says so."""
+"""Each of the trace's checks on itself can fail, and then it gives no answer."""
 
 import numpy as np
 import pytest
@@ -17,11 +17,11 @@ def layer():
 
 
 def test_a_lost_link_is_noticed(layer, monkeypatch):
-    def all_but_one(*args):
-        return [edge for edge in links.links_into(*args) if edge.as_state or edge.source.column != 2]
+    def all_but_one(*args, **options):
+        return [edge for edge in links.links_into(*args, **options) if edge.as_state or edge.source.column != 2]
 
     monkeypatch.setattr(grid, "links_into", all_but_one)
-    with pytest.warns(UserWarning, match="arrows into step 2 do not add up"):
+    with pytest.raises(ValueError, match="arrows into step 2 do not add up"):
         viz.unrolled(classify(layer)[0])
 
 
@@ -38,28 +38,27 @@ def test_a_gradient_on_another_targets_arrow_is_noticed(layer, monkeypatch):
     with tr.trace_steps() as run:
         out, _ = layer(randn(2, 2, 3))
         ((out[0] ** 2).sum() + (out[0] * out[1]).sum()).backward()
-    with pytest.warns(UserWarning, match="arrows into step 0"):
+    with pytest.raises(ValueError, match="arrows into step 0"):
         run.state_grads()
 
 
 def test_a_lost_share_is_noticed(layer, monkeypatch):
     whole = analysis.shares_by_step
     monkeypatch.setattr(analysis, "shares_by_step", lambda *args: {**whole(*args), 1: np.zeros((12, 4))})
-    with pytest.warns(UserWarning, match="shares do not add up"):
+    with pytest.raises(ValueError, match="shares do not add up"):
         classify(layer)[0].weight_grads(layer.weight_hh_l0)
 
 
-def test_a_wrong_part_of_the_loss_is_noticed(layer, monkeypatch):
+@pytest.mark.parametrize("error", [0.1, 0.01])
+def test_a_wrong_part_of_the_loss_is_noticed(layer, monkeypatch, error):
     value = Losses.value
-    monkeypatch.setattr(Losses, "value", lambda self, part: value(self, part) * (1.1 if part.column == 1 else 1))
-    with pytest.warns(UserWarning, match="losses add up to"):
+    monkeypatch.setattr(Losses, "value", lambda self, part: value(self, part) * (1 + error * (part.column == 1)))
+    with pytest.raises(ValueError, match="losses add up to"):
         classify(layer)[0].losses()
 
 
-def test_a_backward_layer_made_by_flipping_is_doubted(layer):
-    x = randn(4, 2, 3)
-    with tr.trace_steps() as run:
-        backward = nn.GRU(3, 4).double()(x.flip(0))[0].flip(0)
-        (tr.cat([layer(x)[0], backward], -1).sum(-1) ** 2).sum().backward()
-    with pytest.warns(UserWarning, match="bidirectional=True"):
-        run.losses()
+def test_a_share_that_is_off_by_a_hundred_thousandth_is_noticed(layer, monkeypatch):
+    whole = analysis.shares_by_step
+    monkeypatch.setattr(analysis, "shares_by_step", lambda *args: {t: 1.00001 * x for t, x in whole(*args).items()})
+    with pytest.raises(ValueError, match="shares do not add up"):
+        classify(layer)[0].weight_grads(layer.weight_hh_l0)

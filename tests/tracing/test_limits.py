@@ -10,7 +10,7 @@ from tinygrad_rnn.tracing import probing, tape
 
 
 @pytest.mark.parametrize(
-    ("limit", "most", "fused"), [("MAX_OPS", 100, 0), ("MAX_BYTES", 40_000, 0), ("MOST_BYTES", 40_000, 1)]
+    ("limit", "most", "fused"), [("MAX_OPS", 100, 0), ("MAX_BYTES", 40_000, 0), ("MAX_BYTES", 40_000, 1)]
 )
 def test_a_trace_around_a_training_stops_and_the_training_goes_on(limit, most, fused, monkeypatch):
     monkeypatch.setattr(tape, limit, most)
@@ -35,7 +35,7 @@ def test_a_huge_table_is_refused_with_a_way_to_its_norms():
         classify(lstm, steps=32, batch=1)[0].weight_grads_by_loss(lstm.weight_hh_l0)
 
 
-def test_an_op_too_wide_to_probe_is_doubted(monkeypatch):
+def test_an_op_too_wide_to_probe_is_refused(monkeypatch):
     @tr.op
     def running_sum(x):
         return x.cumsum(0), lambda g: (g[::-1].cumsum(0)[::-1],)
@@ -43,7 +43,7 @@ def test_an_op_too_wide_to_probe_is_doubted(monkeypatch):
     monkeypatch.setattr(probing, "MAX_PROBES", 3)
     with tr.trace_steps() as run:
         (running_sum(nn.RNN(3, 4).double()(randn(5, 3))[0]) ** 2).sum().backward()
-    with pytest.warns(UserWarning, match="running_sum mixes steps"):
+    with pytest.raises(ValueError, match="running_sum mixes steps"):
         run.losses()
 
 

@@ -64,31 +64,43 @@ def two_states(declare):
     return run, fast, slow
 
 
-def test_a_loop_with_two_readings_names_the_line_to_add():
-    with pytest.warns(UserWarning, match=r"s\.state\(h=h\)"):
-        two_states(declare=False)[0].states()
+def test_an_average_of_the_states_that_feeds_nothing_back_is_no_state():
+    run, fast, _ = two_states(declare=False)
+    np.testing.assert_allclose(run.states(), values(fast))
+    np.testing.assert_allclose(run.state_grads(), grads(fast))
 
 
-def test_a_leaky_cell_of_one_step_is_a_guess_and_says_so():
-    W, before = weight(SIZE, SIZE), randn(BATCH, SIZE)
-    with tr.trace_steps() as run, tr.step(0):
-        h = 0.9 * before + 0.1 * (before @ W).tanh()
-        (h**2).sum().backward()
-    with pytest.warns(UserWarning, match="a guess"):
-        np.testing.assert_array_equal(run.states(), values([h]))
+@pytest.mark.parametrize("built_in", [False, True])
+def test_a_leaky_cell_of_one_step_has_two_readings_and_names_the_line_to_add(built_in):
+    W, before, cell = weight(SIZE, SIZE), randn(BATCH, SIZE), nn.RNNCell(SIZE, SIZE).double()
+    with tr.trace_steps() as run, nullcontext() if built_in else tr.step(0):
+        new = cell(randn(BATCH, SIZE), before) if built_in else (before @ W).tanh()
+        ((0.9 * before + 0.1 * new) ** 2).sum().backward()
+    with pytest.raises(ValueError, match=r"s\.state\(h=h\)"):
+        run.states()
 
 
-@pytest.mark.parametrize(("built_in", "doubt"), [(False, "may be layers"), (True, "a second recurrence")])
-def test_two_layers_in_one_marked_block_are_doubted(built_in, doubt):
+@pytest.mark.parametrize("built_in", [False, True])
+def test_two_layers_in_one_marked_block_are_two_rows(built_in):
     cell, U, W = nn.GRUCell(SIZE, SIZE).double(), weight(SIZE, SIZE), weight(SIZE, SIZE)
-    low, high = randn(2, BATCH, SIZE)
+    (low, high), lows, highs = randn(2, BATCH, SIZE), [], []
     with tr.trace_steps() as run:
         for t, x in enumerate(randn(T, BATCH, SIZE)):
             with tr.step(t):
-                low = cell(x, low) if built_in else (x + low @ U).tanh()
-                high = (low + high @ W).tanh()
-    with pytest.warns(UserWarning, match=doubt):
-        run.states()
+                low = kept(cell(x, low) if built_in else (x + low @ U).tanh(), lows)
+                high = kept((low + high @ W).tanh(), highs)
+        high.sum().backward()
+    np.testing.assert_allclose(run.state_grads(0), grads(lows))
+    np.testing.assert_allclose(run.state_grads(1), grads(highs))
+
+
+def test_a_backward_layer_made_by_flipping_runs_backward_in_time():
+    x, forward, backward = randn(T, BATCH, SIZE), nn.GRU(SIZE, 4).double(), nn.GRU(SIZE, 4).double()
+    with tr.trace_steps() as run:
+        out = tr.cat([forward(x)[0], backward(x.flip(0))[0].flip(0)], -1)
+        (losses := (out.sum(-1) ** 2).sum(1)).sum().backward()
+    np.testing.assert_allclose(run.states(), out.detach().numpy())
+    np.testing.assert_allclose(run.losses(), losses.detach().numpy())
 
 
 def test_a_declared_state_is_taken_as_it_is():
@@ -145,20 +157,16 @@ def test_two_cells_in_each_step_are_two_rows(marked):
     assert links(run) == along(0, range(T)) | along(1, range(T)) | upward(0, 1, range(T)) | upward(1, "out", [T - 1])
 
 
-def test_a_loop_of_bare_ops_must_be_marked():
-    W, h = weight(SIZE, SIZE), randn(BATCH, SIZE)
-    with tr.trace_steps() as alone:
+def test_a_loop_of_bare_ops_goes_on_from_a_layer():
+    W, hs = weight(SIZE, SIZE), []
+    with tr.trace_steps() as run:
+        out, _ = nn.GRU(SIZE, SIZE).double()(randn(T, BATCH, SIZE))
+        h = out[-1]
         for _ in range(T):
-            h = (h @ W).tanh()
-    with pytest.raises(ValueError, match=r"tr\.step\(t\)"):
-        alone.states()
-
-    with tr.trace_steps() as beside_a_layer:
-        h = nn.GRU(SIZE, SIZE).double()(randn(T, BATCH, SIZE))[0][-1]
-        for _ in range(T):
-            h = (h @ W).tanh()
-    with pytest.warns(UserWarning, match="ran outside every step"):
-        beside_a_layer.states()
+            h = kept((h @ W).tanh(), hs)
+        h.sum().backward()
+    assert links(run) == along(0, range(2 * T)) | upward(0, "out", [2 * T - 1])
+    np.testing.assert_allclose(run.state_grads(of=W), grads(hs))
 
 
 def test_a_slow_upper_layer_stands_above_the_steps_that_it_reads():

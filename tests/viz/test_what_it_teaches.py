@@ -102,7 +102,7 @@ def test_four_compact_steps_are_legible_in_a_column_of_a_paper(tmp_path):
     assert shrunk * min(map(float, re.findall(f'font-size="({NUMBER})"', svg))) >= 6
 
 
-def test_a_join_of_x_and_h_that_the_output_also_reads_is_called_by_both():
+def test_a_join_of_x_and_h_that_the_output_also_reads_is_part_of_the_cell():
     class Cell(nn.Module):
         def __init__(self):
             self.to_state, self.to_output = nn.Linear(5, 3), nn.Linear(5, 2)
@@ -117,11 +117,7 @@ def test_a_join_of_x_and_h_that_the_output_also_reads_is_called_by_both():
             y, h = cell(x, h)
             loss = loss + y.sum()
         loss.backward()
-    assert [box.lines[0] for box in nodes(viz.step(run, 1), "input").values()] == ["[xₜ; hₜ₋₁]"]
-    frames = viz.walkthrough(run)
-    for step, name in (1, "[x₁; h₀]"), (2, "[x₂; h₁]"):
-        frame = next(frame for frame in frames if f"Forward, step {step} of" in frame.source)
-        assert any(name in line for item in statements(frame) for line in item.lines)
+    assert [box.lines[0] for box in nodes(viz.step(run, 1), "input").values()] == ["xₜ", "hₜ₋₁"]
 
 
 def test_a_run_under_no_grad_has_no_gradient_to_stop():

@@ -11,7 +11,7 @@ from ..tensors.watchers import Call
 from ..tracing.cells import Cell, Layer
 from ..tracing.facts import facts_of
 from ..tracing.grid import Structure
-from ..tracing.units import as_table, has_columns, unpadded_rows
+from ..tracing.rows import as_table, held_rows
 from .report import layer_in_words
 
 FLAT = 0.01  # a slope below this: beyond ±3 for tanh, and ±4.6 for a sigmoid
@@ -55,13 +55,14 @@ class Activation:
 def find_activations(structure: Structure) -> list[Activation]:
     found: dict[object, Activation] = {}
     for layer in structure.layers:
-        place, in_columns = f"in {layer_in_words(structure, layer)}", has_columns(structure, layer.cells[-1])
+        place = f"in {layer_in_words(structure, layer)}"
         for cell in layer.cells:
             seen: Counter[str] = Counter()
             for call in cell.calls:
                 if (slopes := _slopes(call)) is not None:
-                    tables = [as_table(x, in_columns) for x in (call.arrays[0], call.result_arrays[0], slopes)]
-                    use = _use(call, cell, tables, unpadded_rows(structure, cell, len(tables[0])))
+                    tables = [as_table(structure, cell, x) for x in (call.arrays[0], call.result_arrays[0], slopes)]
+                    held = held_rows(structure, cell)
+                    use = _use(call, cell, tables, ~held if len(held) == len(tables[0]) else True)
                     name = _name(call)
                     seen[name] += 1
                     shown = name if seen[name] == 1 else f"{name} no. {seen[name]}"
@@ -74,7 +75,7 @@ def find_activations(structure: Structure) -> list[Activation]:
             use = _use(call, None, [x.reshape(-1, units) for x in (call.arrays[0], call.result_arrays[0], slopes)])
             side = "after" if structure.lineage.comes_from_cells(call.inputs[0]) else "before"
             activation = Activation(_name(call), None, f"{side} the recurrent cells")
-            found.setdefault((structure.tape.sites[call], _name(call), units), activation).uses.append(use)
+            found.setdefault((structure.tape.sites[call].place, _name(call), units), activation).uses.append(use)
     return [activation for activation in found.values() if any(use.inputs.size for use in activation.uses)]
 
 

@@ -67,6 +67,6 @@ def _vanishing(layer: Layer, way: Reach, place: str) -> Iterator[Finding]:
 
 
 def _read_by_attention(grid: Grid) -> set[Layer]:
-    run = Snapshot(grid).run(None, [])
+    run = Snapshot(grid).run(None)
     links = [link for link in run.links if link.kind == "attention" and link.passage == "open"]
     return {grid.structure.layers[run.cells[link.source].layer] for link in links}

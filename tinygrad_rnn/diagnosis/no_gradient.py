@@ -13,7 +13,7 @@ from ..tracing.facts import facts_of
 from ..tracing.grid import Grid, Structure
 from ..tracing.losses import Output
 from ..tracing.replay import Totals, passes_gradient, replay
-from ..tracing.units import as_table, has_columns
+from ..tracing.rows import as_table
 from .report import Finding, layer_in_words, listed, name_of, see_line, steps_in_words, steps_of
 
 # By cause: what happened, and what to try.
@@ -128,12 +128,12 @@ def _cause(grid: Grid, whole: Totals, weight: Value, layer: Layer | None) -> str
 
 def _reaches_only_first_steps(structure: Structure, whole: Totals, layer: Layer) -> bool:
     """Whether the gradient arrives only where a state is made from one of 0. In a padded batch, that differs by row."""
-    data, in_columns = structure.tape.data, has_columns(structure, layer.cells[-1])
+    data = structure.tape.data
     reaches_a_first_step = False
     for cell in layer.cells:
-        grads = [as_table(whole[value], in_columns) for value in cell.computed.values()]
-        old = [as_table(data[value], in_columns) for value in cell.before.values() if value in cell.inputs]
-        new = [as_table(data[value], in_columns) for value in cell.computed.values()]
+        grads = [as_table(structure, cell, whole[value]) for value in cell.computed.values()]
+        old = [as_table(structure, cell, data[value]) for value in cell.before.values() if value in cell.inputs]
+        new = [as_table(structure, cell, data[value]) for value in cell.computed.values()]
         if _share_a_nonzero_row(grads, old):
             return False
         if _share_a_nonzero_row(grads, new):  # with weights of 0, every state is 0, and none is the first

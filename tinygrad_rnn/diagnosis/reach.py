@@ -15,6 +15,7 @@ from ..tensors.watchers import Call
 from ..tracing.cells import Cell, Layer
 from ..tracing.grid import Grid
 from ..tracing.replay import Totals, passes_gradient, replay
+from ..tracing.rows import as_table, held_rows
 
 
 class Reach(NamedTuple):
@@ -41,12 +42,14 @@ class Reaches:
         chunks, handed_on = self._chunks(layer), self._parts_handed_on(layer)
         cells = max(chunks, key=len)
         totals = self._followed_from(self._same_step_in_all_layers(cells[0]))
-        if _norm_at(totals, cells[0], handed_on) == 0:  # no loss reads the end, so find the last step that one reads
+        if (
+            self._norm_at(totals, cells[0], handed_on) == 0
+        ):  # no loss reads the end, so find the last step that one reads
             cells = max((self._from_its_first_gradient(chunk, handed_on) for chunk in chunks), key=len)
             if not cells:
                 return None
             totals = self._followed_from((cells[0],))
-        norms = np.array([_norm_at(totals, cell, handed_on) for cell in cells])
+        norms = np.array([self._norm_at(totals, cell, handed_on) for cell in cells])
         return Reach(cells, norms / norms[0])
 
     def _chunks(self, layer: Layer) -> list[list[Cell]]:
@@ -93,8 +96,10 @@ class Reaches:
         return self.structure.lineage.comes_from_cells(call.inputs[i])
 
     def _from_its_first_gradient(self, chunk: list[Cell], parts: set[str | None]) -> list[Cell]:
-        return next((chunk[i:] for i, cell in enumerate(chunk) if _norm_at(self.whole, cell, parts) != 0), [])
+        return next((chunk[i:] for i, cell in enumerate(chunk) if self._norm_at(self.whole, cell, parts) != 0), [])
 
-
-def _norm_at(totals: Totals, cell: Cell, parts: set[str | None]) -> float:
-    return joint_norm(totals[value] for name, value in cell.computed.items() if name in parts)
+    def _norm_at(self, totals: Totals, cell: Cell, parts: set[str | None]) -> float:
+        """A padded row only carries the gradient by, so it does not count."""
+        held = held_rows(self.structure, cell)
+        tables = [as_table(self.structure, cell, totals[x]) for name, x in cell.computed.items() if name in parts]
+        return joint_norm(table[~held] if len(table) == len(held) else table for table in tables)

@@ -19,8 +19,6 @@ __all__ = [
     "linear", "log_softmax", "mse_loss", "nll_loss", "one_hot", "relu", "sigmoid", "softmax", "softplus", "tanh",
 ]  # fmt: skip
 
-MASK_NAME = "dropout mask"
-
 
 def linear(input: Operand, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """input Wᵀ + b: (…, in) to (…, out), with a weight of shape (out, in)."""
@@ -92,7 +90,13 @@ def dropout_mask(shape: Shape, p: float, dtype: Any) -> Tensor:
     """0 with probability p, and otherwise 1 / (1 − p)."""
     kept = generator().random(shape, np.float32) >= p
     scale = 1 / (1 - p) if p < 1 else 0
-    return wrap(np.multiply(kept, scale, dtype=dtype)).named(MASK_NAME)
+    return as_dropout_mask(np.multiply(kept, scale, dtype=dtype))
+
+
+def as_dropout_mask(array: Array) -> Tensor:
+    mask = wrap(array).named("dropout mask")
+    mask.value.is_noise = True
+    return mask
 
 
 def check_probability(p: float) -> None:

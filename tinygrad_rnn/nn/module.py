@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from ..marks import Mark, is_traced, marking
 from ..rng import generator
 from ..tensors import Array, Tensor, as_tensor, wrap
 from ..tensors.devices import dtype_among
@@ -106,9 +105,6 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not hasattr(self, "forward"):
             raise NotImplementedError(f"{type(self).__name__} has no forward() method. Write one.")
-        if is_traced() and not type(self).__module__.startswith(__package__):  # a user's module may be a cell
-            with marking(Mark("module", self)):
-                return self.forward(*args, **kwargs)
         return self.forward(*args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -71,7 +71,7 @@ class _Recurrent(Module):
             out, state = out.squeeze(1), [part.squeeze(1) for part in state]
         elif self.batch_first:
             out = out.transpose(0, 1)
-        state = [part.named(f"{name}_n") for name, part in zip(self._state_names, state)]
+        state = [as_last_state(part, name) for name, part in zip(self._state_names, state)]
         return out, state[0] if len(state) == 1 else tuple(state)
 
     def flatten_parameters(self) -> None:
@@ -164,6 +164,11 @@ class _Recurrent(Module):
     def _weights(self, layer: int) -> Iterator[tuple[bool, Weights]]:
         for reverse, suffix in enumerate(self._suffixes(layer)):
             yield bool(reverse), Weights(*[getattr(self, name + suffix) for name in Weights._fields])
+
+
+def as_last_state(part: Tensor, name: str) -> Tensor:
+    part.value.is_last_state = True
+    return part.named(f"{name}_n")
 
 
 def _taken(x: Tensor, key: tuple[Any, ...]) -> Tensor:

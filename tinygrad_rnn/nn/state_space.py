@@ -43,7 +43,7 @@ class MambaCell(Module):
         """(batch, size) and the last state, or None for zeros, give the new state."""
         x = as_tensor(input)
         (h,) = _memory(state, x, [(*x.shape, self.state_size)])
-        with marking(Mark("cell", self, x=x, before=[h])) as mark:
+        with marking(Mark(x=x, before=[h])) as mark:
             mark.computed = self._step(x, h)
         return MambaState(*mark.computed)
 
@@ -84,7 +84,7 @@ class RWKVCell(Module):
         """(batch, size) and the last state, or None for zeros, give the new state."""
         x = as_tensor(input)
         memory = _memory(state, x, [x.shape] * 4)
-        with marking(Mark("cell", self, x=x, before=memory)) as mark:
+        with marking(Mark(x=x, before=memory)) as mark:
             mark.computed = self._step(x, *memory)
         return RWKVState(*mark.computed)
 

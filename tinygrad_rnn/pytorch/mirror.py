@@ -55,7 +55,13 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if call.written and call.name != "requires_grad":
             return self._write(call)
         returned = call.run()
-        if call.name == "register_hook":
+        if (
+            call.name in ("item", "float", "format")
+            and (twin := self.twins.known.get(id(args[0])))
+            and not call.results
+        ):
+            twin.tensor.value.was_read = True
+        elif call.name == "register_hook":
             self._last_hook = str(call)
         elif call.name in ("requires_grad", "requires_grad="):
             self.twins.set_requires_grad(call.inputs[0])
@@ -129,8 +135,8 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         results = translated(call, args, options)
         if results is None:
             return run_wrapped(call, inputs)
-        if self.modules and isinstance(self.modules[-1], torch.nn.RNNBase) and inputs[0].name in ("h_n", "c_n"):
-            results[0].named(inputs[0].name)  # the layer only tidies the last state that it returns
+        if self.modules and isinstance(self.modules[-1], torch.nn.RNNBase) and inputs[0].value.is_last_state:
+            results[0].named(inputs[0].name).value.is_last_state = True  # the layer only tidies what it returns
         return [result.to(numbers_in(source).dtype) for result, source in zip(results, call.results, strict=True)]
 
     def _order_of_rows(self, call: TorchCall) -> Array | None:

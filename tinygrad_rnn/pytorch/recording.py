@@ -4,13 +4,12 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
-from ..marks import Mark, marking
 from ..nn.module import Module
 from ..tensors import Tensor
 from ..tensors.scope import Step
@@ -118,11 +117,10 @@ class _Weights(Module):
 
 
 class ModuleHooks:
-    """Marks each call of a user's module, which may be a cell. PyTorch calls these for the modules of every thread."""
+    """Notes which modules are running. PyTorch calls these for the modules of every thread."""
 
     def __init__(self, mirror: Mirror) -> None:
         self.mirror, self.thread = mirror, threading.get_ident()
-        self.marks: list[ExitStack] = []  # one for each module that is running
         self.named: set[torch.nn.Module] = set()
 
     def before(self, module: torch.nn.Module, args: tuple[Any, ...]) -> None:
@@ -132,18 +130,14 @@ class ModuleHooks:
         with self.mirror.refusing(f"the module {type(module).__name__}"):
             if isinstance(module, torch.jit.ScriptModule):
                 raise CannotFollow("TorchScript runs where a trace cannot see. Trace the model before it is scripted.")
-            if not self.marks and module not in self.named:  # one that trace_steps() was not given
+            if not self.mirror.modules and module not in self.named:  # one that trace_steps() was not given
                 self.named.add(module)
                 _name_weights(self.mirror.twins, module, type(module).__name__)
         if args and isinstance(args[0], torch.nn.utils.rnn.PackedSequence):
             self.mirror.packed = args[0]
         self.mirror.modules.append(module)
-        self.marks.append(ExitStack())
-        if not type(module).__module__.startswith("torch."):
-            self.marks[-1].enter_context(marking(Mark("module", module)))
 
     def after(self, module: torch.nn.Module, args: tuple[Any, ...], output: Any) -> None:
         """The module has returned, or raised."""
         if threading.get_ident() == self.thread and self.mirror.modules[-1:] == [module]:
             self.mirror.modules.pop()
-            self.marks.pop().close()

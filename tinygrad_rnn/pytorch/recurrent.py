@@ -12,7 +12,8 @@ from ..functions import cat, stack, where
 from ..nests import tensors_in
 from ..nn import cells
 from ..nn.cell_parts import Weights
-from ..nn.functional import MASK_NAME, linear
+from ..nn.functional import as_dropout_mask, linear
+from ..nn.recurrent import as_last_state
 from ..tensors import Array, Tensor, apply, wrap
 from ..tensors.arrays import numbered
 from ..tensors.ops import take
@@ -107,7 +108,7 @@ class Layers:
         finals = []
         for layer, (mask, expected) in enumerate(list(self._as_pytorch_ran_them())):
             if mask is not None:
-                xs = [x_t * mask_t for x_t, mask_t in zip(xs, wrap(mask).named(MASK_NAME))]
+                xs = [x_t * mask_t for x_t, mask_t in zip(xs, as_dropout_mask(mask))]
             outputs = []
             for reverse, expected_half in enumerate(np.split(expected, self.directions, -1)):
                 place = layer * self.directions + reverse
@@ -117,7 +118,7 @@ class Layers:
                 finals.append(tensors_in(last))
             xs = [cat(pair, -1) for pair in zip(*outputs)] if self.bidirectional else outputs[0]
         out = packing.packed(stack(xs)) if packing else stack(xs)
-        state = [self._in_order(stack(parts)).named(f"{name}_n") for name, parts in zip("hc", zip(*finals))]
+        state = [as_last_state(self._in_order(stack(parts)), name) for name, parts in zip("hc", zip(*finals))]
         return [out.transpose(0, 1) if self.batch_first else out, *state]
 
     def _in_order(self, state: Tensor, back: bool = False) -> Tensor:

@@ -9,18 +9,21 @@ import torch
 
 from ..autograd.scope import setting
 from ..tensors import Array, Op, Result, Tensor, Vjp, apply_many
-from ..tracing.facts import add_op
+from ..tracing.facts import ALL_INPUTS, add_op
 from .calls import TorchCall, working_aside
 from .memory import numbers_in
 
 # Which elements reach which is found by probing. What probing cannot show is stated here.
 _SUMS = {"linear_in": ((0,),), "collects": True}
+_WRITES = {"linear_in": (ALL_INPUTS,), "collects": True}
 _PRODUCTS = {"linear_in": ((0,), (1,), (2,), (3,)), "is_product": True}
 _LAYERS = {"linear_in": ((0, 2), (1, 2)), "is_product": True}  # input, weight and bias
 _FACTS: dict[str, dict[str, Any]] = {
     **dict.fromkeys(["nansum", "nanmean", "cumsum", "trace", "avg_pool1d", "adaptive_avg_pool1d"], _SUMS),
     **dict.fromkeys(["einsum", "tensordot", "inner", "outer", "vdot", "linalg_vecdot", "linalg_matmul"], _PRODUCTS),
     **dict.fromkeys(["linear", *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))], _LAYERS),
+    **dict.fromkeys(["index_copy", "index_add", "index_put", "put", "scatter", "scatter_add"], _WRITES),
+    **dict.fromkeys(["masked_scatter", "select_scatter", "slice_scatter", "setitem"], _WRITES),
     "bilinear": {"is_product": True},
 }
 

@@ -13,7 +13,7 @@ _PASSED_THROUGH = ("contextlib", "functools", "torch", "numpy")
 def user_frame() -> FrameType:
     """The innermost frame that belongs neither to this library nor to one that only passes calls on."""
     frame = sys._getframe(1)
-    while frame.f_back is not None and _is_library(frame):
+    while frame.f_back is not None and is_library(frame):
         frame = frame.f_back
     return frame
 
@@ -26,7 +26,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def _is_library(frame: FrameType) -> bool:
+def is_library(frame: FrameType) -> bool:
     if frame.f_code.co_filename.startswith(_OURS):
         return frame.f_code.co_filename != _DEMO
     return frame.f_globals.get("__name__", "").partition(".")[0] in _PASSED_THROUGH

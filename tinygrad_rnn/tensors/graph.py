@@ -29,6 +29,9 @@ class Value(graph.Value):
     shown: Array | None = None  # the numbers, if they are few or are a weight's
     shown_grad: Array | None = None
     from_softmax = False
+    is_noise = False  # a dropout mask, which a trace does not take for an input
+    is_last_state = False  # a layer's h_n, which a trace does not take for an output
+    was_read = False  # by item(), as a loss that is logged is
     grad_use = "unused"  # what has happened to a weight's gradient since it was cleared: see `mistakes`
 
     def __str__(self) -> str:

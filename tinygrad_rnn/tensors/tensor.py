@@ -514,6 +514,7 @@ class Tensor(autograd.Tensor, metaclass=Advising, advice=advice.TENSOR):
 
     def item(self) -> Any:
         """The only element, as a Python number. No gradient follows it."""
+        self.value.was_read = True
         return self.array.item()
 
     def tolist(self) -> Any:

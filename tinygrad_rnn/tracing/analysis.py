@@ -1,18 +1,16 @@
 """What has been worked out from a tape so far, and how a question's arguments pick from it."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from ..nn.module import Module
 from ..tensors import Array, Tensor, Value
-from ..tensors.callers import warn
-from .audit import audit_flow, audit_shares, audit_structure
+from .audit import audit_flow, audit_losses, audit_shares
 from .cells import Cell, Layer
 from .flow import Flow
 from .grid import Grid, Structure
-from .replay import passes_gradient
+from .replay import join_stages, passes_gradient
 from .run import Run
 from .shares import shares_by_step
 from .snapshot import Snapshot
@@ -29,11 +27,9 @@ class Analysis:
         self.tape = tape
         self._recorded: object = None
         self._seeds: list[Array] | None = None
-        self._structure: Structure
         self._grid: Grid
         self._whole: Flow | None = None
         self._timings: dict[tuple[Grid, Value], Timing] = {}
-        self.doubts: list[str] = []
         self._unfused: dict[object, Analysis] = {}  # the latest, under the tape's extent
 
     def unfused(self) -> "Analysis":
@@ -45,18 +41,23 @@ class Analysis:
         return self._unfused[self.tape.extent]
 
     def grid(self) -> Grid:
-        """Worked out again whenever more has been recorded, or backward() has run again. It warns of its doubts."""
+        """Worked out again whenever more has been recorded, or backward() has run again."""
         recorded, seeds = self.tape.extent, self.tape.seeds()
         same_seeds = self._seeds is not None and list(map(id, self._seeds)) == list(map(id, seeds.values()))
         if recorded != self._recorded or not same_seeds:
-            self._grid = Grid(Structure(self.tape), seeds)
-            self._recorded, self._seeds = recorded, list(seeds.values())
-            self._whole, self._timings, self.doubts = None, {}, audit_structure(self._grid)
-        self._tell(self.doubts)
+            seeds = join_stages(self.tape, seeds)
+            audit_losses(grid := Grid(Structure(self.tape), seeds))
+            self._grid, self._recorded, self._seeds = grid, recorded, list(seeds.values())
+            self._whole, self._timings = None, {}
         return self._grid
 
     def grid_with_loss(self) -> Grid:
         grid = self.grid()
+        if why := grid.losses.why_unknown:
+            raise ValueError(
+                f"Nothing shows which number is the loss: {why}. Call `loss.backward()` inside the trace, or "
+                "compute the metric from `loss.detach()`."
+            )
         if not (grid.losses.seeds and grid.losses.parts):
             raise ValueError("This run has no loss that reads its steps. Compute one inside `with tr.trace_steps()`.")
         return grid
@@ -95,7 +96,7 @@ class Analysis:
     def snapshot(self, loss: Loss, weight: Tensor | None) -> Run:
         flow = self.flow_to_draw(loss)
         grid = flow.grid if flow else self.grid()
-        return Snapshot(grid, self.chosen(weight)).run(flow, self.doubts)
+        return Snapshot(grid, self.chosen(weight)).run(flow)
 
     def shares(self, flow: Flow, weight: Value) -> dict[int, Array]:
         """dW_t by column, with the remainder under NO_STEP."""
@@ -103,38 +104,34 @@ class Analysis:
             self._timings[flow.grid, weight] = Timing(flow.grid, weight)
         timing = self._timings[flow.grid, weight]
         shares = shares_by_step(flow, timing)
-        self._tell(audit_shares(flow, weight, shares.values()))
+        audit_shares(flow, weight, shares.values())
         if flow.seeds is not flow.grid.losses.seeds and not flow.grid.losses.held_fixed.isdisjoint(timing.forms):
-            warn(
-                f"{weight.name or 'This weight'} multiplies a sum over the steps, and one step's loss leaves that use "
-                "out. Apply it to each step before the sum, or ask without loss=."
+            raise ValueError(
+                f"{weight.name or 'This weight'} multiplies a sum over the steps, so that use is in no one step's "
+                "loss. Apply it to each step before the sum, or ask without loss=."
             )
         return shares
 
     def layers(self, layer: int, of: Which) -> list[Layer]:
-        """The bands of one layer, from the lowest row."""
+        """The layers at one depth, from the lowest row."""
         if not hasattr(layer, "__index__") or not isinstance(of, Which):
             raise TypeError("layer= takes a number, and of= a module or a parameter, as in states(0, of=decoder).")
-        strips = self.grid().structure.layers
+        layers = self.grid().structure.layers
         if of is not None:
             chosen = {p.value for p in ([of] if isinstance(of, Tensor) else of.parameters())}
-            strips = [strip for strip in strips if not chosen.isdisjoint(strip.weights)]
-            if not strips:
+            layers = [one for one in layers if not chosen.isdisjoint(one.known_by)]
+            if not layers:
                 raise ValueError("No step of this run used the weights given as of=. Give a recurrent layer's.")
-            if any(map(_shares_nothing, strips)):
-                warn(
-                    "The steps of this layer share no weight, so of= chooses them all, and not only those that use it."
-                )
-        layers = sorted({strip.depth for strip in strips})
+        depths = sorted({one.depth for one in layers})
         if of is not None or layer < 0:  # count among the layers found
-            layer = layers[layer] if -len(layers) <= layer < len(layers) else -1
-        if layer not in layers:
-            choices = layers if of is None else list(range(len(layers)))
+            layer = depths[layer] if -len(depths) <= layer < len(depths) else -1
+        if layer not in depths:
+            choices = depths if of is None else list(range(len(depths)))
             raise ValueError(f"There is no such layer. Choose layer= from {choices}.")
-        return sorted((strip for strip in strips if strip.depth == layer), key=lambda strip: strip.row)
+        return sorted((one for one in layers if one.depth == layer), key=lambda one: one.row)
 
     def cells(self, layer: int, of: Which) -> list[Cell]:
-        return [cell for strip in self.layers(layer, of) for cell in strip.cells]
+        return [cell for one in self.layers(layer, of) for cell in one.cells]
 
     def chosen(self, weight: Tensor | None) -> Value | None:
         """What a picture's `weight=` stands for, if one is given."""
@@ -151,22 +148,8 @@ class Analysis:
         return weight.value
 
     def _audited(self, flow: Flow) -> Flow:
-        found = [doubt for doubt in audit_flow(flow) if doubt not in self.doubts]
-        self.doubts += found
-        self._tell(found)
+        audit_flow(flow)
         return flow
-
-    def _tell(self, doubts: Iterable[str]) -> None:
-        for doubt in doubts:
-            warn(doubt)
-
-
-def _shares_nothing(strip: Layer) -> bool:
-    """As an encoder and a decoder of one step each do, which look like one loop with untied weights."""
-    ports = [port for cell in strip.cells for port in cell.inputs]
-    each_is_read_once = len(set(ports)) == len(ports)
-    weights_are_read_directly = set(strip.weights) <= set(ports)  # not through a W[t] or W.T made for each step
-    return len(strip.cells) > 1 and each_is_read_once and weights_are_read_directly
 
 
 def called(weight: Tensor) -> str:

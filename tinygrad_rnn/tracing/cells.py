@@ -1,7 +1,6 @@
-"""A block is a stretch of the tape that may be a cell: one step of one layer. The ops in no cell are the glue."""
+"""The grid's parts as they lie on the tape: a cell is one step of one layer. `run.py` has them again as plain data."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 from ..tensors import Value
 from ..tensors.scope import Step
@@ -10,54 +9,61 @@ from ..tensors.watchers import Call
 State = dict[str, Value]  # each part by name, the output first
 
 
+class Ambiguous(ValueError):
+    """The run can be read in two ways that give different numbers."""
+
+
 @dataclass(eq=False)
 class Cell:
-    kind: Literal["unroll", "step", "cell", "module"]  # `unroll`'s step, `tr.step`, a built-in cell, a user's module
     span: range  # of the tape's calls
-    step: Step | None  # its own, or the one that it ran inside
-    owner: object = None
+    step: Step | None = None
+    unroll: object = None  # for a step of `tr.unroll` or of a built-in layer, the same for all its steps
     reverse: bool = False
-    formula: str | None = None
+    formula: str | None = None  # which built-in equations these are
     x: Value | None = None
     before: State = field(default_factory=dict)
     computed: State = field(default_factory=dict)
     carried: State = field(default_factory=dict)  # `computed`, after padded rows are held
-    inner: list["Cell"] = field(default_factory=list)
+    has_output: bool = True  # False if nothing shows which part of the state is the output
     core: "Cell | None" = None  # the built-in cell inside
 
-    # Set once the block is known to be a cell.
     calls: list[Call] = field(default_factory=list)  # the ops that lead to its state
-    beside: list[Call] = field(default_factory=list)  # the other ops of its step, such as an output layer
+    beside: list[Call] = field(default_factory=list)  # other ops of its step, such as an output layer
     inputs: list[Value] = field(default_factory=list)  # all that `calls` read from outside
-    t: int = 0  # its place in its loop
+    turn: list[Call] = field(default_factory=list)  # all the ops of the user's turn or `tr.step`, if it is in one
+    t: int = 0  # its place in its chain
     column: int = 0  # its place in the grid
 
     def state_name(self, value: Value) -> str | None:
         """The name of the part of the state that `value` is, if it is one."""
-        for state in self.carried, self.computed:
-            for name, part in state.items():
-                if part is value:
-                    return name
-        return None
+        parts = [*self.carried.items(), *self.computed.items()]
+        return next((name for name, part in parts if part is value), None)
 
 
 @dataclass(eq=False)
-class Loop:
-    """One call of `unroll`, or one pass of a hand-written loop. Its cells are in the order they ran."""
+class Chain:
+    """One layer's cells in one execution of a loop, in the order they ran."""
 
     cells: list[Cell]
-    layer: int = 0
+    order: int  # chains are placed in this order
+    depth: int = 0  # at least
     reverse: bool = False
-    numbered_by_user: bool = False
+    is_numbered: bool = False  # by the user, with `tr.step`
+
+    def turn_round(self) -> None:
+        self.reverse, last = not self.reverse, max(cell.t for cell in self.cells)
+        for cell in self.cells:
+            cell.t = last - cell.t
 
 
 @dataclass(eq=False)
 class Layer:
-    """The cells that share one set of weights: a band of the grid."""
+    """The cells that share one set of weights."""
 
     weights: list[Value]
     depth: int
     reverse: bool
+    known_by: frozenset[Value]  # its weights or, for a scan that has none, those that make its inputs
     cells: list[Cell] = field(default_factory=list)  # from left to right
     row: int = 0
 

@@ -1,4 +1,4 @@
-"""Which cells' values reach which elements of a later tensor, through the glue.
+"""Which cells' values reach which elements of a later tensor, through the ops outside the cells.
 
 The graph alone is too coarse for this: after `stack`, `Linear` and `cross_entropy`, every loss seems to come
 from every step. So each element gets a label, the set of cells' values that reach it, and the labels are
@@ -17,22 +17,21 @@ from .cells import Cell
 from .facts import facts_of
 from .labels import NONE, Label, Labels, Via
 from .patterns import Pattern
-from .probing import MAX_PROBES, TooManyProbes
 from .tape import Tape
 
 
 class Dependence:
-    """`home` is the cell that made each value, and `step_of` the cell in whose step a call of the glue ran."""
+    """`in_steps` has, for each of the calls `outside` the cells that ran in a step, the cells of that step."""
 
     def __init__(
-        self, tape: Tape, glue: Iterable[Call], home: Mapping[Value, Cell], step_of: Mapping[Call, Cell]
-    ) -> None:
-        self.tape, self.producing_cell = tape, home
+        self, tape: Tape, outside: Iterable[Call], producing_cell: Mapping[Value, Cell],
+        in_steps: Mapping[Call, tuple[Cell, ...]],
+    ) -> None:  # fmt: skip
+        self.tape, self.producing_cell = tape, producing_cell
         self.labels = Labels()
-        self.doubts: list[str] = []
         self._of: dict[Value, Label] = {}
-        for call in glue:
-            self._carry(call, step_of.get(call))
+        for call in outside:
+            self._carry(call, in_steps.get(call, ()))
 
     def of(self, value: Value) -> Label:
         """One label for the whole value, or a flat array with one for each element."""
@@ -41,7 +40,7 @@ class Dependence:
         return self._of.get(value, NONE)
 
     def sources(self, value: Value, elements: Array | None = None) -> dict[Value, set[Via]]:
-        """The cells' values that reach these elements, or any, and what each of their ways meets."""
+        """The cells' values that reach these elements, or any, and what each of their paths meets."""
         label = self.of(value)
         if isinstance(label, np.ndarray) and elements is not None:
             label = label[elements]
@@ -50,7 +49,7 @@ class Dependence:
     def reads_cells(self, value: Value) -> bool:
         return value in self.producing_cell or any(map(self.labels.has_sources, _distinct(self.of(value))))
 
-    def _carry(self, call: Call, step: Cell | None) -> None:
+    def _carry(self, call: Call, step: tuple[Cell, ...]) -> None:
         facts = facts_of(call)
         inputs = {
             i: self.of(value)
@@ -58,9 +57,9 @@ class Dependence:
             if value in self._of or value in self.producing_cell
         }
         results = self._results(call, inputs) if inputs else {}
-        # Real work on the old state, or on no state at all, belongs to the step that it is written in.
-        if step is not None and not (facts.collects or facts.scales):
-            read = tuple({one for label in inputs.values() for one in _distinct(label)})
+        if step and not facts.rearranges:  # whatever a step computes belongs to it
+            is_linear = facts.collects or facts.scales
+            read = tuple({one for label in inputs.values() for one in _distinct(label)}) if is_linear else ()
             for index in range(len(call.results)):
                 results[index] = self.labels.each(results.get(index, NONE), self.labels.stamped, step, read)
         for index, label in results.items():
@@ -77,13 +76,7 @@ class Dependence:
             return dict.fromkeys(range(len(call.results)), label)
         results, mixed = self._along(call, facts.patterns(call, list(inputs)), inputs, met)
         if facts.finer_patterns and (mixed or (facts.is_probed and len(inputs) > 1)):
-            try:
-                results, _ = self._along(call, facts.finer_patterns(call, list(inputs)), inputs, met)
-            except TooManyProbes:
-                self.doubts.append(
-                    f"{call.op} mixes steps over more than {MAX_PROBES:,} elements, too many to follow, so each "
-                    "counts as reading them all. Write it from built-in ops, or trace a shorter run."
-                )
+            results, _ = self._along(call, facts.finer_patterns(call, list(inputs)), inputs, met)
         return results
 
     def _reads_all_of(self, call: Call, inputs: dict[int, Label]) -> bool:
@@ -119,8 +112,8 @@ class Dependence:
                 read = label[pattern.reads]
                 label = self.labels.union_of_rows(read)
                 mixed = mixed or bool((read != label[:, None]).any())
-            if met[pattern.input] or pattern.weak:
-                label = self.labels.each(label, self.labels.via, met[pattern.input], pattern.weak)
+            if met[pattern.input] or pattern.masked:
+                label = self.labels.each(label, self.labels.via, met[pattern.input], pattern.masked)
             arrivals[pattern.result].append((pattern.writes, np.reshape(label, (-1, 1))))
         results: dict[int, Label] = {}
         for index, arrived in arrivals.items():

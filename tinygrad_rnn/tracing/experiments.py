@@ -6,6 +6,7 @@ import numpy as np
 
 from ..norms import norm
 from ..tensors import Array, Value
+from ..tensors.arrays import numbered
 from ..tensors.watchers import Call
 from .cells import Cell, Layer
 from .facts import facts_of
@@ -13,7 +14,7 @@ from .grid import Grid, Structure
 from .replay import passes_gradient, replay
 
 
-def jacobians(structure: Structure, last: Value, states: Sequence[Value], row: int) -> Array:
+def jacobians(structure: Structure, last: Value, states: Sequence[Value], row: int, batch_axis: int | None) -> Array:
     """∂last/∂state for each state, for one row of the batch. Each backward pass gives one row of each."""
     tape = structure.tape
 
@@ -29,23 +30,24 @@ def jacobians(structure: Structure, last: Value, states: Sequence[Value], row: i
         )
         return np.array([totals[state].ravel() for state in states])
 
-    # The batch is the axis whose rows do not mix: the first, or the last where states are columns.
-    flat = np.arange(np.prod(last.shape, dtype=int)).reshape(last.shape)
-    layouts = [np.moveaxis(flat, axis, 0).reshape(flat.shape[axis], -1) for axis in (0, -1) if flat.ndim > 1]
-    apart = (rows for rows in layouts if not (abs(pulled_back(rows[0])[:, rows[1:]]) > 0).any())
-    rows = next(apart, flat.reshape(1, -1))
+    flat = numbered(last.shape)
+    rows = (
+        flat.reshape(1, -1)
+        if batch_axis is None
+        else np.moveaxis(flat, batch_axis, 0).reshape(flat.shape[batch_axis], -1)
+    )
     if not -len(rows) <= row < len(rows):
         raise ValueError(f"The batch has {len(rows)} row(s), so there is no row {row}.")
     return np.stack([pulled_back(unit)[:, rows[row]] for unit in rows[row][:, None]], axis=1)
 
 
 @np.errstate(over="ignore")
-def singular_value_bound(structure: Structure, strip: Layer, weight: Value) -> Array:
+def singular_value_bound(structure: Structure, layer: Layer, weight: Value) -> Array:
     """For each step, the product of σ_max(W) over the steps that run after it, with W as each of them used it."""
     known: dict[int, float] = {}
 
     def largest(cell: Cell) -> float:
-        forms = [port for port in cell.inputs if weight in structure.lineage.weights(port)]
+        forms = [value for value in cell.inputs if weight in structure.lineage.weights(value)]
         calls = [*cell.calls, *structure.tape.behind(forms, lambda call: True)]
         arrays = [array for call in calls for value, array in zip(call.inputs, call.arrays) if value is weight]
         array = arrays[0] if arrays else structure.tape.data.get(weight, weight.shown)
@@ -54,15 +56,15 @@ def singular_value_bound(structure: Structure, strip: Layer, weight: Value) -> A
             known[id(array)] = float(np.linalg.norm(matrix, 2)) if np.isfinite(matrix).all() else np.nan
         return known[id(array)]
 
-    last_run_first = strip.cells if strip.reverse else strip.cells[::-1]
+    last_run_first = layer.cells if layer.reverse else layer.cells[::-1]
     bound = np.cumprod([1.0, *map(largest, last_run_first[:-1])])
-    return bound if strip.reverse else bound[::-1]
+    return bound if layer.reverse else bound[::-1]
 
 
 def is_vanilla(structure: Structure, cell: Cell, weight: Value) -> bool:
     """Whether the old state has one way to the new one: through this matrix, and ops that never stretch."""
     reached, forms = set(cell.before.values()), {weight}
-    forms.update(port for port in cell.inputs if weight in structure.lineage.weights(port))
+    forms.update(value for value in cell.inputs if weight in structure.lineage.weights(value))
     products = 0
     for call in cell.calls:
         facts, entering = facts_of(call), [value for value in call.inputs if value in reached]
@@ -81,13 +83,13 @@ def is_vanilla(structure: Structure, cell: Cell, weight: Value) -> bool:
 def cuts_between_steps(grid: Grid) -> frozenset[Call]:
     """The detaches that stop a state on its way from one step to another."""
     structure = grid.structure
-    ports = [
-        port
+    inputs = [
+        value
         for link in structure.links
         if link.passage == "cut" and link.source.column != link.target.column
-        for port in link.inputs
+        for value in link.inputs
     ]
-    calls = structure.tape.behind(ports, lambda call: call not in structure.cell_of)
+    calls = structure.tape.behind(inputs, lambda call: call not in structure.cell_of)
     return frozenset(call for call in calls if call.tracked and facts_of(call).cuts)
 
 
@@ -97,9 +99,9 @@ def inputs_across_chunks(structure: Structure, window: int) -> set[tuple[Cell, V
     for link in structure.links:
         assert isinstance(link.target, Cell)
         is_across = link.source.column // window != link.target.column // window
-        for port in link.inputs:
-            crosses[link.target, port] = is_across and crosses.get((link.target, port), True)
-    return {port for port, is_across in crosses.items() if is_across}
+        for value in link.inputs:
+            crosses[link.target, value] = is_across and crosses.get((link.target, value), True)
+    return {value for value, is_across in crosses.items() if is_across}
 
 
 @np.errstate(all="ignore")

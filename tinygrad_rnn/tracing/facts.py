@@ -29,6 +29,7 @@ class Facts:
     linear_in: tuple[Sequence[int], ...] = ()  # sets of inputs; it is linear in each, with the others held
     elementwise: bool = False
     rearranges: bool = False  # it only moves, copies or joins elements
+    joins: bool = False  # it puts several inputs together, as `stack` does
     picks: bool = False  # it takes part of its input, as x[t] does
     fills: bool = False  # it writes into its first input, which is room and no data
     cuts: bool = False
@@ -93,7 +94,7 @@ def _written_permute(call: Call) -> str | None:
 _EACH = Facts(patterns.element_by_element, elementwise=True)
 _ADDS = replace(_EACH, linear_in=(ALL_INPUTS,), collects=True)
 _MOVES = Facts(patterns.moved, linear_in=((0,),), rearranges=True, collects=True)
-_JOINS = replace(_MOVES, patterns=patterns.joined, linear_in=(ALL_INPUTS,), reads_every_input=False)
+_JOINS = replace(_MOVES, patterns=patterns.joined, linear_in=(ALL_INPUTS,), reads_every_input=False, joins=True)
 _REDUCES = Facts(patterns.reduced)
 _SUMS = replace(_REDUCES, linear_in=(ALL_INPUTS,), collects=True)
 _EITHER_FACTOR = ((0,), (1,))
@@ -135,7 +136,7 @@ _TABLE: dict[Op | None, Facts] = {
     more_ops.permute: replace(_MOVES, written=_written_permute),
     more_ops.flip: _MOVES,
     more_ops.take: _MOVES,
-    storage.as_strided: _MOVES,
+    storage.as_strided: replace(_MOVES, picks=True),
     more_ops.expand: _MOVES,
     more_ops.index: replace(_MOVES, picks=True),
     more_ops.put: replace(_JOINS, patterns=patterns.overwritten, fills=True),

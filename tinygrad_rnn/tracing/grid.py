@@ -1,29 +1,29 @@
-"""The time × depth grid as it lies on the tape: cells, bands, the parts of the loss, and the links between them."""
+"""The time × depth grid as it lies on the tape: cells, layers, the parts of the loss, and the links between them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Hashable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ..nn.functional import MASK_NAME
 from ..tensors import Array, Value
 from ..tensors.watchers import Call
-from .cells import Cell, Loop, State
+from .cells import Ambiguous, Cell, Chain, Layer, State
 from .dependence import Dependence
 from .facts import facts_of
-from .finding import find_cells
-from .inference.incoming import infer_incoming
 from .labels import NO_LAST, Label
 from .lineage import Lineage
 from .links import Link, links_into
 from .losses import Losses
-from .placement import place
-from .tape import Tape
+from .placement import Placement
+from .steps import Steps
+from .tape import Tape, downstream
 
 EMPTY = (
-    "The trace is empty: no recurrent step ran inside `with tr.trace_steps()`. Run an nn.RNN, GRU or LSTM, a cell or "
-    "tr.unroll there, or mark each step of your own loop with `with tr.step(t):`. PyTorch's code takes the "
-    "same marks, inside `with pytorch.trace_steps(model)`, after `from tinygrad_rnn import pytorch`."
+    "The trace is empty: no recurrent step ran inside `with tr.trace_steps()`. A step is one turn of a loop that hands "
+    "a value to the next turn. If there is just one, or each has its own weights, mark it with `with tr.step(t):`. "
+    "For PyTorch's code, use `with pytorch.trace_steps(model)`, after `from tinygrad_rnn import pytorch`."
 )
 
 
@@ -33,31 +33,42 @@ class Structure:
     def __init__(self, tape: Tape) -> None:
         if tape.why_stopped:
             raise ValueError(tape.why_stopped)
-        found = find_cells(tape)
-        if not found.loops:
+        tape.refresh()
+        steps = Steps(tape)
+        # Beside a backward(), a run under no_grad that leads to no loss would look like a vanished gradient.
+        chains = [chain for chain in steps.cells.chains if not _is_an_evaluation(tape, chain)]
+        if not chains:
             raise ValueError(EMPTY)
-        self.tape, self.doubts = tape, found.doubts
-        self.cells = [cell for loop in found.loops for cell in loop.cells]
+        self.tape = tape
+        self.cells = [cell for chain in chains for cell in chain.cells]
         self.cell_of = {call: cell for cell in self.cells for call in cell.calls}
         self.producing_cell = {value: cell for call, cell in self.cell_of.items() for value in call.results}
         self.lineage = Lineage(tape, self.cell_of)
-        self.step_of = self._steps_of_the_glue(found.around, found.loops)
-        self.dependence = Dependence(tape, self.lineage.outside, self.producing_cell, self.step_of)
-        self.doubts += self.dependence.doubts
-        for chain in found.chains:
-            infer_incoming(tape, self.dependence, chain, self.doubts)
+        in_steps = _in_steps(tape, steps, chains, self.lineage.outside)
+        self.dependence = Dependence(tape, self.lineage.outside, self.producing_cell, in_steps)
 
-        self._cells_reading = Counter(port for cell in self.cells for port in cell.inputs)
+        self._cells_reading = Counter(value for cell in self.cells for value in cell.inputs)
         into = {cell: self._links_into(cell) for cell in self.cells}
         self.links = [link for links in into.values() for link in links]
         self.forms_of_weights: set[Value] = set()  # such as W.T, made once and read by every step
-        self.layers = place(found.loops, {loop: self._weights(loop) for loop in found.loops}, into)
-        self.layer_of = {cell: strip for strip in self.layers for cell in strip.cells}
-        self.steps = max(strip.columns.stop for strip in self.layers)
-        self._first, self._last = self.dependence.labels.columns(lambda cell: self.layer_of[cell].reverse)
+        chains = [part for chain in chains for part in self._by_weights(chain)]
+        placement = Placement(chains, self._weights, into)
+        if self._turn_round_the_flipped(chains, placement):
+            placement = Placement(chains, self._weights, into)
+        self.layers, self.layer_of = placement.layers, placement.layer_of
+        self.batch_axes: dict[Layer, int | None] = {}  # see `rows`
+        self.steps = max(layer.columns.stop for layer in self.layers)
+        self._first, self._last = self.dependence.labels.columns()
+
+        self.step_of: dict[Call, Cell] = {}  # for a call outside the cells, the one of its step that began before it
+        for call, cells in in_steps.items():
+            if len({cell.column for cell in cells}) == 1:
+                earlier = [cell for cell in cells if cell.span.start < tape.position[call]]
+                self.step_of[call] = earlier[-1] if earlier else cells[0]
+                self.step_of[call].beside = [*self.step_of[call].beside, call]
 
     def columns(self, value: Value) -> tuple[Label, Label]:
-        """The first and the last step that each element of the value reads."""
+        """The first and the last step that each element of the value belongs to."""
         if value in self.producing_cell:
             return self.producing_cell[value].column, self.producing_cell[value].column
         label = self.dependence.of(value)
@@ -70,87 +81,144 @@ class Structure:
 
     def starts(self, cell: Cell) -> State:
         """The parts of the cell's old state that no cell made."""
-        return {name: v for name, v in cell.before.items() if v in cell.inputs and not self.dependence.reads_cells(v)}
+        return {n: x for n, x in cell.before.items() if x in cell.inputs and not self.dependence.reads_cells(x)}
 
     def data_inputs(self, cell: Cell) -> list[Value]:
         """What the cell reads that is neither a weight, nor its state, nor made by cells alone."""
-        ports = [cell.x] if cell.x else [port for port in cell.inputs if self._could_be_input(port, cell)]
-        return [port for port in ports if not self.lineage.comes_from_cells(port) or port in self._joined_with_data]
+        inputs = [cell.x] if cell.x else [value for value in cell.inputs if self._could_be_data(value, cell)]
+        return [x for x in inputs if not self.lineage.comes_from_cells(x) or x in self._joined_with_data]
 
     def _links_into(self, cell: Cell) -> list[Link]:
-        sources = {port: self.dependence.sources(port) for port in cell.inputs if self.lineage.comes_from_cells(port)}
-        ran_with_gradients = bool(cell.calls) and cell.calls[-1].tracked
-        return links_into(self.dependence, cell, sources, ran_with_gradients)
+        sources = {x: self.dependence.sources(x) for x in cell.inputs if self.lineage.comes_from_cells(x)}
+        return links_into(self.dependence, cell, sources, wants_gradient=cell.calls[-1].tracked)
 
-    def _steps_of_the_glue(self, around: list[tuple[Cell, list[Cell]]], loops: list[Loop]) -> dict[Call, Cell]:
-        """The cell in whose step each op of the glue is written, where the program shows that."""
-        step_of = {call: cell for cell in self.cells if cell.kind != "cell" for call in cell.beside}
-        loop_of = {cell: loop for loop in loops for cell in loop.cells}
-        for block, cells in around:
-            workers = [frozenset(port for port in cell.inputs if self.tape.is_weight(port)) for cell in cells[:50]]
-            if len(set(workers)) == len({loop_of[cell] for cell in cells}) == len(cells):  # each layer runs once
-                for call in self.tape.calls_in(block):
-                    if call not in self.cell_of:
-                        step_of.setdefault(call, cells[-1])
-        return step_of
+    def _by_weights(self, chain: Chain) -> list[Chain]:
+        """An encoder and a decoder of one step each look like one marked loop, but share no weight."""
+        own = [{value for value in cell.inputs if self.tape.weight_behind(value)} for cell in chain.cells]
+        if len(own) != 2 or not (own[0] and own[1] and own[0].isdisjoint(own[1])) or not chain.is_numbered:
+            return [chain]
+        return [Chain([cell], cell.span.start, chain.depth, is_numbered=True) for cell in chain.cells]
 
-    def _weights(self, loop: Loop) -> list[Value]:
-        """The weights behind what several of the loop's cells read, other than their inputs and states."""
-        ports = [
-            port
-            for cell in loop.cells
-            for port in cell.inputs
-            if port is not cell.x and port not in cell.before.values()
-        ]
-        readers = Counter(ports) if len(loop.cells) > 1 else self._cells_reading
-        shared = {port: None for port in ports if port in self.tape.parameters or readers[port] > 1}
-        if len(self.cells) == 1:
-            shared = {port: None for port in ports if self.tape.is_weight(port)}
-        if loop.cells[0].kind == "cell":  # all else that it reads is a weight, even one made anew at each step
-            shared = dict.fromkeys(ports)
-        self.forms_of_weights.update(
-            port for port in shared if port in self.tape.producer and self.lineage.weights(port)
-        )
-        return list({weight: None for port in shared for weight in self.lineage.weights(port)})
+    def _weights(self, chain: Chain) -> tuple[list[Value], frozenset[Value]]:
+        """The weights behind what the cells read, other than their inputs and states; and what tells the layer."""
+        inputs = [x for cell in chain.cells for x in cell.inputs if x is not cell.x and x not in cell.before.values()]
+        readers = Counter(inputs) if len(chain.cells) > 1 else self._cells_reading
+        is_alone = len(self.cells) == 1 or (len(chain.cells) == 1 and all(readers[x] == 1 for x in inputs))
+        is_built_in = chain.cells[0].core and chain.cells[0].core.calls == chain.cells[0].calls
+        shared = {
+            x: None
+            for x in inputs
+            if is_built_in or x in self.tape.parameters or readers[x] > 1 or (is_alone and self.tape.is_weight(x))
+        }
+        self.forms_of_weights.update(x for x in shared if x in self.tape.producer and self.lineage.weights(x))
+        weights = list({weight: None for value in shared for weight in self.lineage.weights(value)})
+        if weights:
+            return weights, frozenset(weights)
+        calls = self.tape.behind(chain.cells[0].inputs, lambda call: call not in self.cell_of)
+        upstream = [value for call in calls for value in call.inputs if self.tape.is_weight(value)]
+        return [], frozenset(upstream or [x for x in shared if len(x.shape) > 1])
 
-    def _could_be_input(self, port: Value, cell: Cell) -> bool:
-        if port in cell.before.values():
-            is_wider = all(port.shape != part.shape for part in cell.computed.values())  # a first step's [x; h]
-            return port in self._joined_with_data or (is_wider and self._is_a_join(self.tape.producer.get(port)))
-        strip = self.layer_of[cell]
-        if port in self.tape.parameters or port in strip.weights or port.dtype == bool or port.name == MASK_NAME:
+    def _turn_round_the_flipped(self, chains: list[Chain], placement: Placement) -> bool:
+        """A layer whose outputs are joined with another's, its first with the other's last, runs backward in time."""
+        forward = [(layer.depth, layer.columns) for layer in placement.layers if not layer.reverse]
+        if len(set(forward)) == len(forward):
             return False
-        if self._cells_reading[port] >= len(strip.cells) > 1 and port in strip.cells[0].inputs:
-            return port not in strip.cells[-1].inputs  # one that is the same at every step is a constant
+        chain_of = {cell: chain for chain in chains for cell in chain.cells if not chain.reverse}
+        pairs: dict[tuple[Chain, Chain], set[tuple[int, int]]] = defaultdict(set)
+        for value in (value for call in self.lineage.outside for value in call.results):
+            for label in np.unique(self.dependence.of(value)).tolist():
+                cells = {self.producing_cell[source] for source in self.dependence.labels.few_sources(label)}
+                if len(cells) == 2 == len({chain_of.get(cell) for cell in cells} - {None}):
+                    a, b = sorted(cells, key=lambda cell: cell.span.start)
+                    pairs[chain_of[a], chain_of[b]].add((a.column, b.column))
+        flipped = set()
+        for (first, second), columns in pairs.items():
+            is_alike = placement.layer_of[first.cells[0]].depth == placement.layer_of[second.cells[0]].depth
+            if is_alike and any(a < b for a, b in columns) and any(a > b for a, b in columns):
+                if len({a + b for a, b in columns}) > 1 or second.is_numbered:
+                    raise Ambiguous(
+                        "Early steps of one layer are joined with late steps of another, and nothing shows which way "
+                        "time runs. Use bidirectional=True, tr.unroll(…, reverse=True), or `with tr.step(t):`."
+                    )
+                flipped.add(second)
+        for chain in flipped:
+            chain.turn_round()
+        return bool(flipped)
+
+    def _could_be_data(self, value: Value, cell: Cell) -> bool:
+        if value in cell.before.values():
+            return value in self._joined_with_data or all(value.shape != x.shape for x in cell.computed.values())
+        layer = self.layer_of[cell]
+        if value in self.tape.parameters or value in layer.weights or value.dtype == bool or value.is_noise:
+            return False
+        if self._cells_reading[value] >= len(layer.cells) > 1 and value in layer.cells[0].inputs:
+            return value not in layer.cells[-1].inputs  # one that is the same at every step is a constant
         state_is_a_number = not next(iter(cell.computed.values())).shape
-        return bool(port.shape) or port.dtype.kind == "i" or state_is_a_number  # else a lone number is a constant
+        return bool(value.shape) or value.dtype.kind == "i" or state_is_a_number  # else a lone number is a constant
 
     @cached_property
     def _joined_with_data(self) -> set[Value]:
         """Where data is set beside what came from cells, as in [h; x], or in a decoder that also reads a context."""
-        joined: set[Value] = set()
-        for call in self.lineage.outside:
+        joins = []
+        for call in (call for call in self.lineage.outside if facts_of(call).joins):
             parts = call.inputs[1:] if facts_of(call).fills else call.inputs
-            from_cells = [self.lineage.comes_from_cells(value) for value in parts]
-            joins = self._is_a_join(call) and any(from_cells) and not all(from_cells)
-            if joins or not joined.isdisjoint(call.inputs):
-                joined.update(call.results)
-        return joined
+            if len(set(map(self.lineage.comes_from_cells, parts))) > 1:
+                joins += call.results
+        return downstream(self.lineage.outside, joins)
 
-    @staticmethod
-    def _is_a_join(call: Call | None) -> bool:
-        return call is not None and facts_of(call).rearranges and not facts_of(call).reads_every_input
+
+def _is_an_evaluation(tape: Tape, chain: Chain) -> bool:
+    calls = (call for cell in chain.cells for call in cell.calls)
+    return not any(call.tracked or call in tape.behind_the_loss or not tape.behind_the_loss for call in calls)
+
+
+def _in_steps(tape: Tape, steps: Steps, chains: list[Chain], outside: list[Call]) -> dict[Call, tuple[Cell, ...]]:
+    """Rule 4: for each call outside the cells that ran in a step, the cells of that step.
+
+    A turn of a loop around a declared step, or around a layer that is given one step, is that step too.
+    """
+    cells_in: dict[Hashable, list[tuple[Chain, Cell]]] = defaultdict(list)
+    loop_of: dict[Any, Hashable] = {}
+    for chain in chains:
+        for cell in chain.cells:
+            for turn in steps.cells.around(cell):
+                cells_in[turn].append((chain, cell))
+                loop_of[turn] = turn.loop or turn.source
+            step = cell.step
+            while step is not None:
+                cells_in[step].append((chain, cell))
+                step = step.outer
+    with_cells = Counter(loop_of.values())
+    is_long = {scope: len({chain for chain, _ in own}) < len(own) for scope, own in cells_in.items()}
+    long_loops = {loop for turn, loop in loop_of.items() if is_long[turn] or (with_cells[loop] < 2 and not turn.loop)}
+
+    found: dict[Call, tuple[Cell, ...]] = {}
+    penalties = set[Value]()  # made of weights alone. In a loop over chunks of one step, they still belong to none
+    for call in outside:
+        if all(x in penalties or tape.is_weight(x) or not (x.shape or x in tape.producer) for x in call.inputs):
+            penalties.update(call.results)
+    for scope, own in cells_in.items():
+        if not is_long[scope] and loop_of.get(scope) not in long_loops:
+            cells = tuple(sorted((cell for _, cell in own), key=lambda cell: cell.span.start))
+            calls = steps.turns.get(scope) or steps.marks.get(scope) or []  # type: ignore[call-overload]
+            found.update({call: cells for call in calls if penalties.isdisjoint(call.results)})
+    in_turn: dict[int, list[Cell]] = defaultdict(list)
+    for cell in sorted((cell for chain in chains for cell in chain.cells), key=lambda cell: cell.span.start):
+        in_turn[id(cell.turn)].append(cell)
+    for turn_cells in in_turn.values():
+        found.update(dict.fromkeys(turn_cells[0].turn, tuple(turn_cells)))
+    return {call: found[call] for call in outside if call in found}
 
 
 class Grid:
     """The structure with one loss: the run's own, or the one that `seeds` name."""
 
     def __init__(self, structure: Structure, seeds: dict[Value, Array]) -> None:
-        self.structure, reach = structure, structure.dependence
-        self.losses = Losses(structure.tape, structure.lineage.outside, seeds, structure.columns)
+        self.structure, dependence = structure, structure.dependence
+        self.losses = Losses(structure.tape, structure.lineage.outside, structure.step_of, seeds, structure.columns)
         self.links: list[Link] = list(structure.links)
         # A run that is all under no_grad has no gradient to stop.
         has_gradients = self.losses.had_backward or any(call.tracked for call in structure.cell_of)
         for part in self.losses.parts:
-            sources = {term: reach.sources(term, elements) for term, elements in part.elements.items()}
-            self.links += links_into(reach, part, sources, has_gradients)
+            sources = {term: dependence.sources(term, elements) for term, elements in part.elements.items()}
+            self.links += links_into(dependence, part, sources, has_gradients)

@@ -18,7 +18,7 @@ NO_FIRST, NO_LAST = 2**30, -1  # the first and last column of a label that reads
 
 
 class Via(IntFlag):
-    """What a way through the glue meets."""
+    """What a path between the cells meets."""
 
     NOTHING = 0
     CUT = auto()  # a detach, or no_grad
@@ -28,26 +28,33 @@ class Via(IntFlag):
     MIXING = auto()  # a product of two things that both come from cells
 
 
-class Hold(Enum):
+class Strength(Enum):
     """How surely a label reads its cells."""
 
     NO_CELL = auto()
-    WEAK = auto()  # only through a factor of exactly 0. Beside a firm label, this one is dropped
-    FIRM = auto()
+    MASKED = auto()  # only through a factor of exactly 0. Beside a structural label, this one is dropped
+    STRUCTURAL = auto()
 
 
 class Entry(NamedTuple):
-    hold: Hold
+    strength: Strength
     members: tuple[int, ...] = ()
     via: Via = Via.NOTHING
     source: Value | None = None
-    cell: Cell | None = None  # that made the source; or, with `read`, in whose step an op ran
-    read: tuple[int, ...] | None = None  # all the labels that this op read
+    cells: tuple[Cell, ...] = ()  # the one that made the source; or those of the step in which an op ran
+    read: tuple[int, ...] = ()  # if that op only adds or scales, the labels that it read
+
+
+class Span(NamedTuple):
+    first: int
+    last: int
+    is_open: bool  # whether a gradient can go back to these columns
+    is_stamped: bool  # whether it holds something that an op of a step made
 
 
 class Labels:
     def __init__(self) -> None:
-        self.entries = [Entry(Hold.NO_CELL)]
+        self.entries = [Entry(Strength.NO_CELL)]
         self._numbers = {self.entries[NONE]: NONE}
 
     def _number(self, entry: Entry) -> int:
@@ -57,26 +64,26 @@ class Labels:
         return number
 
     def source(self, value: Value, cell: Cell) -> int:
-        return self._number(Entry(Hold.FIRM, source=value, cell=cell))
+        return self._number(Entry(Strength.STRUCTURAL, source=value, cells=(cell,)))
 
-    def via(self, label: int, via: Via, weak: bool = False) -> int:
+    def via(self, label: int, via: Via, masked: bool = False) -> int:
         entry = self.entries[label]
-        hold = Hold.WEAK if weak else entry.hold
-        if entry.hold is Hold.NO_CELL or (via in entry.via and hold is entry.hold):
+        strength = Strength.MASKED if masked else entry.strength
+        if entry.strength is Strength.NO_CELL or (via in entry.via and strength is entry.strength):
             return label
-        return self._number(Entry(hold, (label,), via))
+        return self._number(Entry(strength, (label,), via))
 
-    def stamped(self, label: int, step: Cell, read: tuple[int, ...]) -> int:
-        return self._number(Entry(self.entries[label].hold, (label,), cell=step, read=read))
+    def stamped(self, label: int, cells: tuple[Cell, ...], read: tuple[int, ...]) -> int:
+        return self._number(Entry(self.entries[label].strength, (label,), cells=cells, read=read))
 
     def union(self, labels: Iterable[int]) -> int:
         members = set(labels) - {NONE}
-        holds = {self.entries[member].hold for member in members}
-        if Hold.FIRM in holds:
-            members = {member for member in members if self.entries[member].hold is not Hold.WEAK}
+        strengths = {self.entries[member].strength for member in members}
+        if Strength.STRUCTURAL in strengths:
+            members = {member for member in members if self.entries[member].strength is not Strength.MASKED}
         if len(members) < 2:
             return members.pop() if members else NONE
-        return self._number(Entry(max(holds, key=lambda hold: hold.value), tuple(sorted(members))))
+        return self._number(Entry(max(strengths, key=lambda strength: strength.value), tuple(sorted(members))))
 
     def union_of_rows(self, rows: Array) -> Array:
         """(n, k) labels to (n,)."""
@@ -102,7 +109,7 @@ class Labels:
         return np.array([function(one, *more) for one in distinct.tolist()], np.int32)[places].reshape(label.shape)
 
     def has_sources(self, label: int) -> bool:
-        return self.entries[label].hold is not Hold.NO_CELL
+        return self.entries[label].strength is not Strength.NO_CELL
 
     def sources(self, labels: Iterable[int]) -> dict[Value, set[Via]]:
         found: dict[Value, set[Via]] = {}
@@ -114,23 +121,40 @@ class Labels:
             if entry.source is not None:
                 found.setdefault(entry.source, set()).add(via)
             for member in entry.members:
-                if (way := (member, via | entry.via)) not in seen:
-                    seen.add(way)
-                    stack.append(way)
+                if (path := (member, via | entry.via)) not in seen:
+                    seen.add(path)
+                    stack.append(path)
         return found
 
-    def columns(self, is_reverse: Callable[[Cell], bool]) -> tuple[Array, Array]:
-        """The first and the last column that each label reads, once the cells are placed."""
-        first: list[int] = []
-        last: list[int] = []
+    def few_sources(self, label: int) -> set[Value]:
+        """Those of a label that has one or two, and otherwise none. It is quick even for a long running total."""
+        found, waiting = set[Value](), [label]
+        while waiting and len(found) + len(waiting) <= 2:
+            entry = self.entries[waiting.pop()]
+            found.update([entry.source] if entry.source else [])
+            waiting += entry.members
+        return set() if waiting else found
+
+    def columns(self) -> tuple[Array, Array]:
+        """The first and the last column that each label belongs to, once the cells are placed.
+
+        They are those of the step that it ran in; or else those that it can send a gradient to; or else that it reads.
+        """
+        spans: list[Span] = []
         for entry in self.entries:
-            low = min((first[member] for member in entry.members), default=NO_FIRST)
-            high = max((last[member] for member in entry.members), default=NO_LAST)
-            if entry.cell is not None:
-                t = entry.cell.column
-                own = range(t, t + 2) if is_reverse(entry.cell) else range(t - 1, t + 1)  # this step and its old state
-                if all(last[one] == NO_LAST or (first[one] in own and last[one] in own) for one in entry.read or ()):
-                    low = high = t
-            first.append(low)
-            last.append(high)
-        return np.array(first), np.array(last)
+            members = [spans[member] for member in entry.members]
+            members = [span for span in members if span.is_open] or members
+            span = Span(
+                min((member.first for member in members), default=NO_FIRST),
+                max((member.last for member in members), default=NO_LAST),
+                any(member.is_open for member in members) and not entry.via & (Via.CUT | Via.CHOICE),
+                any(member.is_stamped for member in members),
+            )
+            if len(columns := {cell.column for cell in entry.cells}) == 1:
+                t = columns.pop()
+                # A running total holds other steps' terms too, and they stay theirs.
+                read = [spans[label] for label in entry.read]
+                if not any(one.first < one.last or (one.is_stamped and one.last != t) for one in read):
+                    span = Span(t, t, is_open=True, is_stamped=entry.source is None)
+            spans.append(span)
+        return np.array([span.first for span in spans]), np.array([span.last for span in spans])

@@ -5,8 +5,9 @@ are the terms: tensors whose elements, each times a constant factor, add up to t
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from ..tensors.watchers import Call
 from .facts import facts_of, summands
 from .labels import NO_LAST, Label
 from .replay import passes_gradient, replay
-from .tape import Tape
+from .tape import Tape, downstream
 
 Columns = Callable[[Value], tuple[Label, Label]]  # the first and the last column that each element reads
 
@@ -31,16 +32,24 @@ class Output:
 class Losses:
     """`seeds` say where backward() starts. With none, the run's loose ends stand in."""
 
-    def __init__(self, tape: Tape, glue: Sequence[Call], seeds: dict[Value, Array], columns: Columns) -> None:
-        self.tape, self._columns, self._glue = tape, columns, set(glue)
-        self._smooth: set[Value] = set()  # the glue's values that have a slope with respect to a cell's
-        for call in glue:
-            if call.vjp is not None and any(map(self._varies, call.inputs)):
-                self._smooth.update(value for value in call.results if value.dtype.kind == "f")
+    def __init__(
+        self,
+        tape: Tape,
+        outside: Sequence[Call],
+        in_steps: Container[Call],
+        seeds: dict[Value, Array],
+        columns: Columns,
+    ) -> None:
+        self.tape, self._columns, self._outside = tape, columns, set(outside)
+        # What has a slope with respect to a cell's value, or was computed in a step.
+        starts = [value for call in outside for value in call.inputs if self._is_a_cells(value)]
+        starts += [value for call in outside if call in in_steps and call.vjp for value in call.results]
+        smooth = downstream(outside, starts, lambda call: call.vjp)
+        self._varying = {value for value in smooth if value.dtype.kind == "f"}
 
-        self.had_backward = bool(seeds)
-        ends = [] if seeds else self._loose_ends(glue)
-        self.seeds = seeds or {value: np.ones((), value.dtype) for value in ends if not value.shape}
+        self.had_backward, self.why_unknown = bool(seeds), ""
+        ends = [] if seeds else self._loose_ends(outside)
+        self.seeds = seeds or {value: np.ones((), value.dtype) for value in self._losses_among(ends)}
         self.held_fixed: set[Value] = set()  # trainable factors that the split treats as constants
         self._summands: dict[Call, Sequence[int]] = {}
         totals = replay(tape, self.seeds, self._splits, lambda call, i, grad: i in self._summands[call], np.float64)
@@ -74,14 +83,13 @@ class Losses:
                 seeds[term].flat[elements] = scale(part) * self.factors[term].flat[elements]
         return seeds
 
-    def _varies(self, value: Value) -> bool:
+    def _is_a_cells(self, value: Value) -> bool:
         call = self.tape.producer.get(value)
-        made_by_a_cell = call is not None and call.function is not None and call not in self._glue
-        return made_by_a_cell or value in self._smooth
+        return call is not None and call.function is not None and call not in self._outside
 
     def _splits(self, call: Call) -> bool:
-        varying = [i for i, value in enumerate(call.inputs) if self._varies(value)]
-        if call not in self._glue or not varying or not (passes_gradient(call) or not self.had_backward):
+        varying = [i for i, value in enumerate(call.inputs) if value in self._varying]
+        if call not in self._outside or not varying or not (passes_gradient(call) or not self.had_backward):
             return False
         inputs = summands(call, varying)
         if inputs is None:
@@ -111,24 +119,46 @@ class Losses:
         rest = parts.pop(NO_LAST)
         return [parts[column] for column in sorted(parts)], rest
 
-    def _loose_ends(self, glue: Sequence[Call]) -> list[Value]:
+    def _loose_ends(self, outside: Sequence[Call]) -> list[Value]:
         """What came from the cells and went no further, except the last states that layers return."""
         return [
             value
-            for call in glue
+            for call in outside
             if call.several_results is None
             for value in call.results
-            if value in self._smooth and value.name not in ("h_n", "c_n")
+            if value in self._varying and not value.is_last_state
             if all(reader.vjp is None for reader in self.tape.readers[value])
         ]
 
+    def _losses_among(self, ends: list[Value]) -> list[Value]:
+        """Before backward(), the one-number results, if each step has only one. A perplexity stands for its loss."""
+        found = {self._behind_a_metric(value): None for value in ends if not value.shape}
+        spans = sorted((int(np.min(first)), int(np.max(last))) for first, last in map(self._columns, found))
+        if any(earlier[1] >= later[0] for earlier, later in pairwise(spans)):
+            self.why_unknown = "several numbers are computed from the same steps"
+        return [] if self.why_unknown else list(found)
+
+    def _behind_a_metric(self, value: Value) -> Value:
+        """Go back through what is computed from one number alone, to the last one that was read or summed."""
+        found = value
+        while (call := self.tape.producer[value]) in self._outside:
+            given = [x for x in call.inputs if x in self._varying]
+            if len(given) != 1 or given[0].shape:
+                break
+            is_linear, value = summands(call, [call.inputs.index(given[0])]), given[0]
+            if value.was_read or call.op in ("exp", "pow"):
+                found = value
+            elif not is_linear and np.any(np.less(*self._columns(value))):
+                self.why_unknown = f"a {call.op} of a sum over the steps may be the loss, or a metric"
+        return found
+
     def _is_stacked_states(self, value: Value) -> bool:
-        calls = self.tape.behind([value], self._glue.__contains__)
+        calls = self.tape.behind([value], self._outside.__contains__)
         return all(facts_of(call).rearranges and not facts_of(call).picks for call in calls)
 
     def _is_one_score(self) -> bool:
         """Before backward(), numbers may just as well be outputs. A loss is one sum, or is made by a loss's ops."""
-        calls = self.tape.behind(self.seeds, self._glue.__contains__)
+        calls = self.tape.behind(self.seeds, self._outside.__contains__)
         return any(facts_of(call).scores for call in calls) or (len(self.seeds) == 1 and len(self.parts) > 1)
 
 

@@ -14,9 +14,10 @@ from .cells import Cell, inputs_of
 from .facts import facts_of, symbol_of, written
 from .flow import Flow
 from .grid import Structure
+from .loops import Site
 from .replay import Totals, replay
 from .run import Operation, Ops, Quantity
-from .tape import Site, Tape
+from .tape import Tape
 
 MAX_OPS = 300
 

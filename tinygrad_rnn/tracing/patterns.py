@@ -22,7 +22,7 @@ class Pattern(NamedTuple):
     reads: Array  # (groups, any number)
     writes: Array  # (groups, any number)
     result: int = 0
-    weak: bool = False  # the way is there, but is multiplied by exactly 0, as under a mask
+    masked: bool = False  # the path is there, but is multiplied by exactly 0, as under a mask
 
 
 Patterns = Callable[[Call, Sequence[int]], Iterator[Pattern]]
@@ -60,7 +60,7 @@ def masked(live_elements: Callable[[Call, int], Array]) -> Patterns:
         for pattern in element_by_element(call, asked):
             live = np.broadcast_to(live_elements(call, pattern.input), call.results[0].shape).ravel()
             yield Pattern(pattern.input, pattern.reads[live], pattern.writes[live])
-            yield Pattern(pattern.input, pattern.reads[~live], pattern.writes[~live], weak=True)
+            yield Pattern(pattern.input, pattern.reads[~live], pattern.writes[~live], masked=True)
 
     return patterns
 
@@ -156,7 +156,7 @@ def past_nonzero_factors(call: Call, asked: Sequence[int]) -> Iterator[Pattern]:
         if other.all():
             yield whole
             continue
-        yield whole._replace(weak=True)
+        yield whole._replace(masked=True)
         for column in range(writes.shape[-1]):
             live = np.broadcast_to(other[..., None, :, column] != 0, reads.shape).reshape(whole.reads.shape)
             yield only_where(live, whole._replace(writes=whole.writes[:, column : column + 1]))

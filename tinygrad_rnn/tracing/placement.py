@@ -1,112 +1,113 @@
-"""Placing cells in time and depth.
+"""Where each cell stands: time runs to the right, and depth upward.
 
-A loop that reads the first step of another as its own first input lies above it. One that reads anything later, or
-takes over its state, comes after it. Loops with the same weights are chunks of one band, and follow each other.
+A chain that reads another layer step by step stands above it. Any other starts after all that it reads.
 """
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 
 from ..tensors import Value
-from .cells import Cell, Layer, Loop
+from .cells import Ambiguous, Cell, Chain, Layer
 from .links import Link
 
-
-def place(loops: list[Loop], weights: Mapping[Loop, list[Value]], edges: Mapping[Cell, Sequence[Link]]) -> list[Layer]:
-    """Give each cell its column, and return the bands with their layers and rows."""
-    strips: dict[object, Layer] = {}
-    layer_of: dict[Cell, Layer] = {}
-    below: dict[Layer, set[Layer]] = {}
-    for loop in loops:
-        cells = sorted(loop.cells, key=lambda cell: cell.t)
-        layer = max(loop.layer, _layer_above_its_own_weights(cells, weights[loop], edges, layer_of))
-        key = frozenset(weights[loop]), layer, loop.reverse
-        strip = strips.setdefault(key, Layer(weights[loop], layer, loop.reverse))
-        states = [edge.source for edge in edges[loop.cells[0]] if edge.as_state and edge.source in layer_of]
-        inputs = [edge.source for edge in edges[cells[0]] if not edge.as_state and edge.source in layer_of]
-        if not strip.cells:
-            below[strip] = _strips_just_below(cells, inputs, states, edges, layer_of)
-
-        first_t = cells[0].t if loop.numbered_by_user else 0
-        earliest = [strip.columns.stop if strip.cells else first_t]
-        earliest += [layer_of[source].columns.stop if not strip.cells else source.column + 1 for source in states]
-        for source in inputs:
-            if layer_of[source] in below[strip]:
-                earliest.append(source.column)
-            elif layer_of[source].depth >= loop.layer:
-                earliest.append(source.column + 1)
-        start = max(earliest)
-        columns = [start + cell.t - cells[0].t for cell in cells]
-        if not strip.cells:
-            below[strip] = {other for other in below[strip] if other.columns.start == start}
-        paces = [] if loop.numbered_by_user else _steps_that_set_the_pace(cells, edges, layer_of)
-        if paces and not (strip.cells and paces[0].column < strip.columns.stop):
-            columns, below[strip] = [source.column for source in paces], {layer_of[paces[0]]}
-        if not strip.cells:
-            strip.depth = max([layer, *(other.depth + 1 for other in below[strip])])
-        for cell, column in zip(cells, columns):
-            cell.column, layer_of[cell] = column, strip
-        strip.cells += cells
-
-    origin = min(cell.column for cell in layer_of)
-    for cell in layer_of:
-        cell.column -= origin
-    _assign_rows(list(strips.values()))
-    return list(strips.values())
+Weights = Callable[[Chain], tuple[list[Value], frozenset[Value]]]  # a layer's `weights` and `known_by`
 
 
-def _strips_just_below(
-    cells: list[Cell], inputs: list[Cell], states: list[Cell], edges: Mapping[Cell, Sequence[Link]],
-    layer_of: Mapping[Cell, Layer],
-) -> set[Layer]:  # fmt: skip
-    """Those whose first cell, and no other, is an input of the first cell here, and of no later one."""
-    read_later = {edge.source for cell in cells[1:2] for edge in edges[cell]}
-    strips = {layer_of[source] for source in inputs} - {layer_of[source] for source in states}
-    return {
-        strip
-        for strip in strips
-        if {source for source in inputs if layer_of[source] is strip} == {strip.cells[0]}
-        if len(strip.cells) > 1 or strip.cells[0] not in read_later
-    }
+class Placement:
+    def __init__(self, chains: Sequence[Chain], weights: Weights, links: Mapping[Cell, Sequence[Link]]) -> None:
+        self.layers: list[Layer] = []
+        self.layer_of: dict[Cell, Layer] = {}
+        self._links, self._chain_of = links, {cell: chain for chain in chains for cell in chain.cells}
+        self._in_turn: dict[int, Cell] = {}  # a cell that has been placed, for each of the user's turns
+        for chain in chains:
+            self._place(chain, *weights(chain))
+        origin = min(cell.column for cell in self.layer_of)
+        for cell in self.layer_of:
+            cell.column -= origin
+        _assign_rows(self.layers)
+
+    def _place(self, chain: Chain, weights: list[Value], known_by: frozenset[Value]) -> None:
+        cells, placed = chain.cells, self.layer_of
+        continued = [link.source for link in self._links[cells[0]] if link.as_state and link.source in placed]
+        beside = next(((self._in_turn[id(c.turn)], c) for c in cells if id(c.turn) in self._in_turn and c.turn), None)
+        same = [layer for layer in self.layers if layer.known_by == known_by]
+        same = [layer for layer in same if not beside or layer is not placed[beside[0]]]
+        own = next((placed[source] for source in continued if placed[source] in same), None)
+        if own and any(source is not self._chain_of[source].cells[-1] for source in continued):
+            raise Ambiguous(
+                "A layer goes on from the state of a step in the middle of its earlier run, as windows that overlap "
+                "do, and the grid has one place for each step. Put `with tr.trace_steps():` around one window."
+            )
+        earliest = max((source.column + 1 for source in continued), default=0)
+        read = self._last_read(cells)
+        below = {
+            layer: columns
+            for layer, columns in read.items()
+            if self._is_read_step_by_step(layer, columns, chain, same) and min(columns.values()) >= earliest
+        }
+        aligned = next((list(columns.values()) for columns in below.values() if len(columns) == len(cells)), None)
+        if aligned and not chain.is_numbered and (aligned[0] > aligned[-1]) != chain.reverse and len(cells) > 1:
+            chain.turn_round()
+
+        depth = own.depth if own else max([chain.depth, *(layer.depth + 1 for layer in below)])
+        layer = next((layer for layer in same if (layer.depth, layer.reverse) == (depth, chain.reverse)), None)
+        if layer is None:
+            self.layers.append(layer := Layer(weights, depth, chain.reverse, known_by))
+        earliest = max(earliest, layer.columns.stop if layer.cells else 0)
+
+        first_t = min(cell.t for cell in cells)
+        if beside:  # its turns are another row's too
+            start = beside[0].column - beside[0].t + first_t
+        elif below:
+            start = min(column for columns in below.values() for column in columns.values())
+        else:
+            start = max((max(columns.values()) + 1 for columns in read.values()), default=0)
+        start = max(start, earliest, first_t if chain.is_numbered else 0)
+        keeps_its_pace = beside or chain.is_numbered or not aligned or min(aligned) < earliest
+        for i, cell in enumerate(cells):
+            cell.column = start + cell.t - first_t if keeps_its_pace else aligned[i]  # type: ignore[index]
+            placed[cell], self._in_turn[id(cell.turn)] = layer, cell
+        layer.cells += sorted(cells, key=lambda cell: cell.column)
+
+    def _last_read(self, cells: list[Cell]) -> dict[Layer, dict[Cell, int]]:
+        """For each layer so far, the last column that each of these cells takes an input from."""
+        read: dict[Layer, dict[Cell, int]] = defaultdict(dict)
+        for cell in cells:
+            for link in self._links[cell]:
+                if not link.as_state and link.source in self.layer_of:
+                    columns = read[self.layer_of[link.source]]
+                    columns[cell] = max(columns.get(cell, 0), link.source.column)
+        return read
+
+    def _is_read_step_by_step(self, layer: Layer, columns: dict[Cell, int], chain: Chain, same: list[Layer]) -> bool:
+        if len(chain.cells) > 1:
+            changes = [b - a for a, b in pairwise(columns.values())]
+            return bool(changes) and (min(changes) > 0 or max(changes) < 0)
+        # One step shows no pace. It stands above another single step, or above the layer that its own stands above.
+        if same:
+            return same[0].depth > layer.depth
+        source = next(cell for cell in reversed(layer.cells) if cell.column in columns.values())
+        cell, is_single = chain.cells[0], len(self._chain_of[source].cells) == 1
+        if is_single and chain.is_numbered and not (cell.before or chain.depth) and source.turn is not cell.turn:
+            if cell.t == source.t:
+                raise Ambiguous(
+                    f"Two blocks are marked as step {cell.t}, and the second may be a layer above the first or a step "
+                    f"after it. Write `tr.step({cell.t}, layer=1)` or `tr.step({cell.t + 1})` there."
+                )
+            return False
+        return is_single or source.turn is cell.turn
 
 
-def _steps_that_set_the_pace(
-    cells: list[Cell], edges: Mapping[Cell, Sequence[Link]], layer_of: Mapping[Cell, Layer]
-) -> list[Cell]:
-    """For a slower layer, which reads every second step, say: the last cell that each of its own cells reads."""
-    last_read = []
-    for cell in cells:
-        read = [edge.source for edge in edges[cell] if not edge.as_state and edge.source in layer_of]
-        if not read:
-            return []
-        last_read.append(max(read, key=lambda source: source.column))
-    strides = [later.column - earlier.column for earlier, later in pairwise(last_read)]
-    return last_read if strides and min(strides) >= 1 and max(strides) > 1 else []
-
-
-def _layer_above_its_own_weights(
-    cells: list[Cell], weights: list[Value], edges: Mapping[Cell, Sequence[Link]], layer_of: Mapping[Cell, Layer]
-) -> int:
-    """One cell may be stacked on itself. Then each step reads the same step of the pass before."""
-    if cells[0].x is None and any(edge.as_state for edge in edges[cells[0]]):
-        return 0  # the next chunk of a cell that also reads h[t−2] looks much the same
-    read = [{edge.source for edge in edges[cell] if not edge.as_state} for cell in cells[:2]]
-    for source in read[0] if len(cells) > 1 else ():
-        strip = layer_of.get(source)
-        if strip and strip.weights == weights and strip.cells[0] is source and read[1] & set(strip.cells[1:2]):
-            return strip.depth + 1
-    return 0
-
-
-def _assign_rows(strips: list[Layer]) -> None:
-    """Bands of one layer and direction share a row where they do not overlap, as an encoder and decoder do."""
+def _assign_rows(layers: list[Layer]) -> None:
+    """Layers of one depth and direction share a row where they do not overlap, as an encoder and decoder do."""
     rows: list[list[Layer]] = []
-    for strip in sorted(strips, key=lambda strip: (strip.depth, strip.reverse)):
-        free = [number for number, row in enumerate(rows) if all(_fit_together(strip, other) for other in row)]
-        strip.row = free[0] if free else len(rows)
+    for layer in sorted(layers, key=lambda layer: (layer.depth, layer.reverse)):
+        free = [number for number, row in enumerate(rows) if all(_fit_together(layer, other) for other in row)]
+        layer.row = free[0] if free else len(rows)
         if not free:
             rows.append([])
-        rows[strip.row].append(strip)
+        rows[layer.row].append(layer)
 
 
 def _fit_together(a: Layer, b: Layer) -> bool:

@@ -15,10 +15,6 @@ from .patterns import Pattern, along_leading_axes, grouped, only_where, position
 MAX_PROBES = 4096
 
 
-class TooManyProbes(Exception):
-    pass
-
-
 def by_axes(call: Call, asked: Sequence[int]) -> Iterator[Pattern]:
     """One group for each index into the axes that the op keeps apart, as it usually does time and batch."""
     with_gradient = [i for i in asked if _has_gradient(call, i)]
@@ -41,8 +37,11 @@ def by_elements(call: Call, asked: Sequence[int]) -> Iterator[Pattern]:
             yield pattern
             continue
         if pattern.writes.shape[1] > MAX_PROBES:
-            raise TooManyProbes
-        yield pattern._replace(weak=True)
+            raise ValueError(
+                f"{call.op} mixes steps over more than {MAX_PROBES:,} elements, too many to follow. "
+                "Write it from built-in ops, or trace a shorter run."
+            )
+        yield pattern._replace(masked=True)
         for writes in pattern.writes.T:
             if (key := (pattern.result, writes.tobytes())) not in probes:
                 probes[key] = _reached_from(call, pattern.result, np.isin(positions(result.shape), writes), asked)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..autograd.graph import gradients, unbroadcast
 from ..tensors import Array, Value
+from ..tensors.ops import cast
 from ..tensors.watchers import Call
 from .facts import facts_of
 from .tape import Tape
@@ -79,3 +80,17 @@ def _crossable(call: Call) -> Call | None:
     bridge = Call(call.op, call.inputs, lambda g: (g,), None)
     bridge.order, bridge.cut = call.order, call  # type: ignore[attr-defined]
     return bridge
+
+
+def join_stages(tape: Tape, seeds: dict[Value, Array]) -> dict[Value, Array]:
+    """The seeds that are losses. `h.backward(cut.grad)` is none: it hands a gradient across a cut, which then counts
+    as open."""
+    cuts = [call for value in seeds for call in tape.readers[value] if facts_of(call).cuts]
+    if cuts := [call for call in cuts if call.results[0].requires_grad]:
+        arrived = replay(tape, seeds)
+        for call in cuts:
+            value, seed = call.inputs[0], seeds[call.inputs[0]]
+            if np.allclose(arrived[call.results[0]], seed, rtol=1e-3, atol=1e-3 * abs(seed).max()):
+                call.function, call.options, call.vjp = cast, {"dtype": value.dtype}, lambda g: (g,)
+                value.seed = None
+    return tape.seeds()

@@ -82,7 +82,6 @@ class Run(NamedTuple):
     links: tuple[Link, ...]
     rest: float  # the part of the loss that belongs to no step
     gradients: Gradients | None
-    doubts: tuple[str, ...]  # what the trace is unsure of
 
 
 class Quantity(NamedTuple):
@@ -117,4 +116,3 @@ class Ops(NamedTuple):
     quantities: tuple[Quantity, ...]
     operations: tuple[Operation, ...]  # in the order they ran
     column: int | None = None
-    doubts: tuple[str, ...] = ()

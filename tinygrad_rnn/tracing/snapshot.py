@@ -8,7 +8,6 @@ from ..norms import joint_norm
 from ..tensors import Value
 from ..tensors.arrays import read_only
 from . import run as plain
-from .batches import batch_axis
 from .cells import Cell, Layer
 from .facts import facts_of
 from .flow import Flow
@@ -16,6 +15,7 @@ from .grid import Grid
 from .labels import Via
 from .links import Link
 from .losses import Output
+from .rows import batch_axis
 from .run import Gradients, LinkKind, Run, Weight
 from .shares import share_of_a_cell
 
@@ -34,7 +34,7 @@ class Snapshot:
             if not link.as_state and link.source.column != link.target.column:
                 self._steps_read[link.target, self.structure.layer_of[link.source]].add(link.source.column)
 
-    def run(self, flow: Flow | None, doubts: list[str]) -> Run:
+    def run(self, flow: Flow | None) -> Run:
         structure, losses = self.structure, self.grid.losses
         weights = list({weight: None for strip in structure.layers for weight in self._weights(strip)})
         band_numbers = {strip: number for number, strip in enumerate(structure.layers)}
@@ -49,7 +49,6 @@ class Snapshot:
             links=tuple(map(self._link, self.grid.links)),
             rest=losses.value(losses.rest) if is_loss else 0.0,
             gradients=None if flow is None else self.gradients(flow),
-            doubts=tuple(doubts),
         )
 
     @property
@@ -89,7 +88,7 @@ class Snapshot:
         if lane is None:  # a value from inside the cell, such as h before its mask
             lane = link.value.name or self.structure.tape.producer[link.value].op
             lane = f"inner {lane}" if lane in link.source.computed else lane
-        through_output_layer = not link.as_state and all(via & Via.WEIGHT for via in link.ways)
+        through_output_layer = not link.as_state and all(via & Via.WEIGHT for via in link.paths)
         source, target = self.ids[link.source], self.ids[link.target]
         return plain.Link(source, target, lane, self._kind(link), link.passage, through_output_layer)
 
@@ -99,12 +98,12 @@ class Snapshot:
             return "state"
         if source.column == target.column:
             return "input" if isinstance(target, Cell) else "output"
-        is_mixed = any(via & Via.MIXING for via in link.ways)
+        is_mixed = any(via & Via.MIXING for via in link.paths)
         if isinstance(target, Output):
             return "attention" if is_mixed and link.passage == "open" else "output"
         own = self.structure.layer_of[target]
         if source.column in own.columns and abs(source.column - target.column) == 1 and strip.depth >= own.depth:
-            is_query = link.passage != "choice" and all(via & Via.SOFTMAX and via & Via.MIXING for via in link.ways)
+            is_query = link.passage != "choice" and all(via & Via.SOFTMAX and via & Via.MIXING for via in link.paths)
             return "query" if is_query else "fed back"
         if link.passage == "choice":
             return "fed back"
@@ -133,7 +132,7 @@ class Snapshot:
             inputs[ids[cell]] = tuple(sent[x] for x in wanted if x not in cell.before.values())
             if cell.carried != cell.computed and (passing := joint_norm(flow.passing_by(cell))):
                 held[ids[cell]] = passing
-                if cell.kind == "unroll" and not self._holds_its_start(cell):
+                if cell.unroll and not self._holds_its_start(cell):
                     starts[ids[cell]] = {}
 
         share_norms, layer_norms = {}, {}

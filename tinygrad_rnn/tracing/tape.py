@@ -1,21 +1,23 @@
 """The tape: every op of a run, with its values and its VJP, kept after backward() has freed the graph."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from types import CodeType
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import Any, Self
 
 from ..marks import Mark, StepRecorder
 from ..nests import named_tensors, tensors_in
 from ..nn.module import Parameter
 from ..tensors import Array, Node, Tensor, Value
-from ..tensors.callers import user_frame, warn
+from ..tensors.callers import warn
 from ..tensors.foreign import refuse_torch
 from ..tensors.graph import ancestors
 from ..tensors.scope import Step, current_step
 from ..tensors.watchers import Call
 from .cells import Cell, State, default_names
+from .facts import facts_of
+from .loops import CallStack, Site
 
 MAX_OPS, MAX_BYTES = 1_000_000, 1_000_000_000
 VALUES_IN_A_STEP = 20  # an LSTM's equations keep about this many arrays of the size of h
@@ -25,27 +27,30 @@ TOO_LONG = (
 )
 
 
-class Site(NamedTuple):
-    """The place in the user's program that an op came from. It is the same on every pass of a loop."""
-
-    code: CodeType
-    instruction: int
-
-
 class Tape(StepRecorder):
     def __init__(self) -> None:
         self.why_stopped: str | None = None
         self._clear()
 
+    @contextmanager
+    def watching(self, alone: bool = False) -> Iterator[Self]:
+        self._stack = CallStack()
+        try:
+            with super().watching(alone):
+                yield self
+        finally:
+            del self._stack  # it holds the user's frames
+
     def _clear(self) -> None:
         self.calls: list[Call] = []
         self.marked: list[Cell] = []  # in the order they ended
         self.declared: dict[Step, State] = {}  # by `s.state(…)`
-        self.equations: dict[Cell, partial[Any]] = {}  # of the steps that ran fused; see `spelling`
+        self.equations: dict[Cell, partial[Any]] = {}  # of the steps that ran fused; see `unfusing`
         self.producer: dict[Value, Call] = {}
         self.readers: dict[Value, list[Call]] = defaultdict(list)
         self.data: dict[Value, Array] = {}
         self.sites: dict[Call, Site] = {}
+        self.position: dict[Call, int] = {}  # in `calls`
         self.parameters: set[Value] = set()
         self.earlier: dict[Node, Call] = {}  # the graph behind tensors from before the trace
         self._bytes = 0
@@ -55,14 +60,13 @@ class Tape(StepRecorder):
             return
         for value, tensor in zip(call.inputs, inputs):
             if value not in self.data:
-                self._meet(tensor)
+                self._register(tensor)
             self.readers[value].append(call)
         for value, array in zip(call.results, call.result_arrays):
             self.producer[value], self.data[value] = call, array
             if array.base is None:
                 self._bytes += array.nbytes
-        frame = user_frame()
-        self.sites[call] = Site(frame.f_code, frame.f_lasti)
+        self.sites[call], self.position[call] = self._stack.site(), len(self.calls)
         self.calls.append(call)
         if self._bytes > MAX_BYTES or len(self.calls) > MAX_OPS:
             self.stop(TOO_LONG)
@@ -71,21 +75,19 @@ class Tape(StepRecorder):
     def saw_mark(self, mark: Mark, start: int) -> None:
         if self.why_stopped:
             return
-        block = Cell(mark.kind, range(start, len(self.calls)), current_step.get(), mark.owner, mark.reverse)
-        if mark.kind != "module":
-            names = _state_names(mark.computed)
-            block.formula, block.x = mark.formula, self._meet(mark.x)
-            block.before, block.computed = self._state(names, mark.before), self._state(names, mark.computed)
-            block.carried = block.computed if mark.carried is None else self._state(names, mark.carried)
+        cell = Cell(range(start, len(self.calls)), current_step.get(), mark.unroll, mark.reverse, mark.formula)
+        names, cell.x = _state_names(mark.computed), self._register(mark.x)
+        cell.before, cell.computed = self._state(names, mark.before), self._state(names, mark.computed)
+        cell.carried = cell.computed if mark.carried is None else self._state(names, mark.carried)
         if mark.equations is not None:
-            self.equations[block] = mark.equations
-            h, *_ = block.computed.values()
-            self._bytes += VALUES_IN_A_STEP * self.data[h].nbytes  # count now what spelling it out will take
-        self.marked.append(block)
+            self.equations[cell] = mark.equations
+            h, *_ = cell.computed.values()
+            self._bytes += VALUES_IN_A_STEP * self.data[h].nbytes  # count now what its equations will take
+        self.marked.append(cell)
 
     def declare(self, step: Step, parts: dict[str, Any]) -> None:
         super().declare(step, parts)
-        self.declared[step] = {name: self._meet(tensor) for name, tensor in parts.items()}
+        self.declared[step] = {name: self._register(tensor) for name, tensor in parts.items()}
 
     def stop(self, why: str) -> None:
         """Forget the run and record no more. Each question about it is then refused, in these words."""
@@ -102,8 +104,8 @@ class Tape(StepRecorder):
         """It changes whenever more is recorded."""
         return len(self.calls), len(self.marked), len(self.declared), self.why_stopped
 
-    def calls_in(self, block: Cell) -> list[Call]:
-        return self.calls[block.span.start : block.span.stop]
+    def calls_in(self, cell: Cell) -> list[Call]:
+        return self.calls[cell.span.start : cell.span.stop]
 
     def earlier_calls(self) -> list[Call]:
         """Those from before the trace, oldest first."""
@@ -125,12 +127,34 @@ class Tape(StepRecorder):
     def is_weight(self, value: Value) -> bool:
         return value in self.parameters or (value.requires_grad and value not in self.producer)
 
+    def weight_behind(self, value: Value) -> Value | None:
+        """The weight that the value is, or is a view of, as W.T is."""
+        while (call := self.producer.get(value)) and facts_of(call).rearranges and len(call.inputs) == 1 and call.vjp:
+            value = call.inputs[0]
+        return value if self.is_weight(value) else None
+
+    @cached_property
+    def from_weights(self) -> set[Value]:
+        """The values that have a slope with respect to a weight."""
+        weights = filter(self.is_weight, list(self.readers))
+        return downstream([*self.earlier_calls(), *self.calls], weights, lambda call: call.vjp is not None)
+
+    @cached_property
+    def behind_the_loss(self) -> set[Call]:
+        """The calls that lead, in any way, to where backward() started."""
+        return set(self.behind(self.seeds(), lambda call: True))
+
+    def refresh(self) -> None:
+        """More has been recorded since the last question."""
+        for name in "from_weights", "behind_the_loss":
+            vars(self).pop(name, None)
+
     def _state(self, names: list[str], nest: Any) -> State:
         """A state that comes in may lack the first part, the output."""
         tensors = tensors_in(nest)
-        return dict(zip(names[max(len(names) - len(tensors), 0) :], map(self._meet, tensors)))
+        return dict(zip(names[max(len(names) - len(tensors), 0) :], map(self._register, tensors)))
 
-    def _meet(self, tensor: Tensor) -> Value:
+    def _register(self, tensor: Tensor) -> Value:
         """Take in a tensor from before the trace with the graph behind it, such as a W.T made earlier."""
         value = tensor.value
         if value in self.data:
@@ -151,6 +175,15 @@ class Tape(StepRecorder):
                 self.producer[older] = self.earlier[older.node]
                 self.producer[older].results.append(older)
         return value
+
+
+def downstream(calls: Iterable[Call], values: Iterable[Value], through: Callable[[Call], object] = bool) -> set[Value]:
+    """The values, and all that these calls, which come oldest first, make of them where `through` allows."""
+    found = set(values)
+    for call in calls:
+        if not found.isdisjoint(call.inputs) and through(call):
+            found.update(call.results)
+    return found
 
 
 def _state_names(state: Any) -> list[str]:

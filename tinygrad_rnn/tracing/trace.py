@@ -1,10 +1,12 @@
 """`trace_steps()`, and the questions that a recorded run can answer."""
 
 import functools
+import gc
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Never, TypeVar
 
 import numpy as np
@@ -15,9 +17,9 @@ from ..tensors.callers import warn
 from ..tensors.foreign import refuse_torch
 from . import experiments
 from .analysis import Analysis, Loss, Which, called
-from .cells import Cell, State
-from .garbage import collector_paused
+from .cells import Cell, Layer, State
 from .named import named_values
+from .rows import batch_axis
 from .run import Run
 from .shares import share_of_a_cell
 from .tape import Tape
@@ -47,15 +49,19 @@ def trace_steps(*model: Never) -> Iterator["Trace"]:
 def _taking_what_the_tape_knows(cls: Class) -> Class:
     """Each public method's arguments go through `Tape.ours`, so that a run of PyTorch's is asked in its own terms.
 
-    The method then runs with the cycle collector paused.
+    The cycle collector is paused meanwhile: an analysis keeps all that it makes, so it would walk the tape for nothing.
     """
 
     def taking(method: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(method)
-        @collector_paused()
         def with_ours(self: "Trace", *args: Any, **options: Any) -> Any:
-            ours = self._analysis.tape.ours
-            return method(self, *map(ours, args), **{name: ours(option) for name, option in options.items()})
+            ours, was_on = self._analysis.tape.ours, gc.isenabled()
+            gc.disable()
+            try:
+                return method(self, *map(ours, args), **{name: ours(option) for name, option in options.items()})
+            finally:
+                if was_on:
+                    gc.enable()
 
         return with_ours
 
@@ -83,19 +89,24 @@ class Trace:
     def states(self, layer: int = 0, *, state: str | None = None, of: Which = None) -> Array:
         """h_t: (T, batch, hidden). Past the end of a padded row, its last state."""
         data = self._analysis.tape.data
-        return _by_step(self._analysis.cells(layer, of), lambda cell: data[_part(cell.carried, state)])
+        return _by_step(self._analysis, layer, of, lambda cell: data[_part(cell, cell.carried, state)], holds=True)
 
     def values(self, name: str, layer: int = 0, *, of: Which = None) -> Array:
         """The value that each step gave this name with `.named()`, such as "forget gate f": (T, batch, size)."""
         analysis = self._analysis.unfused()
-        cells = analysis.cells(layer, of)
-        found = named_values(analysis.grid().structure, cells, name)
-        return _by_step(cells, lambda cell: analysis.tape.data[found[cell]])
+        found = named_values(analysis.grid().structure, analysis.cells(layer, of), name)
+        return _by_step(analysis, layer, of, lambda cell: analysis.tape.data[found[cell]])
+
+    def grads(self, name: str, layer: int = 0, *, of: Which = None, loss: Loss = None) -> Array:
+        """The gradient of the loss with respect to `values(name)`, in the same shape."""
+        analysis = self._analysis.unfused()
+        flow, found = analysis.flow(loss), named_values(analysis.grid().structure, analysis.cells(layer, of), name)
+        return _by_step(analysis, layer, of, lambda cell: flow.at(found[cell]))
 
     def state_grads(self, layer: int = 0, *, state: str | None = None, of: Which = None, loss: Loss = None) -> Array:
         """∂L/∂h_t, all of it, from the layer above and from the next step: (T, batch, hidden)."""
         flow = self._analysis.flow(loss)
-        return _by_step(self._analysis.cells(layer, of), lambda cell: flow.at(_part(cell.computed, state)))
+        return _by_step(self._analysis, layer, of, lambda cell: flow.at(_part(cell, cell.computed, state)))
 
     def weight_grads(self, weight: Tensor, *, loss: Loss = None) -> Array:
         """dW_t, what step t's use of the weight adds to its gradient: (T, *weight.shape)."""
@@ -109,8 +120,8 @@ class Trace:
                 f"{called(weight)} also gets a gradient of norm {remainder:.3g} from no step, as from weight "
                 "decay. Add weight_grad_remainder() to the sum of the steps for the whole."
             )
-        at_work = [strip for strip in flow.structure.layers if any(cell.column in shares for cell in strip.cells)]
-        columns = sorted({cell.column for strip in at_work for cell in strip.cells})
+        at_work = [own for own in flow.structure.layers if any(cell.column in shares for cell in own.cells)]
+        columns = sorted({cell.column for own in at_work for cell in own.cells} | shares.keys())
         zero = np.zeros(weight.shape, weight.dtype)
         return np.array([shares.get(column, zero) for column in columns])
 
@@ -141,9 +152,9 @@ class Trace:
             return _norms(self.weight_grads(weight, loss=loss))
         flow = self._analysis.flow(loss)
         norms: dict[int, list[float]] = defaultdict(list)
-        for strip in self._analysis.layers(layer, of):
-            for cell in strip.cells:
-                norms[cell.column].append(joint_norm(share_of_a_cell(flow, cell, strip.weights)))
+        for own in self._analysis.layers(layer, of):
+            for cell in own.cells:
+                norms[cell.column].append(joint_norm(share_of_a_cell(flow, cell, own.weights)))
         return np.array([norm(np.array(norms[column])) for column in sorted(norms)])
 
     def weight_grads_by_loss(self, weight: Tensor) -> Array:
@@ -174,16 +185,18 @@ class Trace:
         The default `state` is the first part that a step reads: Mamba's h, and not its output.
         """
         analysis = self._analysis.unfused()  # a fused step would round float64 gradients to its own dtype
-        strips = analysis.layers(layer, of)
-        if len({strip.row for strip in strips}) > 1:
+        layers = analysis.layers(layer, of)
+        if len({own.row for own in layers}) > 1:
             raise ValueError("This layer has cells side by side. Choose one direction with of=, giving its weight.")
-        cells = sorted((cell for strip in strips for cell in strip.cells), key=lambda cell: cell.column)
-        final = cells[0 if strips[0].reverse else -1]
+        cells = sorted((cell for own in layers for cell in own.cells), key=lambda cell: cell.column)
+        final = cells[0 if layers[0].reverse else -1]
         state = state or next((name for name, value in final.before.items() if value in final.inputs), None)
-        last = _part(final.carried, state)
-        states = [_part(cell.computed, state) for cell in cells]
+        last = _part(final, final.carried, state)
+        states = [_part(cell, cell.computed, state) for cell in cells]
         _check_shapes([value.shape for value in states])
-        return experiments.jacobians(analysis.grid().structure, last, states, row)
+        return experiments.jacobians(
+            analysis.grid().structure, last, states, row, batch_axis(analysis.grid().structure, layers[0])
+        )
 
     def singular_values(self, layer: int = 0, *, state: str | None = None, of: Which = None, row: int = 0) -> Array:
         """Those of each ∂h_T/∂h_t, largest first: (T, hidden). NaN where the Jacobian is not finite."""
@@ -199,17 +212,17 @@ class Trace:
         If W_hh was updated during the run, it is the product of each later step's own σ_max.
         """
         analysis = self._analysis.unfused()
-        strip = analysis.layers(0, weight_hh)[0]
+        own = analysis.layers(0, weight_hh)[0]
         if weight_hh.ndim != 2 or weight_hh.shape[0] != weight_hh.shape[1]:
             raise ValueError(f"The bound holds for a vanilla RNN's square W_hh, not for shape {weight_hh.shape}.")
         weight = analysis.used(weight_hh)
         structure = analysis.grid().structure
-        if not all(experiments.is_vanilla(structure, cell, weight) for cell in strip.cells):
-            warn(
+        if not all(experiments.is_vanilla(structure, cell, weight) for cell in own.cells):
+            raise ValueError(
                 f"The state does not go from step to step through {called(weight_hh)} and an activation alone, as in "
-                "a vanilla RNN without padding, so its singular values may exceed this bound."
+                "a vanilla RNN without padding, so its singular values may exceed this bound. Use singular_values()."
             )
-        return experiments.singular_value_bound(structure, strip, weight)
+        return experiments.singular_value_bound(structure, own, weight)
 
     def truncation_errors(self, weight: Tensor, windows: Sequence[int]) -> Array:
         """For each window, how far the truncated gradient is from full BPTT's, relative to its size."""
@@ -225,12 +238,12 @@ class Trace:
         """
         from ..diagnosis.reach import Reaches
 
-        strip, *others = self._analysis.layers(layer, of)
+        own, *others = self._analysis.layers(layer, of)
         if others:
             raise ValueError("This layer has two directions or several modules. Choose one with of=, giving a weight.")
         grid = self._analysis.grid()
-        way = Reaches(grid if grid.losses.had_backward else self._analysis.grid_with_loss()).of(strip)
-        return np.zeros(len(strip.cells)) if way is None else way.shares
+        way = Reaches(grid if grid.losses.had_backward else self._analysis.grid_with_loss()).of(own)
+        return np.zeros(len(own.cells)) if way is None else way.shares
 
     def diagnose(self) -> "Findings":
         """What in this run may keep the model from learning: a list, the likeliest cause first, that prints as advice.
@@ -247,6 +260,22 @@ class Trace:
         `viz.unrolled` and `viz.folded` draw it. With `weight`, dW_t is that parameter's alone.
         """
         return self._analysis.snapshot(loss, weight)
+
+    def __repr__(self) -> str:
+        try:
+            grid = self._analysis.grid()
+        except ValueError as error:
+            return f"Trace: {error}"
+        structure, losses = grid.structure, grid.losses
+        lines = [f"Trace of {structure.steps} step(s), {'after' if losses.had_backward else 'before'} backward()"]
+        for layer in sorted(structure.layers, key=lambda layer: (layer.row, layer.columns.start)):
+            state = ", ".join(f"{name} {value.shape}" for name, value in layer.cells[0].computed.items())
+            weights = ", ".join(weight.name or str(weight.shape) for weight in layer.weights) or "none"
+            steps = f"steps {layer.columns[0]} to {layer.columns[-1]}{', in reverse' if layer.reverse else ''}"
+            lines.append(f"  layer {layer.depth}, {steps}: state {state}; weights {weights}")
+        if losses.seeds and losses.parts:
+            lines.append(f"  a loss at {len(losses.parts)} step(s), {self.losses().sum():.4g} in all")
+        return "\n".join(lines)
 
     def _by_loss(self, row: Callable[[int], Array]) -> Array:
         grid = self._analysis.grid_with_loss()
@@ -266,17 +295,43 @@ def analysis_of(run: Trace) -> Analysis:
     return run._analysis
 
 
-def _by_step(cells: list[Cell], read: Callable[[Cell], Array]) -> Array:
+def _by_step(analysis: Analysis, layer: int, of: Which, read: Callable[[Cell], Array], holds: bool = False) -> Array:
+    """Two directions are joined. A row that has left the batch is 0 or, if it `holds`, as it last was."""
     columns: dict[int, list[Array]] = defaultdict(list)
-    for cell in cells:
-        columns[cell.column].append(read(cell))
+    for own in analysis.layers(layer, of):
+        arrays = [read(cell) for cell in own.cells]
+        if _rows_leave_from_the_end(analysis.tape, own):
+            for t in range(1, len(arrays)):
+                left = arrays[t - 1][len(arrays[t]) :]
+                arrays[t] = np.concatenate([arrays[t], left if holds else np.zeros_like(left)])
+        for cell, array in zip(own.cells, arrays):
+            columns[cell.column].append(array)
     _check_shapes([part.shape for parts in columns.values() for part in parts])
     steps = [parts[0] if len(parts) == 1 else np.concatenate(parts, -1) for _, parts in sorted(columns.items())]
     _check_shapes([step.shape for step in steps])
     return np.array(steps)
 
 
-def _part(state: State, name: str | None) -> Value:
+def _rows_leave_from_the_end(tape: Tape, layer: Layer) -> bool:
+    """Whether the batch shrinks as `h = h[:n]` makes it."""
+    name = next(iter(layer.cells[0].computed))
+    if len({cell.computed[name].shape[:1] for cell in layer.cells if name in cell.computed}) == 1:
+        return False
+    for cell, after in pairwise(layer.cells):
+        if name not in cell.computed or name not in after.before or name not in after.computed:
+            return False
+        rows = after.computed[name].shape[0]
+        if not np.array_equal(tape.data[cell.computed[name]][:rows], tape.data[after.before[name]][:rows]):
+            return False
+    return True
+
+
+def _part(cell: Cell, state: State, name: str | None) -> Value:
+    if name is None and not cell.has_output:
+        raise ValueError(
+            f"This layer's state has the parts {list(state)}, and nothing shows which is h. Choose one with state=, "
+            "or end a `with tr.step(t) as s:` block with `s.state(h=h, …)`."
+        )
     if name is not None and name not in state:
         raise ValueError(f"This layer's state has no part {name!r}. Choose state= from {list(state)}.")
     return state[name] if name else next(iter(state.values()))

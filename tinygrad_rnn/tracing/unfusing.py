@@ -17,21 +17,22 @@ from .tape import Tape
 
 def unfused_tape(tape: Tape) -> Tape:
     """A copy of the tape, as if each of those steps had run as its equations."""
-    fused = {block.span.start: block for block in tape.equations}
+    fused = {cell.span.start: cell for cell in tape.equations}
     full = copy.copy(tape)
     full.calls, full.equations, full.sites = [], {}, {}
     moved_to = {0: 0}  # from a position between the tape's calls to the same place in the copy
     position = 0
     while position < len(tape.calls):
-        block = fused.get(position)
-        calls = _equations_of(tape, block) if block else [copy.copy(tape.calls[position])]
+        cell = fused.get(position)
+        calls = _equations_of(tape, cell) if cell else [copy.copy(tape.calls[position])]
         for call in calls:
             call.order = tape.calls[0].order + len(full.calls)
             full.sites[call] = tape.sites[tape.calls[position]]
             full.calls.append(call)
-        position = block.span.stop if block else position + 1
+        position = cell.span.stop if cell else position + 1
         moved_to[position] = len(full.calls)
 
+    full.position = {call: position for position, call in enumerate(full.calls)}
     full.marked = [replace(b, span=range(moved_to[b.span.start], moved_to[b.span.stop])) for b in tape.marked]
     full.producer, full.data, full.readers = dict(tape.producer), dict(tape.data), defaultdict(list)
     for call in [*tape.earlier.values(), *full.calls]:
@@ -43,14 +44,14 @@ def unfused_tape(tape: Tape) -> Tape:
     return full
 
 
-def _equations_of(tape: Tape, block: Cell) -> list[Call]:
+def _equations_of(tape: Tape, cell: Cell) -> list[Call]:
     """Run the step again on the values that it read. Its new state stays the one that the run went on with."""
-    first, step = tape.calls[block.span.start], tape.equations[block]
+    first, step = tape.calls[cell.span.start], tape.equations[cell]
     arguments = with_tensors(step.args, list(map(tensor_at, first.inputs, first.arrays)))
     recorder = Recorder()
     with recorder.watching(alone=True), setting(grad_enabled, first.tracked), setting(current_step, first.step):
         state = step.func(*arguments, **step.keywords)
-    original = dict(zip((x.value for x in tensors_in(state)), block.computed.values()))
+    original = dict(zip((x.value for x in tensors_in(state)), cell.computed.values()))
     for call in recorder.calls:
         call.inputs = [original.get(value, value) for value in call.inputs]
         call.results = [original.get(value, value) for value in call.results]

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from ..tensors import Array, Tensor
 from ..tensors.foreign import refuse_torch
 from .analysis import Loss, Which
-from .named import names_in_every_step
+from .named import names_in_every_step, over_time
 from .opening import graph_behind, leading_to_names, opened
 from .run import Ops, Run
 from .snapshot import Snapshot
 from .trace import Trace, analysis_of
-from .units import over_time
 
 
 def as_run(run: Trace | Run, loss: Loss = None, weight: Tensor | None = None, gradients: bool = True) -> Run:
@@ -21,7 +20,7 @@ def as_run(run: Trace | Run, loss: Loss = None, weight: Tensor | None = None, gr
     analysis = analysis_of(run)
     if gradients:
         return run.snapshot(loss=loss, weight=weight)
-    return Snapshot(analysis.grid(), analysis.chosen(weight)).run(None, analysis.doubts)
+    return Snapshot(analysis.grid(), analysis.chosen(weight)).run(None)
 
 
 def one_step(run: Trace, t: int, layer: int, of: Which, loss: Loss) -> Ops:
@@ -33,7 +32,7 @@ def one_step(run: Trace, t: int, layer: int, of: Which, loss: Loss) -> Ops:
     if wanted not in columns:
         raise ValueError(f"This layer has no step {t}. Choose from {min(columns)} to {max(columns)}.")
     structure, cell = analysis.grid().structure, cells[columns.index(wanted)]
-    return opened(structure, cell, flow, leading_to_names(structure, cell))._replace(doubts=tuple(analysis.doubts))
+    return opened(structure, cell, flow, leading_to_names(structure, cell))
 
 
 def graph_of(tensor: Tensor, run: Trace | None) -> Ops:

@@ -8,7 +8,7 @@ import torch
 
 from ...functions import where
 from ...nn import functional as F
-from ...tensors import Tensor, wrap
+from ...tensors import Tensor
 from ...tensors.arrays import as_ints
 from ..calls import TorchCall
 from ..memory import numbers_in
@@ -49,7 +49,7 @@ def _layer_norm(
 def _dropout(call: TorchCall, input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """The mask is what the same random numbers make of ones."""
     (mask,) = call.run_again([torch.ones_like(call.inputs[0])])
-    return input * wrap(numbers_in(mask).copy()).named(F.MASK_NAME)
+    return input * F.as_dropout_mask(numbers_in(mask).copy())
 
 
 @translates(OF_FLOATS, "scaled_dot_product_attention")

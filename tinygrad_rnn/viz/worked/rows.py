@@ -3,9 +3,9 @@
 import numpy as np
 
 from ...tensors import Array
-from ...tracing.batches import batch_axis
 from ...tracing.cells import Cell
 from ...tracing.grid import Structure
+from ...tracing.rows import batch_axis
 
 MAX_UNITS = 64
 MAX_ROWS, MAX_COLUMNS = 64, 32  # of a matrix

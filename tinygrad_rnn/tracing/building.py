@@ -1,0 +1,150 @@
+"""Making the cells of a step, once its calls and its state are known, and joining them into chains."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+
+from ..tensors import Value
+from ..tensors.scope import Step
+from ..tensors.watchers import Call
+from . import time_loops
+from .cells import Ambiguous, Cell, Chain
+from .facts import facts_of
+from .handover import Handover, Part
+from .loops import Turn
+from .members import give_calls, innermost_function
+from .states import States, name_for
+from .tape import Tape
+
+DECLARE = "Write `with tr.step(t) as s:` around the cell, and end the block with `s.state(h=h)`."
+
+
+class CellBuilder:
+    def __init__(self, tape: Tape) -> None:
+        self.tape, self.chains = tape, list[Chain]()
+        self.cell_of: dict[Call, Cell] = {}
+        self.cores: dict[Call, Cell] = {}  # the built-in cells
+        self.settled: set[Call] = set()  # the calls of the steps found so far
+        self.readings: list[States] = []  # of the loops found so far
+
+    def read(self, turns: list[list[Call]], barred: set[Call], is_marked: bool = False) -> States:
+        states = States(Handover(self.tape, turns, barred, self.cores), self.cell_of, is_marked)
+        self.readings += [states] if states.cells else []
+        return states
+
+    def reading_like(self, calls: list[Call]) -> States | None:
+        """A single turn shows nothing, but the same code may have run for longer elsewhere."""
+        return next((s for s in self.readings if set(s.parts) <= s.handover.values_in(calls).keys()), None)
+
+    def cells_of_a_turn(self, calls: list[Call], states: States) -> dict[Hashable, Cell]:
+        handover, cells = states.handover, dict[Hashable, Cell]()
+        new, old, keys = handover.values_in(calls), old_values(handover, calls), handover.keys(calls)
+        cores = self.cores_in(calls)
+        given = {core: {n: handover.of_core.get((keys[core.calls[0]], n), -1) for n in core.before} for core in cores}
+        for row, parts in enumerate(states.cells):
+            if not (values := {part: new[part] for part in new if part in parts}):
+                continue
+            free = [call for call in calls if call not in self.cell_of]
+            leading = self.tape.behind(values.values(), set(free).__contains__)
+            own = [core for core in self.cores_in(leading) if not set(parts).isdisjoint(given[core].values())]
+            cell = cells[row] = Cell(range(0), calls[0].step, turn=calls)
+            if own:
+                own += [core for core in self.cores_in(leading) if core not in own and -1 in given[core].values()]
+                names = {name: given[own[0]].get(name, -1) for name in own[-1].computed}
+                cell.computed = {name: values.get(part, own[-1].computed[name]) for name, part in names.items()}
+                for part in (part for part in values if part not in names.values()):
+                    name = name_for(values[part], f"s{len(names)}", names)
+                    names[name], cell.computed[name] = part, values[part]
+            else:
+                names, cell.has_output = states.named(values)
+                cell.computed = {name: values[part] for name, part in names.items()}
+                free = [call for call in free if call not in self.cores]
+                read = [old[part][-1] for part in values if part in old]
+                free = innermost_function(self.tape, free, list(values.values()), read)
+            cell.carried = cell.computed
+            self.complete(cell, free, old, names, own)
+        for core in (core for core in cores if core.calls[0] not in self.cell_of):  # it is never given its own state
+            if len(handover.turns) == 1 and is_mixed_in(set(calls) - set(core.calls), core.before.values()):
+                raise Ambiguous(f"A single step mixes its cell's result with the old state. {DECLARE}")
+            cells[keys[core.calls[0]]] = self.core_alone(core, calls)
+        self.settled.update(calls)
+        return cells
+
+    def core_alone(self, core: Cell, turn: list[Call] | None = None) -> Cell:
+        cell = copy.copy(core)
+        cell.turn = turn or []
+        self.finish(cell, core.calls, [], [core])
+        return cell
+
+    def complete(
+        self, cell: Cell, calls: list[Call], old: dict[Part, list[Value]], parts: dict[str, Part], cores: list[Cell]
+    ) -> None:
+        """Give a cell of the user's its calls, and find its old state among their inputs."""
+        candidates = {name: old.get(part, []) for name, part in parts.items()}
+        for name, value in cores[0].before.items() if cores else ():
+            candidates[name] = [*candidates.get(name, ()), value]
+        self.finish(cell, calls, [value for values in candidates.values() for value in values], cores)
+        for name, value in cell.computed.items():
+            found = [x for x in candidates.get(name, ()) if x in cell.inputs]
+            alike = [x for x in cell.inputs if x.shape == value.shape and not self.tape.weight_behind(x)]
+            if found or (not any(candidates.values()) and len(alike) == len(cell.computed) == 1):
+                cell.before = cell.before | {name: (found or alike)[0]}
+
+    def finish(self, cell: Cell, calls: list[Call], old: list[Value], cores: list[Cell]) -> None:
+        give_calls(self.tape, cell, calls, old, cores)
+        if cell.calls and not cell.span:
+            cell.span = range(self.tape.position[cell.calls[0]], self.tape.position[cell.calls[-1]] + 1)
+        if len(cores) == 1:
+            cell.core, cell.formula = cores[0], cores[0].formula
+            cell.x = cell.x or (cores[0].x if cores[0].x in cell.inputs else None)
+        self.cell_of.update(dict.fromkeys(cell.calls, cell))
+        self.settled.update(calls)
+
+    def add_chains(self, turns: list[dict[Hashable, Cell]], steps: Sequence[Step] = ()) -> None:
+        """One for each row, given the cells of each turn. With `steps`, the user has numbered the turns."""
+        rows: dict[Hashable, list[Cell]] = defaultdict(list)
+        for t, by_row in enumerate(turns if steps else filter(None, turns)):
+            for row, cell in by_row.items():
+                if cell.calls:
+                    cell.t = steps[t].t if steps else t
+                    rows[row].append(cell)
+        goes_backward = not steps and all(c[0].turn and time_loops.goes_backward(self.tape, c) for c in rows.values())
+        for cells in sorted(rows.values(), key=lambda cells: cells[0].span.start):
+            is_a_loop = bool(cells[0].turn) and not steps
+            end = max(own[-1].span.stop for own in rows.values())
+            chain = Chain(cells, end if is_a_loop else cells[0].span.start, depth_of(cells[0]), is_numbered=bool(steps))
+            chain.reverse = cells[0].t > cells[-1].t or (len(cells) == 1 and (cells[0].core or cells[0]).reverse)
+            if goes_backward:
+                chain.turn_round()
+            self.chains.append(chain)
+
+    def cores_in(self, calls: Iterable[Call]) -> list[Cell]:
+        return list({self.cores[call]: None for call in calls if call in self.cores})
+
+    def all(self) -> list[Cell]:
+        return [cell for chain in self.chains for cell in chain.cells]
+
+    def around(self, cell: Cell) -> list[Turn]:
+        """The turns and calls of the user's that the whole cell lies in."""
+        last = set(self.tape.sites[cell.calls[-1]].turn.and_outer())
+        return [turn for turn in self.tape.sites[cell.calls[0]].turn.and_outer() if turn in last]
+
+
+def depth_of(cell: Cell) -> int:
+    steps = [one.step for one in (cell, cell.core) if one and one.step]
+    return max((step.layer for step in steps), default=0)
+
+
+def old_values(handover: Handover, calls: list[Call]) -> dict[Part, list[Value]]:
+    """What these calls read at the places where a turn reads each part. In a first turn, that is the start."""
+    old: dict[Part, list[Value]] = defaultdict(list)
+    for call, key in handover.keys(calls).items():
+        for i, value in enumerate(call.inputs):
+            if (key, i) in handover.read_at:
+                old[handover.read_at[key, i]].append(value)
+    return dict(old)
+
+
+def is_mixed_in(calls: Iterable[Call], old: Iterable[Value]) -> bool:
+    """As by m * new + (1 − m) * old. In a longer loop, the next step shows which is the state."""
+    return any(facts_of(call).elementwise and not set(old).isdisjoint(call.inputs) for call in calls)

@@ -1,0 +1,213 @@
+"""What each turn of a loop hands to a later one, and how each such part depends on the others.
+
+An op is known again at the next turn by its place in the program. So all the turns fold into one small graph, with a
+node for each part that is handed on.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Container, Hashable, Mapping, Sequence
+from enum import IntFlag, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from ..tensors import Array, Value
+from ..tensors.watchers import Call
+from .cells import Cell
+from .facts import facts_of
+from .tape import Tape
+
+Part = int
+
+
+class Met(IntFlag):
+    """What a path through a turn meets. Adding and choosing count as nothing."""
+
+    NOTHING = 0
+    CONSTANT_FACTOR = auto()
+    MATRIX = auto()
+    SOFTMAX = auto()
+    OTHER = auto()
+
+
+class Path(NamedTuple):
+    start: Part
+    is_old: bool  # whether it starts from an earlier turn's value, and not from this turn's
+    met: Met
+
+
+class Origins:
+    """Which computed values each element is a copy of. A value is the same after a stack, a slice or a detach."""
+
+    def __init__(self, tape: Tape, turn_of: Mapping[Call, int], barred: Container[Call], cores: Container[Call]):
+        self.values: list[Value] = []
+        self._ids: dict[Value, int | Array] = {}  # 1 + a position in `values`; 0 for an element from elsewhere
+        self.indirect: set[Value] = set()  # changed between the turns, as by a mask outside `tr.step`
+        self.moves: set[Call] = set()
+        calls = list(turn_of)
+        for call in tape.calls[tape.position[calls[0]] : tape.position[calls[-1]] + 1]:
+            if call not in turn_of and call in barred:
+                continue
+            if facts_of(call).rearranges and not (call in cores or self._shapes_a_result(tape, call, turn_of, cores)):
+                self._move(call)
+            elif call.vjp is not None and call in turn_of:
+                for value in call.results:
+                    self.values.append(value)
+                    self._ids[value] = len(self.values)
+            elif call.vjp is not None and (latest := max(np.max(self._ids.get(x, 0), initial=0) for x in call.inputs)):
+                self._ids.update(dict.fromkeys(call.results, int(latest)))
+                self.indirect.update(call.results)
+
+    def of(self, value: Value) -> list[Value]:
+        ids = self._ids.get(value, 0)
+        return [self.values[i - 1] for i in ([ids] if isinstance(ids, int) else np.unique(ids).tolist()) if i]
+
+    def is_exact_copy(self, value: Value) -> bool:
+        return isinstance(self._ids[value], int) and value not in self.indirect
+
+    def _shapes_a_result(self, tape: Tape, call: Call, turn_of: Mapping[Call, int], cores: Container[Call]) -> bool:
+        """Whether this move splits a result of its own turn, or only finishes it, as the `.T` of `(W @ h.T).T` does."""
+        producer, facts = tape.producer.get(call.inputs[0]), facts_of(call)
+        is_a_result = producer in turn_of and producer not in self.moves and producer not in cores
+        if producer is None or not is_a_result or turn_of[producer] != turn_of.get(call):
+            return False
+        if facts.cuts or facts.joins:
+            return facts.fills
+        source, (result, *others) = call.inputs[0], call.results
+        if others or math.prod(result.shape) < math.prod(source.shape):
+            return True
+        readers = tape.readers[result]
+        is_packed_up = all(facts_of(one).joins and turn_of.get(one) == turn_of[call] for one in readers)
+        return len(tape.readers[source]) == 1 and not (readers and is_packed_up)
+
+    def _move(self, call: Call) -> None:
+        self.moves.add(call)
+        count = len(call.inputs) if facts_of(call).joins else 1  # any further inputs are indices
+        ids = [self._ids.get(value, 0) for value in call.inputs[:count]]
+        if all(isinstance(one, int) and one == ids[0] for one in ids) or facts_of(call).elementwise:
+            moved = [ids[0]] * len(call.results)
+        else:
+            assert call.function is not None
+            arrays = [np.broadcast_to(one, value.shape) for one, value in zip(ids, call.inputs)]
+            result, _ = call.function(*arrays, *call.arrays[count:], **call.options)
+            results = result if isinstance(result, tuple) else [result]
+            moved = [x if x.size and x.min() < x.max() else int(x.max(initial=0)) for x in results]
+        self._ids.update(zip(call.results, moved))
+        if not self.indirect.isdisjoint(call.inputs):
+            self.indirect.update(call.results)
+
+
+class Handover:
+    """`turns` are the calls of each turn. No value is followed through a call in `barred` that lies between them."""
+
+    def __init__(self, tape: Tape, turns: Sequence[list[Call]], barred: Container[Call], cores: Mapping[Call, Cell]):
+        self.tape, self.turns, self.cores = tape, turns, cores
+        self.turn_of = {call: t for t, calls in enumerate(turns) for call in calls}
+        self.origins = Origins(tape, self.turn_of, barred, cores)
+        places = [{tape.sites[call].place for call in calls} for calls in turns[-2:]]
+        self._is_written_out = places[0].isdisjoint(places[-1])  # then the op and its rank must do for its place
+        self.made_at: dict[Hashable, Part] = {}
+        self.read_at: dict[Hashable, Part] = {}  # where a turn reads the latest value of a part
+        self.paths_into: dict[Part, set[Path]] = defaultdict(set)
+        self.of_core: dict[Hashable, Part] = {}  # what each built-in cell is given as each part of its state
+
+        keys = [self.keys(calls) for calls in turns]
+        self._find_parts(keys)
+        self.values = [self.values_in(calls) for calls in turns] if self.made_at else []
+        self.part_of = {value: part for values in self.values for part, value in values.items()}
+        self._find_reads(keys)
+        last_of_each_form = {tuple(keys[t].values()): t for t in range(len(self.values))}
+        for t in last_of_each_form.values():
+            self._follow(t, keys[t])
+
+    def keys(self, calls: list[Call]) -> dict[Call, Hashable]:
+        """Each call by its place, its op, and how many such came before it in the turn."""
+        seen, keys = Counter[Hashable](), {}
+        for call in calls:
+            kind = None if self._is_written_out else self.tape.sites[call].place, call.op
+            keys[call] = kind, seen[kind]
+            seen[kind] += 1
+        return keys  # type: ignore[return-value]
+
+    def _keys_of_results(self, calls: list[Call]) -> dict[Value, Hashable]:
+        """The last of a kind is known as the last, since an inner loop may turn more often in another step."""
+        keys: dict[Call, tuple[Hashable, int]] = self.keys(calls)  # type: ignore[assignment]
+        last = dict(keys.values())
+        return {
+            value: (kind, -1 if rank == last[kind] else rank, value.index)
+            for call, (kind, rank) in keys.items()
+            for value in call.results
+        }
+
+    def values_in(self, calls: list[Call]) -> dict[Part, Value]:
+        """The new value of each part that these calls make, in the order they are made."""
+        keys = self._keys_of_results(calls)
+        return {self.made_at[key]: value for value, key in keys.items() if key in self.made_at}
+
+    def _earlier(self, value: Value, t: int) -> list[Value]:
+        return [origin for origin in self.origins.of(value) if self.turn_of[self.tape.producer[origin]] < t]
+
+    def _find_parts(self, keys: list[dict[Call, Hashable]]) -> None:
+        """Values are one part if they are made at one place or, as a first turn's may be, read at one place."""
+        made = {value: key for calls in self.turns for value, key in self._keys_of_results(calls).items()}
+        read: dict[Hashable, Part] = {}
+        for t in reversed(range(1, len(self.turns))):
+            for call in (call for call in self.turns[t] if call not in self.origins.moves and call.vjp):
+                for i, value in enumerate(call.inputs):
+                    origins = self._earlier(value, t)
+                    for origin in origins:
+                        known = read.get((keys[t][call], i)) if len(origins) == 1 else None
+                        part = self.made_at.setdefault(made[origin], len(self.made_at) if known is None else known)
+                        if len(origins) == 1:
+                            read.setdefault((keys[t][call], i), part)
+
+    def _find_reads(self, keys: list[dict[Call, Hashable]]) -> None:
+        """An exact copy of a part counts if there is one, and otherwise anything that is made of it."""
+        latest: dict[Part, Value] = {}
+        exact: dict[Hashable, Part] = {}
+        inexact: dict[Hashable, Part] = {}
+        for t, values in enumerate(self.values):
+            for call in self.turns[t]:
+                for i, value in enumerate(call.inputs):
+                    for origin in self._earlier(value, t):
+                        if latest.get(part := self.part_of.get(origin, -1)) is origin:
+                            (exact if self.origins.is_exact_copy(value) else inexact)[keys[t][call], i] = part
+            latest |= values
+        self.read_at = {key: part for key, part in inexact.items() if part not in exact.values()} | exact
+
+    def _follow(self, t: int, keys: dict[Call, Hashable]) -> None:
+        paths: dict[Value, set[Path]] = {}
+
+        def paths_to(value: Value) -> set[Path]:
+            found: set[Path] = set()
+            for origin in self.origins.of(value):
+                if origin in paths:
+                    found |= paths[origin]
+                elif origin in self.part_of:
+                    found.add(Path(self.part_of[origin], True, Met.NOTHING))
+            return found
+
+        for call in (call for call in self.turns[t] if call not in self.origins.moves and call.vjp):
+            core = self.cores.get(call)
+            for name, value in core.before.items() if core and call is core.calls[0] else ():
+                if len(given := {path.start for path in paths_to(value) if Met.MATRIX not in path.met}) == 1:
+                    self.of_core[keys[call], name] = given.pop()
+            incoming = [paths_to(value) for value in call.inputs]
+            met = [Met.MATRIX if core else self._met(call, i, incoming) for i in range(len(incoming))]
+            arriving = {path._replace(met=path.met | met[i]) for i, own in enumerate(incoming) for path in own}
+            for value in call.results:
+                paths[value] = arriving
+                if value in self.part_of:
+                    self.paths_into[self.part_of[value]] |= arriving
+                    paths[value] = {Path(self.part_of[value], False, Met.NOTHING)}
+
+    def _met(self, call: Call, i: int, incoming: list[set[Path]]) -> Met:
+        facts = facts_of(call)
+        if not incoming[i] or facts.collects:
+            return Met.NOTHING
+        if facts.is_product and not any(incoming[:i] + incoming[i + 1 :]):
+            return Met.MATRIX
+        if facts.scales and not (incoming[1 - i] or call.inputs[1 - i] in self.tape.from_weights):
+            return Met.CONSTANT_FACTOR
+        return Met.SOFTMAX if facts.is_softmax else Met.OTHER

@@ -1,0 +1,128 @@
+"""Finding the steps of a run. docs/traces.md states the rule.
+
+First come the steps that are declared. Then the turns of the user's time loops, from the innermost. What is left are
+steps made with no loop: calls of one function, or of a built-in cell.
+"""
+
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Hashable
+from functools import partial
+from itertools import groupby
+
+from ..tensors.watchers import Call
+from .building import DECLARE, CellBuilder, is_mixed_in
+from .cells import Ambiguous
+from .declared import Declared
+from .facts import facts_of
+from .handover import Handover
+from .loops import Turn
+from .states import States
+from .tape import Tape
+from .time_loops import NO_INPUT, by_weights, is_over_layers, made_from_earlier, new_input
+
+Execution = list[Turn]  # of a loop: its turns
+
+
+class Steps:
+    """`cells.chains` is what was found. `marks` and `turns` have the calls of each declared step, and of each turn."""
+
+    def __init__(self, tape: Tape) -> None:
+        self.tape, self.cells = tape, CellBuilder(tape)
+        self.marks = Declared(self.cells).marks
+        self.turns: dict[Turn, list[Call]] = defaultdict(list)
+        for call in (call for call in tape.calls if call not in self.cells.cell_of):
+            for turn in tape.sites[call].turn.and_outer():
+                self.turns[turn].append(call)
+        self._executions: dict[object, Execution] = defaultdict(list)
+        for turn in (turn for turn in self.turns if turn.loop is not None):
+            self._executions[turn.loop].append(turn)
+
+        self._time_loops()
+        self._repeated_calls()
+        self._lone_built_in_cells()
+        self.cells.chains.sort(key=lambda chain: chain.order)
+
+    def _time_loops(self) -> None:
+        cells, by_source = self.cells, defaultdict[Hashable, list[Execution]](list)
+        around_marks = {turn.loop for cell in cells.all() if cell.turn for turn in cells.around(cell)}
+        for loop, turns in self._executions.items():
+            if loop not in around_marks and self.turns[turns[0]][0] not in cells.settled:
+                by_source[turns[0].source].append(turns)
+        innermost_first = sorted(by_source.values(), key=lambda loop: -len(list(loop[0][0].and_outer())))
+        for executions in innermost_first:
+            found = [(turns, states) for turns in executions if (states := self._states_of(turns))]
+            if not found or self._are_sub_steps(found):
+                continue
+            for turns, states in found:
+                cells.readings.append(states)
+                cells.add_chains([cells.cells_of_a_turn(calls, states) for calls in map(self._free, turns) if calls])
+            self._single_turns(executions)
+        self._single_turns([turns for executions in innermost_first for turns in executions])
+
+    def _single_turns(self, executions: list[Execution]) -> None:
+        for calls in (self._free(turns[0]) for turns in executions if len(turns) == 1):
+            if self.cells.settled.isdisjoint(calls) and (states := self.cells.reading_like(calls)):
+                self.cells.add_chains([self.cells.cells_of_a_turn(calls, states)])
+
+    def _free(self, turn: Turn) -> list[Call]:
+        return [call for call in self.turns[turn] if call not in self.cells.cell_of]
+
+    def _states_of(self, turns: Execution) -> States | None:
+        """None if this cannot be a time loop."""
+        tape, cells = self.tape, self.cells
+        own = [calls for calls in map(self._free, turns) if calls]
+        if len(own) < 2 or is_over_layers(tape, own, cells.cores):
+            return None
+        states = States(Handover(tape, own, cells.cell_of, cells.cores), cells.cell_of)
+        if not states.cells:
+            return None
+        if any(turns[0] in cells.around(chain.cells[0]) for chain in cells.chains):
+            # Around steps, a loop over layers or chunks may carry a residual, or an average.
+            return states if any(map(states.has_recurrent_weights, states.cells)) else None
+        has_weights = any(facts_of(call).is_product or any(map(tape.weight_behind, call.inputs)) for call in own[-1])
+        return states if has_weights or new_input(states) else None
+
+    def _are_sub_steps(self, executions: list[tuple[Execution, States]]) -> bool:
+        """Whether this loop reads less new input than a time loop around it, or none and nobody reads its turns."""
+        (first_turn, *_), first = executions[0]
+        for outer in list(first_turn.and_outer())[1:]:
+            if outer.loop is None or (around := self._states_of(self._executions[outer.loop])) is None:
+                continue
+            if later := [states for turns, states in executions if outer not in turns[0].and_outer()]:
+                not_new = made_from_earlier(self.tape, [states.handover for _, states in executions])
+                own = max(new_input(states, not_new) for states in later)
+            else:
+                own = max(new_input(states) for _, states in executions)
+            if own < new_input(around) or (own == NO_INPUT and not first.has_outputs()):
+                return True
+        return False
+
+    def _repeated_calls(self) -> None:
+        cells, functions = self.cells, defaultdict[Hashable, list[list[Call]]](list)
+        around_cells = {turn.source for cell in cells.all() for turn in cells.around(cell)}
+        for turn, calls in self.turns.items():
+            is_recursive = any(outer.source == turn.source for outer in list(turn.and_outer())[1:])
+            if turn.loop is None and not is_recursive and turn.source not in around_cells:
+                functions[turn.source].append(calls)
+        for candidates in sorted(functions.values(), key=lambda calls: -len(calls[0])):  # outer functions first
+            for turns in self._unsettled_by_weights(candidates):
+                if len(turns) > 1 and any(facts_of(call).is_product or call in cells.cores for call in turns[-1]):
+                    states = cells.read(turns, cells.settled | cells.cores.keys())
+                    cells.add_chains([cells.cells_of_a_turn(calls, states) for calls in turns if states.cells])
+
+    def _lone_built_in_cells(self) -> None:
+        cells = self.cells
+        chains_before = partial(bisect, sorted(chain.cells[0].calls[0].order for chain in cells.chains))
+        for turns in self._unsettled_by_weights([core.calls for core in dict.fromkeys(cells.cores.values())]):
+            for _, in_a_row in groupby(turns, lambda calls: chains_before(calls[0].order)):
+                cores = [cells.cores[calls[0]] for calls in in_a_row]
+                for core in cores:
+                    later = [c for x in core.before.values() for c in self.tape.readers[x] if c not in cells.cores]
+                    if is_mixed_in([c for c in later if c.order > core.calls[0].order], core.before.values()):
+                        raise Ambiguous(f"A single step mixes its cell's result with the old state. {DECLARE}")
+                cells.add_chains([{0: cells.core_alone(core)} for core in cores])
+
+    def _unsettled_by_weights(self, turns: list[list[Call]]) -> list[list[list[Call]]]:
+        free = [calls for calls in turns if self.cells.settled.isdisjoint(calls)]
+        return [[free[i] for i in group] for group in by_weights(self.tape, self.cells.cores, free)]
