@@ -1,6 +1,7 @@
 """The `demo` and `draw` commands."""
 
 import re
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -21,6 +22,15 @@ def test_the_demo_learns_checks_and_draws(capsys, tmp_path):
     assert last < first / 5
     assert (tmp_path / "demo.dot").read_text(encoding="utf-8").count('class="cell"') == 2 * 6
     assert "<title>BPTT, step by step</title>" in (tmp_path / "demo.html").read_text(encoding="utf-8")
+
+
+def test_without_graphviz_the_demo_still_writes_the_player(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr("shutil.which", lambda name: None)
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    monkeypatch.setattr("tinygrad_rnn.demo.PASSES", 1)
+    assert main(["demo"]) != 0
+    assert "needs Graphviz" in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["demo.html"]
 
 
 def test_the_demo_leaves_alone_a_page_that_it_was_not_told_to_write(capsys, tmp_path):

@@ -43,7 +43,7 @@ class Grid:
             elif "gradient" in classes:
                 kind = item.head.split("_")[0]
                 end = kind if kind in ("stop", "start", "input") else item.head
-                self.arrows[item.name, end].append(item.attributes["tooltip"])
+                self.arrows[item.name, end].append(item.attributes["tooltip"].split()[-1])
             elif all(name.startswith(("cell_", "output_")) for name in (item.name, item.head)):
                 self.forward.add((item.name, item.head))
 

@@ -68,7 +68,9 @@ def printed_sums(frame):
     """Both sides of each a + b − c = d, and of each "adds up to", in exact decimal arithmetic."""
     chains = []
     for before, part in zip([None, *frame.panel], frame.panel):
-        if isinstance(part, str) or isinstance(before, str):
+        if before is None and isinstance(part, str):
+            chains.append(["the rest of a sum that is too tall for one frame", part])
+        elif isinstance(part, str) or isinstance(before, str):
             chains[-1].append(part)
         else:
             chains.append([part])

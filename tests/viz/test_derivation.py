@@ -135,3 +135,13 @@ def test_a_deeper_output_layer_is_not_passed_off_as_one_product():
         F.cross_entropy(head(rnn(tr.randn(2, 2))[0]), [0, 1]).backward()
     text = "\n".join(frame.text for frame in slides(viz.walkthrough(run)))
     assert "p₂\n−\ny₂" in text and "ᵀ dz" not in text
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_sums_add_up_when_the_same_numbers_come_again_and_again(seed):
+    rnn, head = nn.RNN(2, 2, dtype=tr.float64), nn.Linear(2, 4, dtype=tr.float64)
+    factors = tr.tensor(np.random.default_rng(seed).integers(-3, 4, (5, 4)) / 14.96)
+    with tr.trace_steps() as run:
+        (head(rnn(tr.randn(5, 2, dtype=tr.float64))[0]) * factors).sum().backward()
+    sums = [pair for frame in slides(viz.walkthrough(run, weight=head.bias)) for pair in printed_sums(frame)]
+    assert len(sums) > 15 and all(left == right for left, right in sums)

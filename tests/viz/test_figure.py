@@ -79,16 +79,15 @@ def test_names_are_attributes_and_no_hover_shows_them(renderer, figure, tmp_path
     assert "cell_0_1->cell_0_0" in [name for name, _ in elements(figure, "gradient")]
 
 
-def test_a_hover_shows_the_comment_and_then_the_number(renderer):
-    lookalike = 'tooltip="1" comment="b"'
-    figure = viz.Figure(f"""digraph {{
-        a [class="note" label=<<TABLE><TR><TD>{lookalike}</TD></TR></TABLE>>]
-        a -> b [tooltip="0.42" comment="from \\"<a>\\" to b:"]
-        b -> c [tooltip="7"]
-    }}""")
-    links = ElementTree.fromstring(figure._repr_svg_()).iter(f"{SVG}a")
-    assert [link.get("{http://www.w3.org/1999/xlink}title") for link in links] == ['from "<a>" to b: 0.42', "7"]
-    assert texts(figure, "note") == [lookalike]
+@pytest.mark.native
+def test_a_pointer_near_a_gradients_arrow_gets_its_tooltip(renderer, open_page):
+    with tr.trace_steps() as run:
+        tr.nn.RNN(2, 2)(tr.randn(2, 2))[1].sum().backward()
+    page = open_page(viz.unrolled(run)._repr_svg_())
+    line = page.locator('.gradient[data-name="cell_0_1->cell_0_0"] path').last.bounding_box()
+    near = [line["x"] + line["width"] / 2, line["y"] + line["height"] / 2 - 6]
+    title = page.evaluate("at => document.elementFromPoint(...at).closest('a').getAttribute('xlink:title')", near)
+    assert title.startswith("Norm of the gradient that comes back this way: ")
 
 
 def box(inches):

@@ -49,7 +49,7 @@ def test_the_grids_show_what_their_captions_say(pictures):
     assert sum(edge.head.startswith("stop") for edge in edges(pictures["truncated"], "gradient")) == 2
     assert list(nodes(pictures["encoder_decoder"], "loss")) == ["output_3", "output_4", "output_5"]
     from_the_loss = [edge for edge in edges(pictures["max_pooling"], "gradient") if edge.name.startswith("output")]
-    assert sum(float(edge.attributes["tooltip"]) == 0 for edge in from_the_loss) >= 3  # six steps, three units
+    assert sum(edge.attributes["tooltip"].endswith(" 0") for edge in from_the_loss) >= 3  # six steps, three units
     assert not edges(pictures["forward_only"], "gradient")
 
 

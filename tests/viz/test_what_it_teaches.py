@@ -29,7 +29,7 @@ def test_each_attention_link_shows_its_own_gradient_and_an_argmax_none():
         loss.backward()
     figure = viz.unrolled(run)
     assert set(nodes(figure, "cell")) == {f"cell_0_{t}" for t in range(5)}
-    shown = {(arrow.name, arrow.head): arrow.attributes["tooltip"] for arrow in edges(figure, "gradient")}
+    shown = {(arrow.name, arrow.head): arrow.attributes["tooltip"].split()[-1] for arrow in edges(figure, "gradient")}
     for t, k in (3, 0), (3, 1), (4, 0), (4, 1), (4, 2):
         assert ends_in(shown[f"cell_0_{t}", f"cell_0_{k}"], np.linalg.norm(read[t - 3].grad[k].numpy()))
     assert ("output_3", "cell_0_4") in {(arrow.name, arrow.head) for arrow in edges(figure, "forward")}

@@ -6,9 +6,9 @@ from typing import Any
 from ..tracing.run import Link, Run
 from .text import visible
 
-MOST_UNFOLDED = 12  # steps; a longer run shows only its ends, unless steps are chosen
-MOST_CELLS = 5000
-LONGEST_LABEL = 40
+MAX_UNFOLDED = 12  # steps; a longer run shows only its ends, unless steps are chosen
+MAX_CELLS = 5000
+MAX_LABEL = 40
 
 
 def is_dark(theme: str) -> bool:
@@ -27,7 +27,7 @@ def column_of(run: Run, box: str) -> int:
 
 def shown_steps(run: Run, steps: Iterable[int] | None) -> set[int]:
     if steps is None:
-        return set(range(run.steps)) if run.steps <= MOST_UNFOLDED else _telling_steps(run)
+        return set(range(run.steps)) if run.steps <= MAX_UNFOLDED else _telling_steps(run)
     if not isinstance(steps, Iterable):
         raise TypeError(f"Give the steps to show as a list or a range, such as range(4), not as {steps!r}.")
     shown = set()
@@ -36,15 +36,15 @@ def shown_steps(run: Run, steps: Iterable[int] | None) -> set[int]:
             raise ValueError(f"There is no step {t!r} to show. Choose from 0 to {run.steps - 1}.")
         shown.add(int(t) % run.steps)
     cells = sum(cell.column in shown for cell in run.cells.values())
-    if not 0 < cells <= MOST_CELLS:
-        raise ValueError(f"Those steps hold {cells:,} cells. Choose steps that hold 1 to {MOST_CELLS:,}.")
+    if not 0 < cells <= MAX_CELLS:
+        raise ValueError(f"Those steps hold {cells:,} cells. Choose steps that hold 1 to {MAX_CELLS:,}.")
     return shown
 
 
 def _telling_steps(run: Run) -> set[int]:
-    """A long run's ends, where its bands meet, its first cut, and a loss that was chosen."""
+    """A long run's ends, where its layers meet, its first cut, and a loss that was chosen."""
     shown = {0, 1, *range(run.steps - 3, run.steps)}
-    shown.update(sorted({end for band in run.layers for end in (band.columns[0], band.columns[-1])})[:6])
+    shown.update(sorted({end for layer in run.layers for end in (layer.columns[0], layer.columns[-1])})[:6])
     cuts = [(column_of(run, link.source), column_of(run, link.target)) for link in run.links if cuts_the_state(link)]
     shown.update(min(cuts, default=[2]))
     if run.gradients and len(run.gradients.outputs) == 1:
@@ -66,7 +66,7 @@ def _by_column(role: str, given: Iterable[Any] | None, columns: list[int], run: 
     if given is None:
         return {}
     texts = [visible(item.tolist() if hasattr(item, "tolist") else item) for item in given]
-    if len(texts) != len(columns) and all(len(texts) != band.columns.stop for band in run.layers):
+    if len(texts) != len(columns) and all(len(texts) != layer.columns.stop for layer in run.layers):
         raise ValueError(f"{role}= has {len(texts)} labels, but the run has {len(columns)} {role}. Give one for each.")
-    texts = [f"‘{text}’" if len(text) <= LONGEST_LABEL else f"‘{text[:LONGEST_LABEL]}’…" for text in texts]
+    texts = [f"‘{text}’" if len(text) <= MAX_LABEL else f"‘{text[:MAX_LABEL]}’…" for text in texts]
     return dict(zip(columns, texts) if len(texts) == len(columns) else enumerate(texts))

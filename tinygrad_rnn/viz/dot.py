@@ -122,7 +122,7 @@ class _SceneWriter:
         if arrow.tip != "filled":
             look["arrowhead"] = arrow.tip
         if arrow.number is not None:
-            look |= {"tooltip": number(arrow.number), "comment": arrow.meaning}
+            look |= {"tooltip": f"{arrow.meaning} {number(arrow.number)}"}
         if arrow.label and arrow.label.text and arrow.label_at:
             look |= {"label": label(*self.legible([arrow.label])), "lp": _points([arrow.label_at])}
         self.dot.edge(tail, head, arrow.kind, **look)

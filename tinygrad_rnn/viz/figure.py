@@ -15,11 +15,6 @@ PNG_DPI = 110
 MAX_PIXELS = 32_766  # along one side of a PNG; Graphviz shrinks a larger picture to fit
 INLINE_PNG_INCHES = "12,40"  # the most that a notebook's PNG takes, across and down
 
-# A label or a quoted string is matched too, only so that the search does not look inside it.
-_TOOLTIP_AND_COMMENT = re.compile(
-    r'tooltip="(?P<number>[^"]*)" comment="(?P<words>(?:[^"\\]|\\.)*)"|<<TABLE.*?</TABLE>>|"(?:[^"\\]|\\.)*"'
-)
-
 
 class Figure:
     """`source` is the DOT text. As the last line of a notebook cell, the figure shows itself."""
@@ -37,7 +32,7 @@ class Figure:
         if kind == "dot":
             return self.source.encode()
         if kind == "svg":
-            return _for_a_browser(render(_with_worded_tooltips(self.source), "svg").decode()).encode()
+            return _for_a_browser(render(self.source, "svg").decode()).encode()
         if kind == "png":
             png = self._png(f"dpi={PNG_DPI}")
             _warn_if_shrunk(png)
@@ -66,17 +61,6 @@ def format_of(path: Path) -> str:
     if kind not in FORMATS:
         raise ValueError(f"Cannot tell what to write to {path.name!r}. End its name in .{', .'.join(FORMATS)}.")
     return kind
-
-
-def _with_worded_tooltips(source: str) -> str:
-    """In the DOT a tooltip is a bare number, for programs to read. A person sees its comment's words before it."""
-
-    def worded(match: re.Match[str]) -> str:
-        if match["number"] is None:
-            return match[0]
-        return f'tooltip="{match["words"]} {match["number"]}"'
-
-    return _TOOLTIP_AND_COMMENT.sub(worded, source)
 
 
 def _for_a_browser(svg: str) -> str:

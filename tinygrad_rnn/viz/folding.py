@@ -5,9 +5,9 @@ from collections import defaultdict
 from ..tracing import Trace
 from ..tracing.run import Link, Run
 from ..tracing.views import as_run
-from .bands import band_heading
 from .dot import Dot, label
 from .figure import Figure
+from .headings import layer_heading
 from .scene import Line
 from .style import FAINT, FORWARD, INPUT_FILL, LOSS_FILL, LOSS_LINE, PAPER, layer_colour
 
@@ -16,14 +16,14 @@ def folded(run: Trace | Run) -> Figure:
     """Draw the links of the grid with time left out. What one step hands to the next becomes a loop."""
     data = as_run(run)
     dot = Dot("folded", rankdir="BT", nodesep=0.7, ranksep=0.55)
-    for number, band in enumerate(data.layers):
-        cells = [data.cells[cell] for cell in band.cells]
+    for number, layer in enumerate(data.layers):
+        cells = [data.cells[cell] for cell in layer.cells]
         state = Line(", ".join(f"{part}ₜ" for part in cells[0].states), 15, PAPER)
-        lines = band_heading(data, band, count_from=0)
+        lines = layer_heading(data, layer, count_from=0)
         dot.node(f"cell_{number}", "cell", state, *lines, fillcolor=layer_colour(number), penwidth=0, margin=0.16)
         if any(cell.inputs for cell in cells):
-            dot.node(f"input_{band.columns.start}", "input", Line("xₜ", 13), fillcolor=INPUT_FILL, color=FAINT)
-            dot.edge(f"input_{band.columns.start}", f"cell_{number}", "forward")
+            dot.node(f"input_{layer.columns.start}", "input", Line("xₜ", 13), fillcolor=INPUT_FILL, color=FAINT)
+            dot.edge(f"input_{layer.columns.start}", f"cell_{number}", "forward")
     if data.outputs:
         is_loss = all(output.loss is not None for output in data.outputs.values())
         text = ("L" if is_loss else "y") + ("ₜ" if len(data.outputs) > 1 else "")

@@ -13,7 +13,7 @@ from ..tracing.views import units_over_time
 from .plot import Plot, mark_not_finite, plain, whole_ticks
 from .text import visible
 
-MOST_PANELS, MOST_LABELS, LONGEST_LABEL = 12, 100, 14
+MAX_PANELS, MAX_LABELS, MAX_LABEL = 12, 100, 14
 FAINTEST_SHARE = 1e-9  # the colours end here, or one fast fall would squeeze all else into one colour
 
 
@@ -25,8 +25,8 @@ def plot_values(
     With no names it draws all that every step has: an LSTM's four gates, c and h.
     """
     steps, tables = units_over_time(run, names, layer, of, row)
-    if len(tables) > MOST_PANELS:
-        raise ValueError(f"One figure holds up to {MOST_PANELS} values. Choose from {list(tables)}.")
+    if len(tables) > MAX_PANELS:
+        raise ValueError(f"One figure holds up to {MAX_PANELS} values. Choose from {list(tables)}.")
     labels = None if inputs is None else _labels(inputs, steps)
     heights = [float(np.clip(0.05 * len(table), 0.9, 3)) for table in tables.values()]
     plot = Plot(len(tables), size=(float(np.clip(2 + 0.16 * len(steps), 6, 16)), sum(heights) + 0.35 * len(tables) + 1))
@@ -68,11 +68,11 @@ def _labels(inputs: Iterable[Any], steps: range) -> list[str]:
         raise ValueError(f"inputs= has {len(items)} labels, but this layer has {len(steps)} steps. Give one for each.")
     # A label that is only a space gets a sign.
     texts = [f"{item:.4g}" if isinstance(item, float) else visible(item, bool(str(item).strip())) for item in items]
-    return [plain(text if len(text) <= LONGEST_LABEL else f"{text[:LONGEST_LABEL]}…") for text in texts]
+    return [plain(text if len(text) <= MAX_LABEL else f"{text[:MAX_LABEL]}…") for text in texts]
 
 
 def _label_the_steps(axes: Any, labels: list[str], steps: range) -> None:
-    every = -(-len(steps) // MOST_LABELS)
+    every = -(-len(steps) // MAX_LABELS)
     above = axes.secondary_xaxis("top")
     above.set_xticks(steps[::every], labels[::every], rotation=90 if max(map(len, labels)) > 2 else 0)
     above.tick_params(length=0)

@@ -9,7 +9,7 @@ from .board import Board
 from .formulas import Formulas
 from .forward import cell_forward, given, total_loss
 from .items import PANEL_HEIGHT, Deck, Frame, Panel
-from .numbers import Digits
+from .numbers import Digits, entries
 from .order import Moment, Order, chunks
 from .outputs import OutputLayer
 from .pieces import TALL, Section, Typesetter, height_of, largest
@@ -34,8 +34,8 @@ class Storyboard:
 
         sections = {Moment("given"): given(wording, self.formulas)}
         for term in (term for section in sections[Moment("given")] for term in section.terms()):
-            for x in term.numbers.ravel().tolist() if typesetter.shape_as_numbers(term.numbers) else ():
-                typesetter.digits.settle(x)  # no sum may round a given number the other way
+            for entry in entries(term.numbers) if typesetter.shape_as_numbers(term.numbers) else ():
+                typesetter.digits.settle(entry)  # no sum may round a given number the other way
         typesetter.settle([total_loss(wording, range(worked.run.steps), slots.slots)])
         for name, stop in self.stops.items():
             sections[Moment("forward", name)] = [cell_forward(wording, stop, self.formulas.get(name))]
@@ -91,7 +91,7 @@ class Storyboard:
             whose = f"what {wording.loss(loss)} sends to" if loss else "the gradient of"
             return f"The sum: {whose} {wording.weights[of]} is all the steps’ shares together", sums[of].whole()
         if kind == "given":
-            return "What is given: all other numbers follow from these", []
+            return "What is given: the model, its weights and its inputs", []
         if kind == "chain":
             if not (loss := loss or next(reversed(truncation.by_loss), None)):
                 return "", []

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -25,12 +26,13 @@ from .items import (
     Table,
     Words,
 )
-from .numbers import Digits
+from .numbers import Digits, entries
 
 PADDING, BETWEEN_LINES, BETWEEN_EQUATIONS = 10, 5, 24
 ROOM, TALL = WIDTH - 2 * EDGE - 2 * PADDING, BOARD_HEIGHT + PANEL_HEIGHT
 MAP_WIDTH, MAP_HEIGHT, MAP_ROW = 130, 110, 18
 NARROW_LETTERS = 0.9  # `width_of` is generous, and these labels are mostly small letters and spaces
+_lines_of = lru_cache(1024)(textwrap.wrap)
 ADDS_UP_TO = "adds up to"  # a sign: the elements of the term before it make the number after it
 
 
@@ -106,13 +108,13 @@ class Typesetter:
             elif not isinstance(line, Words):
                 tables = [part.numbers for part in line if isinstance(part, Term)]
                 if _signs(line) == [ADDS_UP_TO] and self.shape_as_numbers(tables[0]):
-                    self.digits.add_up(tables[0].ravel().tolist(), tables[1].item())
+                    self.digits.add_up(entries(tables[0]), *entries(tables[1]))
                 elif _is_a_sum(line):
-                    self._add_up([-x if sign == "−" else x for sign, x in zip(["+", *_signs(line)], tables)])
+                    self._add_up(tables if "−" not in _signs(line) else tables[::-1])  # a − b = c is c + b = a
 
     def _add_up(self, tables: list[Array]) -> None:
         if self.shape_as_numbers(tables[-1]):
-            for *terms, total in zip(*(table.ravel().tolist() for table in tables)):
+            for *terms, total in zip(*map(entries, tables)):
                 self.digits.add_up(terms, total)
 
     def panels(self, sections: Iterable[Section], limit: float = PANEL_HEIGHT) -> list[Panel]:
@@ -150,7 +152,7 @@ class Typesetter:
 
     def table(self, term: Term, box: Box, darkest: float, columns: int | None = None) -> Table:
         """As numbers in so many columns, or else as a heat map."""
-        texts = tuple(map(self.digits.text, term.numbers.ravel().tolist())) if columns else ()
+        texts = tuple(self.digits.text(*entry) for entry in entries(term.numbers)) if columns else ()
         columns = columns or term.numbers.shape[1]
         return Table(box, columns, term.numbers.tobytes(), texts, darkest, term.is_gradient, term.label, term.meaning)
 
@@ -183,7 +185,7 @@ class Typesetter:
         rows, columns = shape or term.numbers.shape
         if shape:
             width, height = self.number_width(size) * columns, NUMBER_HEIGHT * rows
-            scale = f" (±{self.digits.size(size)})" if size and not self.digits.units(size) else ""
+            scale = f" (±{self.digits.size(size)})" if size and size * self.digits.scale < 0.5 else ""
         else:
             width, height = min(MAP_WIDTH, 24 * columns), min(MAP_HEIGHT, MAP_ROW * rows)
             scale = " (0 to 1)" if term.is_gate else f" (±{self.digits.size(darkest)})" * shows_scale
@@ -231,7 +233,7 @@ def wrapped(panel: Panel) -> Iterator[tuple[Words | list[tuple[Piece, ...]], flo
             line, used = [*line, block], used + width + BETWEEN_EQUATIONS
         elif block.text:
             letter_width = text_width(block.text) / len(block.text) * (1 if block.kind == "note" else 1.12)
-            for text in textwrap.wrap(block.text, int(ROOM / letter_width)):
+            for text in _lines_of(block.text, int(ROOM / letter_width)):
                 yield block._replace(text=text), LINE_HEIGHT + BETWEEN_LINES
 
 

@@ -8,8 +8,8 @@ from ...diagnosis.report import counted
 from ...norms import norm
 from ...tensors import Array
 from ...tracing.run import Cell, Layer, Output, Run
-from ..bands import band_heading
 from ..choices import column_of, cuts_the_state
+from ..headings import layer_heading
 from ..scene import Arrow, Box, Line, Scene, Shape, Text
 from ..style import FAINT, FORWARD, GRADIENT, INK, INPUT_FILL, LOSS_FILL, LOSS_LINE, PAPER, layer_colour, tint
 from ..text import number, subscript, summary, superscript, width_of
@@ -101,7 +101,7 @@ class Picture:
         self.scene.add(Shape(strip, "band", fill=tint(colour)))
         if self.compact:
             return
-        lines = band_heading(self.run, band, self.count_from)
+        lines = layer_heading(self.run, band, self.count_from)
         if band is row[0] or band is row[-1]:
             x = left + 10 + HEADING_WIDTH / 2 if band is row[0] else right - 10 - HEADING_WIDTH / 2
             self.scene.add(Shape(Box(f"weights_{name}", x, y, HEADING_WIDTH, 68), "weights", lines, fill=colour))
