@@ -11,8 +11,8 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "tinygrad_rnn"
 ORDER = [
     "rng", "source", "autograd", "tensors", "files", "cuda", "saving", "norms", "nests", "creation", "functions",
-    "marks", "bptt", "nn", "optim", "tracing", "diagnosis", "viz", "grading", "testing", "pytorch", "lm", "demo", "cli",
-    "__main__", "__init__",
+    "marks", "bptt", "nn", "optim", "tracing", "diagnosis", "migrations",
+    "viz", "grading", "testing", "pytorch", "lm", "demo", "cli", "__main__", "__init__",
 ]  # fmt: skip
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path

@@ -5,6 +5,7 @@ import typing as _typing
 import numpy as _np
 
 from . import cuda, nn, optim
+from . import migrations as _migrations
 from .bptt import detach, truncated_bptt, unroll
 from .creation import (
     LongTensor,
@@ -115,6 +116,7 @@ else:
         return ReachLog if name == "ReachLog" else trace_steps
 
 
+_migrations.install()
 _missing.advise(__name__, _advice.TOP_LEVEL)
 _missing.advise(f"{__name__}.autograd", _advice.AUTOGRAD)
 

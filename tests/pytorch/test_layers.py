@@ -153,10 +153,11 @@ def test_a_loss_on_packed_data_splits_by_step():
     assert_close(run.losses(), numbers(pad_packed_sequence(out)[0].sum((1, 2))))
 
 
-def test_rows_in_the_packed_order_are_warned_of():
+def test_rows_keep_their_order_if_a_packed_sequence_is_given_by_keyword():
     rnn, packed = nn.GRU(2, 3), pack_sequence([torch.randn(1, 2), torch.randn(2, 2)], enforce_sorted=False)
-    with pytest.warns(UserWarning, match="packed order"), pytorch.trace_steps(rnn):
-        rnn(input=packed)
+    with pytorch.trace_steps(rnn) as run:
+        _, last = rnn(input=packed)
+    np.testing.assert_allclose(run.states()[-1], last[0].detach().numpy(), atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", [nn.RNNCell, nn.GRUCell, nn.LSTMCell])

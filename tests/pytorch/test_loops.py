@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import parametrizations
 from torch.utils.checkpoint import checkpoint
 
 import tinygrad_rnn as tr
-from tests.pytorch.runs import assert_close, assert_states, chain, kept, links, numbers, randn
+from tests.pytorch.runs import assert_close, assert_states, chain, kept, links, numbers, randn, traced_cell_loop
 from tinygrad_rnn import pytorch, viz
 from tinygrad_rnn.tracing.views import one_step
 
@@ -250,3 +251,42 @@ def test_another_thread_is_left_out():
         pool.submit(loop, Cell(), 2).result()
         hs = loop(cell)
     assert_states(run, hs)
+
+
+def test_scores_that_are_masked_through_data():
+    def loss(hs):
+        scores = hs[-1] @ randn(3, 5)
+        scores.data.masked_fill_(torch.arange(5) > 2, -torch.inf)
+        return scores.softmax(1).square().sum()
+
+    run, hs, _ = traced_cell_loop(loss)
+    assert_states(run, hs)
+
+
+def test_a_mask_that_is_made_by_resizing():
+    run, hs, _ = traced_cell_loop(lambda hs: (hs[-1] * hs[0].data.new().resize_(2, 1).bernoulli_(0.9)).sum())
+    assert_states(run, hs)
+
+
+def test_a_generator_given_by_position_is_drawn_from_once():
+    traced, plain = torch.Generator().manual_seed(0), torch.Generator().manual_seed(0)
+    traced_cell_loop(lambda hs: (hs[-1] * torch.poisson(torch.ones(2, 3), traced)).sum())
+    torch.poisson(torch.ones(2, 3), plain)
+    assert torch.equal(traced.get_state(), plain.get_state())
+
+
+@pytest.mark.parametrize("parametrize", [parametrizations.orthogonal, parametrizations.weight_norm])
+def test_a_parametrized_cell_has_a_share_at_each_step(parametrize):
+    cell, xs = parametrize(torch.nn.RNNCell(2, 3).double(), "weight_hh"), randn(4, 2, 2)
+    copies = [copy.deepcopy(cell) for _ in xs]
+
+    def backward(cells, h=None):
+        for one, x in zip(cells, xs):
+            h = one.forward(x, h)
+        h.square().sum().backward()
+
+    with pytorch.trace_steps(cell) as run:
+        backward([cell] * 4)
+    backward(copies)
+    for weight, *untied in zip(cell.parameters(), *(one.parameters() for one in copies)):
+        assert_close(run.weight_grads(weight), numbers(one.grad for one in untied))

@@ -6,6 +6,7 @@ import sys
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import tinygrad_rnn as tr
 from tests.pytorch.runs import assert_states, randn, traced_cell_loop
@@ -55,7 +56,8 @@ def clamped_through_data(h):
         (lambda h: h.to_sparse().sum(), "to_sparse at.*sparse"),
         (lambda h: torch.autograd.grad(h.sin().sum(), h, create_graph=True)[0].sum(), "create_graph"),
         (clipped_by_a_hook, r"backward at.*gradient of \w+.*register_hook at test_refusals.py:\d+"),
-        (clamped_through_data, "sum at.*behind autograd's back"),
+        (clamped_through_data, r"backward at.*changed through \.data"),
+        (lambda h: checkpoint(torch.sin, h, use_reentrant=True).sum(), "use_reentrant=False"),
     ],
 )
 def test_the_error_names_the_call(loss, words):
@@ -105,7 +107,7 @@ def test_an_input_from_before_the_trace_is_an_input():
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 def test_torchscript():
     cell = torch.jit.trace(nn.RNNCell(2, 3), torch.randn(1, 2))
-    with pytest.raises(ValueError, match="TorchScript"), pytorch.trace_steps(cell):
+    with pytest.raises(ValueError, match="PYTORCH_JIT=0"), pytorch.trace_steps(cell):
         cell(torch.randn(1, 2))
 
 

@@ -80,7 +80,8 @@ class TorchCall:
 
     def _generators(self) -> list[tuple[Callable[[], Any], Callable[[Any], Any]]]:
         """For each source of random numbers that the call may draw from, how to get its state and how to set it."""
-        generator = self.kwargs.get("generator") or torch.default_generator
+        given = (x for x in [*self.args, *self.kwargs.values()] if isinstance(x, torch.Generator))
+        generator = next(given, torch.default_generator)
         found = [(generator.get_state, generator.set_state)]
         if self.inputs and (device := self.inputs[0].device).type not in ("cpu", "meta"):
             module = torch.get_device_module(device)

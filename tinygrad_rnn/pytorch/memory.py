@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ..tensors import Array, Shape
+from ..tensors import Array
+from ..tensors.storage import Window
 from .calls import CannotFollow
 
 _DTYPES = (torch.float32, torch.float64, torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool)
@@ -37,31 +38,13 @@ def holds(tensor: torch.Tensor, array: Array) -> bool:
 
 
 class Layout(NamedTuple):
-    """Element (i, j, …) lies at `offset + i · strides[0] + j · strides[1] + …` of the storage."""
+    """Which memory a tensor lies in, and where."""
 
     storage: tuple[str, int]
-    offset: int
-    shape: Shape
-    strides: Shape
+    window: Window
 
     @classmethod
     def of(cls, tensor: torch.Tensor) -> "Layout":
         """The tensor's, as it is now."""
         storage = str(tensor.device), tensor.untyped_storage().data_ptr()
-        return cls(storage, tensor.storage_offset(), tuple(tensor.shape), tensor.stride())
-
-    def addresses(self) -> Array:
-        """Each element's place in the storage, in the tensor's shape."""
-        addresses = np.full(self.shape, self.offset)
-        for along, stride in zip(np.indices(self.shape, sparse=True), self.strides):
-            addresses += along * stride
-        return addresses
-
-    def positions_of(self, addresses: Array) -> Array:
-        """Which elements of the flattened tensor lie at these places."""
-        own = self.addresses().ravel()
-        in_order = np.argsort(own, kind="stable")
-        positions = np.asarray(in_order.take(np.searchsorted(own[in_order], addresses), mode="clip"))
-        if (own[positions] != addresses).any():
-            raise CannotFollow("it uses a view that reaches outside the tensor that it was taken from. Use a .clone().")
-        return positions
+        return cls(storage, Window(tuple(tensor.shape), tensor.stride(), tensor.storage_offset()))

@@ -11,7 +11,6 @@ import torch
 
 from ..autograd.scope import grad_enabled, setting
 from ..tensors import Array, Tensor, wrap
-from ..tensors.callers import warn
 from ..tensors.scope import current_step
 from ..tracing.tape import Tape
 from . import checks, losses, recurrent
@@ -39,7 +38,6 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         super().__init__()
         self.tape, self.twins = tape, twins
         self.modules: list[torch.nn.Module] = []  # those that are running, the innermost last
-        self.packed: Any = None  # the PackedSequence that a layer was last given
         self._last_hook: str | None = None  # where the user last registered one
 
     def __torch_function__(
@@ -52,6 +50,9 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return call.run()
         if call.name == "backward":
             return self._backward(call)
+        if any(frame.f_code is torch.autograd.backward.__code__ for frame in _torchs_frames(sys._getframe(1))):
+            with self.refusing("torch.autograd.backward"):
+                raise CannotFollow("this version of PyTorch does not announce it. Call each loss's own .backward().")
         if call.written and call.name != "requires_grad":
             return self._write(call)
         returned = call.run()
@@ -129,7 +130,7 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if not call.is_torchs_own:
             return run_wrapped(call, inputs)
         if call.name in recurrent.STEPS:
-            return recurrent.Layers(self.tape, call, args, self._order_of_rows(call)).run()
+            return recurrent.Layers(self.tape, call, args, _order_of_rows(call)).run()
         if losses.is_a_loss(call):
             return [losses.run_loss(call, inputs, args, options)]
         results = translated(call, args, options)
@@ -139,22 +140,11 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             results[0].named(inputs[0].name).value.is_last_state = True  # the layer only tidies what it returns
         return [result.to(numbers_in(source).dtype) for result, source in zip(results, call.results, strict=True)]
 
-    def _order_of_rows(self, call: TorchCall) -> Array | None:
-        if not recurrent.is_packed(call):
-            return None
-        if self.packed is None or self.packed.data is not call.args[0]:
-            warn(
-                "The trace did not see this packed sequence go into its layer, so the rows of its arrays are in the "
-                "packed order, longest first. Call the layer as layer(packed), with no keyword."
-            )
-            return None
-        return None if self.packed.sorted_indices is None else numbers_in(self.packed.sorted_indices).copy()
-
     def _write(self, call: TorchCall) -> Any:
         """A call that changes a tensor in place. Its inputs must be read first."""
         first = call.written[0]
         is_unrecorded = isinstance(first, torch.nn.Parameter) or (first.requires_grad and not torch.is_grad_enabled())
-        if call.name == "share_memory" or (is_unrecorded and call.name != "detach"):
+        if call.name in ("share_memory", "resize", "resize_as") or (is_unrecorded and call.name != "detach"):
             return call.run()
         inputs: list[Twin] = []
         targets: list[Twin] = []
@@ -206,10 +196,23 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         return returned
 
 
+def _order_of_rows(call: TorchCall) -> Array | None:
+    """A layer takes a PackedSequence apart before its call, so the whole is found among the callers' variables."""
+    frame = sys._getframe(1) if recurrent.is_packed(call) else None
+    while frame is not None:
+        for x in frame.f_locals.values():
+            if type(x) is torch.nn.utils.rnn.PackedSequence and x.data is call.args[0]:
+                return None if x.sorted_indices is None else numbers_in(x.sorted_indices).copy()
+        frame = frame.f_back
+    return None
+
+
 def _is_an_update(frame: FrameType | None) -> bool:
     """Whether an optimizer, or clipping, makes this call. A closure that an optimizer calls is the user's again."""
-    while frame is not None and (module := frame.f_globals.get("__name__", "")).startswith("torch."):
-        if module.startswith(_UPDATERS):
-            return True
+    return any(caller.f_globals["__name__"].startswith(_UPDATERS) for caller in _torchs_frames(frame))
+
+
+def _torchs_frames(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("torch."):
+        yield frame
         frame = frame.f_back
-    return False

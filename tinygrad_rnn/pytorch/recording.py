@@ -1,6 +1,5 @@
 """`trace_steps(model)`: the hooks around the user's code, and a tape that knows PyTorch's tensors."""
 
-import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -52,8 +51,8 @@ def trace_steps(*models: Any, **named: Any) -> Iterator[Trace]:
 
 
 def _nothing_compiled() -> Any:
-    """Compiled code shows no calls, so its Python runs instead. Loading the compiler only to say so takes seconds."""
-    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
+    """Compiled code shows no calls, so its Python runs instead. PyTorch has had this switch since 2.6."""
+    return getattr(torch.compiler, "set_stance", nullcontext)("force_eager")
 
 
 def _prefixes(models: tuple[Any, ...]) -> list[str]:
@@ -128,13 +127,14 @@ class ModuleHooks:
         if threading.get_ident() != self.thread or working_aside.get():
             return
         with self.mirror.refusing(f"the module {type(module).__name__}"):
-            if isinstance(module, torch.jit.ScriptModule):
-                raise CannotFollow("TorchScript runs where a trace cannot see. Trace the model before it is scripted.")
+            if isinstance(module, torch.jit.ScriptModule) and hasattr(module, "_c"):  # its compiled form
+                raise CannotFollow(
+                    "TorchScript runs where a trace cannot see. Set the environment variable PYTORCH_JIT=0 before you "
+                    "import torch, or trace the model before it is scripted."
+                )
             if not self.mirror.modules and module not in self.named:  # one that trace_steps() was not given
                 self.named.add(module)
                 _name_weights(self.mirror.twins, module, type(module).__name__)
-        if args and isinstance(args[0], torch.nn.utils.rnn.PackedSequence):
-            self.mirror.packed = args[0]
         self.mirror.modules.append(module)
 
     def after(self, module: torch.nn.Module, args: tuple[Any, ...], output: Any) -> None:

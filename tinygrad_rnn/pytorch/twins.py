@@ -1,12 +1,12 @@
 """For each torch tensor of the run, one of ours with the same numbers and the same history.
 
-Ours share no memory, so a write to a view is also made to the twin of its base, and the other views take their
-elements from the base again when they are next read. Every read first checks that the twin is still true.
+A view follows the engine's rule (`tensors/storage.py`) with PyTorch's own strides: a write goes to the base, and each
+view looks through its window again when it is next read. Every read first checks that the twin is still true.
 """
 
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,10 @@ import torch
 
 from ..autograd.scope import grad_enabled, setting
 from ..nn.module import Parameter
-from ..tensors import Array, Tensor, apply, ops, wrap
+from ..tensors import Array, Result, Tensor, apply, ops, wrap
 from ..tensors.arrays import numbered
-from ..tensors.ops import take
+from ..tensors.storage import as_strided
+from ..tracing.facts import add_op
 from .calls import CannotFollow
 from .memory import Layout, holds, numbers_in
 
@@ -31,7 +32,7 @@ class Twin:
     is_weight: bool = False
     base: "Twin | None" = None  # whose memory it shares
     is_cut: bool = False  # whether it shares the base's memory but not its graph, as after detach()
-    writes: list[Array] = field(default_factory=list)  # the addresses of each
+    writes: int = 0
     writes_seen: int = 0  # of the base's
 
     def __post_init__(self) -> None:
@@ -85,7 +86,7 @@ class Twins:
         if shared and source.untyped_storage().nbytes():
             twin.is_cut = cuts or (shared[0].source.requires_grad and not torch.is_grad_enabled())
             twin.base = shared[0].root
-            twin.writes_seen = len(twin.base.writes)
+            twin.writes_seen = twin.base.writes
         self.followed.add(twin.history)
         self._keep(twin)
 
@@ -97,22 +98,23 @@ class Twins:
 
     def write(self, twin: Twin, values: Tensor, from_weights: bool, positions: Array | None = None) -> None:
         """The source now has `values` at these flat positions, or everywhere."""
-        addresses = twin.layout.addresses()
+        everywhere = numbered(twin.layout.window.shape)
         if positions is None and (values.requires_grad or not twin.tensor.requires_grad):
             self.rebind(twin, values)
         else:
-            positions = numbered(addresses.shape) if positions is None else positions
-            addresses = addresses.take(positions)
-            self.rebind(twin, apply(ops.put, twin.tensor, values, positions=positions))
+            self.rebind(
+                twin, apply(ops.put, twin.tensor, values, positions=everywhere if positions is None else positions)
+            )
         twin.from_weights |= from_weights
-        twin.writes.append(np.ravel(addresses))
+        twin.writes += 1
         base = twin.base
         # What a write behind autograd's back does to a weight or a graph is found when that is next read.
         if base is not None and not base.is_weight and not (twin.is_cut and base.source.requires_grad):
-            self.write(
-                base, values.detach() if twin.is_cut else values, from_weights, base.layout.positions_of(addresses)
-            )
-            twin.writes_seen = len(base.writes)
+            outer = base.layout.window
+            in_base, _ = as_strided(numbered(outer.shape), outer=outer, inner=twin.layout.window)
+            in_base = np.array(in_base if positions is None else np.take(in_base, positions))
+            self.write(base, values.detach() if twin.is_cut else values, from_weights, in_base)
+            twin.writes_seen = base.writes
 
     def set_requires_grad(self, source: torch.Tensor) -> None:
         """Data becomes a weight. A detached state keeps the link to the step that it came from."""
@@ -154,7 +156,7 @@ class Twins:
             # Variable(h.data), or a way round through NumPy: no call shows it, but the memory is the same.
             tensor = same.tensor.detach().requires_grad_(source.requires_grad)
             base = same.root
-            twin = Twin(source, tensor, from_weights=True, base=base, is_cut=True, writes_seen=len(base.writes))
+            twin = Twin(source, tensor, from_weights=True, base=base, is_cut=True, writes_seen=base.writes)
             return self._keep(twin)
         tensor = wrap(numbers).requires_grad_(source.requires_grad)
         is_weight = source.requires_grad and history is None
@@ -172,24 +174,20 @@ class Twins:
                 waiting += [older for older, _ in node.next_functions if older is not None]
 
     def _catch_up(self, twin: Twin) -> None:
-        if twin.base is None:
-            return
-        self._catch_up(twin.base)
-        unseen = twin.base.writes[twin.writes_seen :]
-        twin.writes_seen = len(twin.base.writes)
-        if unseen and np.isin(twin.layout.addresses(), np.concatenate(unseen)).any():
-            self._take_from_base(twin, twin.base)
+        if twin.base is not None:
+            self._catch_up(twin.base)
+            if twin.writes_seen < twin.base.writes:
+                self._take_from_base(twin, twin.base)
 
     def _take_from_base(self, twin: Twin, base: Twin) -> None:
         if twin.is_cut and twin.tensor.requires_grad:
             return  # it has a graph of its own, which knows nothing of the write
-        addresses = twin.layout.addresses()
         with setting(grad_enabled, True):  # a view is in its base's graph, even if it is first read under no_grad
-            elements = apply(take, base.tensor, positions=base.layout.positions_of(addresses))
-            twin.tensor = elements.detach() if twin.is_cut else elements
-        twin.base, twin.writes_seen = base, len(base.writes)
+            view = apply(as_strided, base.tensor, outer=base.layout.window, inner=twin.layout.window)
+            twin.tensor = view.detach() if twin.is_cut else view
+        twin.base, twin.writes_seen = base, base.writes
         twin.from_weights |= base.from_weights
-        twin.writes.append(addresses.ravel())
+        twin.writes += 1
 
     def _after_an_unseen_write(self, twin: Twin) -> Twin:
         """An optimizer, `.data` or NumPy has changed the numbers."""
@@ -203,12 +201,19 @@ class Twins:
                 self._take_from_base(twin, base)
             if holds(source, twin.tensor.array):
                 return twin
-        if twin.history is not None:
-            raise CannotFollow(
-                f"it reads a tensor of shape {twin.tensor.shape} that was changed in place behind autograd's back: "
-                "through .data or detach(), or under no_grad. Make a new tensor, as in h = h.detach().clamp(-5, 5)."
-            )
-        return self._meet(source)
+        if twin.history is None or numbers.shape != twin.tensor.shape:
+            return self._meet(source)
+        with setting(grad_enabled, True):
+            twin.tensor = apply(overwritten, twin.tensor, numbers=numbers.copy())
+        return twin
+
+
+def overwritten(x: Array, *, numbers: Array) -> Result:
+    """A write that autograd did not hear of, as in `scores.data.masked_fill_(…)`: new numbers in the same graph."""
+    return numbers, lambda g: (g,)
+
+
+add_op(overwritten, like=ops.abs)  # element by element, and not linear
 
 
 def _history_of(tensor: torch.Tensor) -> Any:
@@ -220,6 +225,8 @@ def _history_of(tensor: torch.Tensor) -> Any:
 
 def _unseen(history: Any) -> CannotFollow:
     name = history.name()
+    if name == "CheckpointFunctionBackward":
+        return CannotFollow("it reads a checkpoint of the older kind. Write checkpoint(…, use_reentrant=False).")
     if isinstance(history, torch.autograd.function.BackwardCFunction) and name != "BackwardHookFunctionBackward":
         name = name.removesuffix("Backward")
         return CannotFollow(

@@ -30,7 +30,7 @@ def links_into(
     sources: Mapping[Value, Mapping[Value, set[Via]]],
     wants_gradient: bool,
 ) -> list[Link]:
-    """`sources` gives, for each input of the target, the cells' values that dependence it.
+    """`sources` gives, for each input of the target, the cells' values that reach it.
 
     A path back counts as cut only if the target wants a gradient.
     """

@@ -1,7 +1,7 @@
 """A run as plain data: numbers, names and arrays, with no tensor, graph or closure. Pictures read nothing else.
 
 Cells and outputs have the names that they have in pictures, such as cell_1_3 (row 1, column 3) and output_3.
-Bands, links and weights go by their positions.
+Layers, links and weights go by their positions.
 """
 
 from typing import Literal, NamedTuple
@@ -68,7 +68,7 @@ class Gradients(NamedTuple):
     starts: dict[str, dict[str, Array]]
     inputs: dict[str, tuple[Array, ...]]  # of the inputs that want one
     share_norms: dict[str, float]  # ‖dW_t‖ by cell
-    layer_norms: dict[int, float]  # ‖Σ_t dW_t‖ by band
+    layer_norms: dict[int, float]  # ‖Σ_t dW_t‖ by layer
 
 
 class Run(NamedTuple):
@@ -82,6 +82,7 @@ class Run(NamedTuple):
     links: tuple[Link, ...]
     rest: float  # the part of the loss that belongs to no step
     gradients: Gradients | None
+    doubts: tuple[str, ...] = ()  # only in a snapshot that 0.1.0 stored
 
 
 class Quantity(NamedTuple):

@@ -16,6 +16,8 @@ def as_run(run: Trace | Run, loss: Loss = None, weight: Tensor | None = None, gr
     if isinstance(run, Run):
         if loss is not None or weight is not None:
             raise ValueError("A snapshot holds one loss and one choice of weights. Give those to Trace.snapshot().")
+        if run.doubts:
+            raise ValueError(f"0.1.0 was unsure of this snapshot: {run.doubts[0]} Trace the run again.")
         return run if gradients else run._replace(gradients=None)
     analysis = analysis_of(run)
     if gradients:

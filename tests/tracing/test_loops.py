@@ -1,0 +1,296 @@
+"""A step is one turn of a loop, however the loop is written and whatever the turn computes.
+
+The oracle runs the same program with no trace, and with a copy of each weight for each step.
+"""
+
+from functools import reduce
+from itertools import accumulate
+
+import numpy as np
+import pytest
+
+import tinygrad_rnn as tr
+from tests.tracing.runs import grads, kept, randn, values, weight
+
+pytestmark = pytest.mark.filterwarnings("error")
+T = SIZE = 3  # and so is the batch, so that no shape gives a hint
+
+
+class Model:
+    """A program takes its weights from here, and says what its states and its losses are."""
+
+    def __init__(self, untied):
+        tr.manual_seed(0)
+        self.shared = {name: weight(SIZE, SIZE) for name in "UWV"}
+        self.copies = [{n: w.detach().requires_grad_() for n, w in self.shared.items()} for _ in range(T)]
+        self.weights = self.copies if untied else [self.shared] * T
+        self.xs, self.start, self.states, self.losses = randn(T, SIZE, SIZE), randn(SIZE, SIZE), [], [0 * randn()] * T
+
+    def cell(self, t, h):
+        return self.state((self.xs[t] @ self.weights[t]["U"] + h @ self.weights[t]["W"]).tanh())
+
+    def state(self, h):
+        return kept(h, self.states)
+
+    def score(self, t, h):
+        self.losses[t] = self.losses[t] + ((h @ self.weights[t]["V"]) ** 2).sum()
+
+    def score_all(self, hs):
+        for t, h in enumerate(hs):
+            self.score(t, h)
+
+
+def a_for_loop(m):
+    h = m.start
+    for t in range(T):
+        h = (m.xs[t] @ m.weights[t]["U"] + h @ m.weights[t]["W"]).tanh()
+        m.score(t, m.state(h))
+
+
+def a_while_loop(m):
+    h, t = m.start, 0
+    while t < T:
+        h = m.cell(t, h)
+        m.score(t, h)
+        t += 1
+
+
+def continue_break_and_try(m):
+    h, t = m.start, -1
+    while True:
+        t += 1
+        try:
+            h = m.cell(t, h)
+            raise KeyError
+        except KeyError:
+            m.score(t, h)
+        if t < T - 1:
+            continue
+        break
+
+
+def a_comprehension(m):
+    h = m.start
+    m.score_all([h := m.cell(t, h) for t in range(T)])
+
+
+def a_generator(m):
+    def states(h):
+        for t in range(T):
+            yield (h := m.cell(t, h))
+
+    m.score_all(states(m.start))
+
+
+def recursion(m):
+    def state(t):
+        return m.start if t < 0 else m.cell(t, state(t - 1))
+
+    state(T - 1)
+    m.score_all(m.states)
+
+
+def accumulated(m):
+    m.score_all(list(accumulate(range(T), lambda h, t: m.cell(t, h), initial=m.start))[1:])
+
+
+def reduced(m):
+    reduce(lambda h, t: m.cell(t, h), range(T), m.start)
+    m.score_all(m.states)
+
+
+def written_out(m):
+    first = m.cell(0, m.start)
+    second = m.cell(1, first)
+    m.score_all([first, second, m.cell(2, second)])
+
+
+def chunks_around_it(m):
+    h = m.start
+    for chunk in range(2), range(2, T):
+        for t in chunk:
+            h = m.cell(t, h)
+            m.score(t, h)
+
+
+def a_loop_over_gates_inside_it(m):
+    h = m.start
+    for t in range(T):
+        gate, candidate = [m.xs[t] + h @ m.weights[t][name] for name in "UW"]
+        h = m.state(gate.sigmoid() * candidate.tanh())
+        m.score(t, h)
+
+
+def a_solvers_sub_steps(m):
+    h = m.start
+    for t in range(T):
+        drive = m.xs[t] @ m.weights[t]["U"]
+        for _ in range(4):
+            h = h + 0.25 * ((drive + h @ m.weights[t]["W"]).tanh() - h)
+        m.score(t, m.state(h))
+
+
+def a_scan_with_no_weight(m):
+    drives = tr.stack([m.xs[t] @ m.weights[t]["U"] for t in range(T)])
+    gates, h = drives.sigmoid(), m.start
+    for t in range(T):
+        h = m.state(gates[t] * h + drives[t])
+    m.score_all(m.states)
+
+
+def a_scan_whose_first_turn_only_reshapes(m):
+    h = None
+    for drive in tr.stack([m.xs[t] @ m.weights[t]["U"] for t in range(T)]).split(1):
+        h = drive if h is None else drive + drive.sigmoid() * h
+        h = m.state(h.view(SIZE, SIZE))
+    m.score_all(tr.stack(m.states))
+
+
+def a_state_that_is_reshaped(m):
+    h = m.start
+    for t in range(T):
+        new = (m.xs[t] @ m.weights[t]["U"] + h @ m.weights[t]["W"]).view(-1, SIZE, 1).tanh()
+        h = m.state(new.view(SIZE, SIZE))
+    m.score_all(tr.stack(m.states))
+
+
+def a_slice_of_all_of_the_state_is_handed_on(m):
+    h = m.start
+    for t in range(T):
+        out = m.cell(t, h)
+        h = out[-SIZE:]
+        m.score(t, out)
+
+
+def a_score_before_the_update(m):
+    h = m.start
+    for t in range(T):
+        m.score(t, h + m.xs[t])
+        h = m.cell(t, h)
+    m.score(T - 1, h)
+
+
+def a_detached_target(m):
+    h = m.start
+    hs = [h := m.cell(t, h) for t in range(T)]
+    for t in range(T):
+        m.score(t, hs[t] - hs[min(t + 1, T - 1)].detach() / 2)
+
+
+def a_counter_beside_the_state(m):
+    h, count = m.start, tr.zeros(SIZE, 1).double()
+    for t in range(T):
+        count = count + 1
+        h = m.state((m.xs[t] @ m.weights[t]["U"] + h @ m.weights[t]["W"] / count).tanh())
+        m.score(t, h)
+
+
+def a_penalty_on_a_weight_in_each_turn(m):
+    h = m.start
+    for t in range(T):
+        h = m.cell(t, h)
+        m.score(t, h)
+        m.losses[t] = m.losses[t] + (m.weights[t]["W"] ** 2).sum()
+
+
+def a_weight_that_each_turn_normalises(m):
+    h = m.start
+    for t in range(T):
+        W = m.weights[t]["W"] / m.weights[t]["W"].norm()
+        h = m.state((m.xs[t] @ m.weights[t]["U"] + h @ W).tanh())
+        m.score(t, h)
+
+
+def padding_and_a_pooled_loss(m):
+    h, is_real = m.start, (tr.arange(T)[:, None] < tr.tensor([3, 1, 2]))[..., None]
+    for t in range(T):
+        h = m.state(tr.where(is_real[t], (m.xs[t] @ m.weights[t]["U"] + h @ m.weights[t]["W"]).tanh(), h))
+    pooled = (tr.stack(m.states) * is_real).sum(0) / is_real.sum(0)
+    for row, last_step in enumerate([2, 0, 1]):
+        m.score(last_step, pooled[row])
+
+
+PROGRAMS = [
+    a_for_loop, a_while_loop, continue_break_and_try, a_comprehension, a_generator, recursion, accumulated, reduced,
+    written_out, chunks_around_it, a_loop_over_gates_inside_it, a_solvers_sub_steps, a_scan_with_no_weight,
+    a_scan_whose_first_turn_only_reshapes, a_state_that_is_reshaped, a_slice_of_all_of_the_state_is_handed_on,
+    a_score_before_the_update, a_detached_target, a_counter_beside_the_state, a_penalty_on_a_weight_in_each_turn,
+    a_weight_that_each_turn_normalises, padding_and_a_pooled_loss,
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_each_step_has_its_own_state_loss_and_shares(program):
+    model, oracle = Model(untied=False), Model(untied=True)
+    with tr.trace_steps() as run:
+        program(model)
+        sum(model.losses).backward()
+    program(oracle)
+    sum(oracle.losses).backward()
+
+    assert [list(cell.states) for cell in run.snapshot().cells.values()] == [["h"]] * T
+    np.testing.assert_allclose(run.states(), values(oracle.states))
+    np.testing.assert_allclose(run.state_grads(), grads(oracle.states))
+    np.testing.assert_allclose(run.grads("h"), grads(oracle.states))
+    np.testing.assert_allclose(run.losses(), [loss.item() for loss in oracle.losses])
+    for name in (name for name, shared in model.shared.items() if shared.grad is not None):
+        shares = [np.zeros((SIZE, SIZE)) if own[name].grad is None else own[name].grad.numpy() for own in oracle.copies]
+        np.testing.assert_allclose(run.weight_grads(model.shared[name]), shares, atol=1e-12)
+
+
+def test_two_directions_in_one_loop_go_by_its_turns():
+    model, W, backward = Model(untied=False), weight(SIZE, SIZE), []
+    first = second = model.start
+    with tr.trace_steps() as run:
+        for t in range(T):
+            first = model.state((model.xs[t] + first @ W).tanh())
+            second = kept((model.xs[-1 - t] + second @ W).tanh(), backward)
+        (first * second).sum().backward()
+    np.testing.assert_allclose(run.state_grads(), np.concatenate([grads(model.states), grads(backward)], -1))
+
+
+@pytest.mark.parametrize("loop", ["over layers", "of discounted rewards"])
+def test_not_every_loop_is_over_time(loop):
+    h, rewards = randn(2, SIZE), randn(T, 2, SIZE)
+    with tr.trace_steps() as run:
+        for t in range(T):
+            h = (h @ weight(SIZE, SIZE)).tanh() if loop == "over layers" else rewards[-1 - t] + 0.9 * h
+        (h @ weight(SIZE, 1)).sum().backward()
+    with pytest.raises(ValueError, match="The trace is empty"):
+        run.states()
+
+
+def test_a_loop_at_the_top_of_a_script_or_a_notebooks_cell():
+    model = Model(untied=False)
+    script = "with tr.trace_steps() as run:\n    for x in m.xs:\n        h = m.state((x + h @ W).tanh())"
+    exec(script, names := {"tr": tr, "m": model, "h": model.start, "W": weight(SIZE, SIZE)})
+    np.testing.assert_allclose(names["run"].states(), values(model.states))
+
+
+def test_a_logged_perplexity_is_not_the_loss():
+    model = Model(untied=False)
+    with tr.trace_steps() as run:
+        a_for_loop(model)
+        (sum(model.losses) / T).exp()
+    np.testing.assert_allclose(run.losses(), values(model.losses) / T)
+
+
+def test_a_batch_that_shrinks_is_padded():
+    W, h, hs = weight(SIZE, SIZE), randn(3, SIZE), []
+    with tr.trace_steps() as run:
+        for rows in 3, 2, 2, 1:
+            h = kept((randn(rows, SIZE) + h[:rows] @ W).tanh(), hs)
+        sum(h.sum() for h in hs).backward()
+    for state, grad, h in zip(run.states(), run.state_grads(), hs, strict=True):
+        np.testing.assert_allclose(state[: len(h)], h.detach().numpy())
+        np.testing.assert_allclose(grad, np.pad(h.grad.numpy(), [(0, 3 - len(h)), (0, 0)]))
+    np.testing.assert_allclose(run.states()[-1, 2], hs[0][2].detach().numpy())
+
+
+def test_print_shows_what_was_recorded():
+    model = Model(untied=False)
+    model.shared["W"].named("W_hh")
+    with tr.trace_steps() as run:
+        a_for_loop(model)
+        (loss := sum(model.losses)).backward()
+    assert all(words in str(run) for words in ("3 step(s)", "state h (3, 3)", "W_hh", f"{loss.item():.4g}"))
