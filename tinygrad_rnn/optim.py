@@ -1,5 +1,7 @@
 """Optimizers: each is one update rule, with PyTorch's arguments, defaults and names for its state."""
 
+import itertools
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -23,6 +25,10 @@ _MISSING = {
     "LBFGS Adadelta Adamax NAdam RAdam ASGD Rprop SparseAdam Adafactor": "Adam",
 }
 
+# Oldest first. A trace's `diagnose()` looks here for the weights that no optimizer holds, and for the learning rate.
+existing: "weakref.WeakValueDictionary[int, Optimizer]" = weakref.WeakValueDictionary()
+_numbers = itertools.count()
+
 
 class Optimizer:
     """Holds the parameters in `param_groups`; a schedule may set `group["lr"]` between steps."""
@@ -39,6 +45,12 @@ class Optimizer:
             raise ValueError("The optimizer got no parameters. Was the generator used up? Call parameters() again.")
         if len(set(everything)) < len(everything):
             raise ValueError("A parameter is listed twice, so it would be updated twice. List each once.")
+        existing[next(_numbers)] = self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy is made without `__init__`."""
+        vars(self).update(state)
+        existing[next(_numbers)] = self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, which backward() would otherwise add to."""

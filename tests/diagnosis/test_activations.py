@@ -138,3 +138,24 @@ def test_a_confident_output_and_a_satisfied_hinge_are_well():
         return F.mse_loss((out + 9).sigmoid(), tr.ones_like(out)) + (out - 2).relu().sum()
 
     assert kinds(traced(loss)) == []
+
+
+@pytest.mark.parametrize("layer", [nn.RNN, nn.GRU, nn.LSTM])
+def test_equal_units_unless_the_layer_above_tells_them_apart(layer):
+    rnn, head, x = layer(2, 8).double(), nn.Linear(8, 1).double(), series(4)
+    for weight in rnn.parameters():
+        nn.init.constant_(weight, 0.1)
+    assert kinds(traced(lambda: head(rnn(x)[0]).sum())) == []
+    nn.init.constant_(head.weight, 0.1)
+    (finding,) = traced(lambda: head(rnn(x)[0]).sum()).diagnose()
+    assert (finding.kind, finding.layer, finding.numbers) == ("equal units", 0, {"units": 8})
+
+
+def test_small_inputs_unless_their_weights_make_up_for_it():
+    rnn, x = rnn_with_gain(1), 1e-5 * series(6)
+    (finding,) = summed(rnn, x).diagnose()
+    assert (finding.kind, finding.numbers["range"]) == ("small inputs", np.ptp(x.numpy(), (0, 1)).max())
+    assert kinds(summed(rnn, x + 1, lengths=[6, 2, 3, 6])) == ["small inputs"]
+    assert kinds(summed(rnn, 0 * x + 1)) == []
+    rnn.weight_ih_l0.data *= 1e5
+    assert kinds(summed(rnn, x)) == []

@@ -1,5 +1,8 @@
 """Weights that get no gradient, and windows that drop much of it."""
 
+from contextlib import nullcontext
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -44,7 +47,7 @@ def test_weights_of_zero_are_not_taken_for_a_first_step():
     rnn = nn.RNN(2, 4, bias=False).double()
     for weight in rnn.parameters():
         nn.init.zeros_(weight)
-    (finding,) = summed(rnn, series(6)).diagnose()
+    finding = only(summed(rnn, series(6)), "no gradient")
     assert (finding.cause, finding.names) == ("zero factor", ("weight_hh_l0",))
 
 
@@ -133,6 +136,55 @@ def test_a_short_window_and_the_window_that_is_advised():
     assert finding.numbers["error"] == pytest.approx(max(errors.values()))
     run, errors = errors_with(finding.numbers["window needed"])
     assert kinds(run) == [] and max(errors.values()) < 0.3
+
+
+def test_cuts_that_keep_the_only_loss_from_early_steps_until_those_are_a_warm_up():
+    rnn, x = rnn_with_gain(0.3), series(15)
+
+    def loss(warming_up):
+        with warming_up():
+            _, h = rnn(x[:10])
+        return rnn(x[10:], h.detach())[0][-1].sum()
+
+    (finding,) = traced(lambda: loss(nullcontext)).diagnose()
+    assert (finding.kind, finding.cause, finding.steps) == ("truncated", "steps cut off", range(10))
+    assert finding.numbers["error"] < 0.01 and finding.numbers["window needed"] == 15
+    assert kinds(traced(lambda: loss(tr.no_grad))) == []
+
+
+def test_a_chunks_last_state_that_no_loss_reads_is_well():
+    rnn = rnn_with_gain(0.3)
+
+    def loss():
+        early, h = rnn(series(8))
+        return early[:-1].sum() + rnn(series(8), h.detach())[0][:-1].sum()
+
+    assert kinds(traced(loss)) == []
+
+
+def padded_by_lengths(cell, x, lengths):
+    return tr.unroll(cell, x, lengths=lengths)
+
+
+def padded_by_hand(cell, x, lengths, mix=False):
+    is_real, h, states = tr.tensor(np.arange(len(x))[:, None, None] < lengths[:, None]), 0 * x[0, :, [0] * 4], []
+    for t in range(len(x)):
+        new = cell(x[t], h)
+        h = is_real[t] * new + ~is_real[t] * h if mix else tr.where(is_real[t], new, h)
+        states.append(h)
+    return tr.stack(states) * is_real, h
+
+
+@pytest.mark.parametrize("unroll", [padded_by_lengths, padded_by_hand, partial(padded_by_hand, mix=True)])
+def test_padding_gives_the_same_findings_however_it_is_masked(unroll):
+    cell, x, lengths = nn.RNNCell(2, 4).double(), series(6), np.array([6, 2, 5, 3])
+    for own in lengths, lengths.clip(max=5):  # in the second, no row sends a gradient
+        (finding,) = traced(lambda own=own: unroll(cell, x, own)[0][-1].sum()).diagnose()
+        assert (finding.kind, finding.numbers["rows"], finding.steps) == ("padding", sum(own < 6), range(5, 6))
+    assert kinds(traced(lambda: unroll(cell, x, lengths)[1].sum())) == []
+    assert kinds(traced(lambda: (unroll(cell, x, lengths)[0].sum(0) ** 2).sum())) == []
+    assert kinds(traced(lambda: unroll(cell, x, lengths)[1][0].sum())) == []  # only one row has a label
+    assert kinds(traced(lambda: unroll(cell, series(40, 2), np.array([40, 3]))[1].sum())) == ["vanishing"]
 
 
 def test_a_window_longer_than_the_memory_is_well():

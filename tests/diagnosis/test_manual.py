@@ -5,11 +5,26 @@ from pathlib import Path
 
 import pytest
 
-from tinygrad_rnn.diagnosis import LIKELIEST_FIRST, activations, dead, growth, saturation, targets, truncation
+from tinygrad_rnn.diagnosis import (
+    LIKELIEST_FIRST,
+    activations,
+    dead,
+    equal,
+    growth,
+    inputs,
+    saturation,
+    targets,
+    truncation,
+    updates,
+)  # fmt: skip
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "diagnosis.md").read_text(encoding="utf-8")
 ROWS = dict(re.findall(r'^\| `"([a-z ]+)"` \| (.*?) \|', MANUAL, re.MULTILINE))
 THRESHOLDS = {
+    "learning rate": [updates.LARGE_RATE],
+    "out of range": [targets.FITTED],
+    "equal units": [equal.ALIKE],
+    "small inputs": [inputs.SMALL],
     "exploding": [growth.EXPLODED],
     "saturated": [
         activations.FLAT, saturation.LAYER_SHARE, saturation.LAYER_SHARE_WITH_LARGE_INPUTS, saturation.LARGE_INPUT,

@@ -42,6 +42,17 @@ def test_large_targets(torch, traced):
     assert kinds(traced(gru, lambda: loss(gru(x)[0], x[..., :1]))) == []
 
 
+def test_the_last_output_of_packed_rows(torch, traced):
+    lstm, x, rnn = torch.nn.LSTM(2, 4, batch_first=True), torch.randn(3, 5, 2), torch.nn.utils.rnn
+
+    def last_output():
+        out, _ = lstm(rnn.pack_padded_sequence(x, [5, 3, 2], batch_first=True))
+        return rnn.pad_packed_sequence(out, batch_first=True)[0][:, -1].sum()
+
+    assert only(traced(lstm, last_output), "padding").numbers["rows"] == 2
+    assert kinds(traced(lstm, lambda: lstm(rnn.pack_padded_sequence(x, [5, 3, 2], True))[1][0].sum())) == []
+
+
 def test_a_window_of_one_step(torch, traced):
     cell = torch.nn.GRUCell(2, 4)
 

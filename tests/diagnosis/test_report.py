@@ -3,15 +3,25 @@ import pickle
 import pytest
 
 import tinygrad_rnn as tr
-from tests.diagnosis.planted import kinds, rnn_with_gain, series, summed, traced
-from tinygrad_rnn import nn
+from tests.diagnosis.planted import kinds, rnn_with_gain, series, shares_left, summed, traced
+from tinygrad_rnn import nn, optim
+from tinygrad_rnn.diagnosis import LIKELIEST_FIRST
 
 
 @pytest.mark.parametrize("layer", [nn.RNN, nn.GRU, nn.LSTM])
 @pytest.mark.parametrize("options", [{}, {"num_layers": 2, "bidirectional": True, "dropout": 0.3}])
 def test_a_new_layer_is_well(layer, options):
     findings = summed(layer(2, 16, **options), series(10).float()).diagnose()
-    assert findings == [] and str(findings) == "Nothing was found in this run."
+    assert findings == [] and str(findings).startswith("Nothing was found in this run.")
+
+
+def test_with_nothing_found_it_says_what_it_checked_and_what_to_try():
+    rnn, x = rnn_with_gain(0.5), series(14)
+    run, reach = summed(rnn, x), (shares_left(rnn, x) >= 1e-3).sum() - 1
+    text = " ".join(str(run.diagnose()).split())
+    assert all(words in text for words in [*LIKELIEST_FIRST, f"reaches {reach} of 13 steps", "not checked", "Try next"])
+    optimizer = optim.SGD(rnn.parameters(), lr=0.25)
+    assert f"{type(optimizer).__name__} at 0.25" in " ".join(str(run.diagnose()).split())
 
 
 @pytest.mark.parametrize("cell", [nn.MambaCell, nn.RWKVCell])

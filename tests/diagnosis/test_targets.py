@@ -18,19 +18,23 @@ LOSSES = {
 @pytest.mark.parametrize("name", LOSSES)
 def test_large_targets_are_measured_and_standardising_them_ends_it(name):
     rnn, x, y = rnn_with_gain(1), series(6), 480 + 40 * randn(6, 4, 8)
-    (finding,) = traced(lambda: LOSSES[name](rnn(x)[0], y)).diagnose()
+    (finding,) = traced(lambda: LOSSES[name](2 * rnn(x)[0], y)).diagnose()
     assert finding.kind == "large targets"
     assert finding.numbers == pytest.approx(
-        {"target mean": y.numpy().mean(), "target std": y.numpy().std(), "output max": abs(rnn_states(rnn, x)).max()}
+        {
+            "target mean": y.numpy().mean(),
+            "target std": y.numpy().std(),
+            "output max": abs(2 * rnn_states(rnn, x)).max(),
+        }
     )
-    assert kinds(traced(lambda: LOSSES[name](rnn(x)[0], (y - 480) / 40))) == []
+    assert kinds(traced(lambda: LOSSES[name](2 * rnn(x)[0], (y - 480) / 40))) == []
 
 
 IS_REAL = tr.tensor(np.arange(6)[:, None, None] < 4)
 WELL = {
     "outputs that are scaled up": lambda out, y: F.mse_loss(40 * out + 480, 40 * y + 480),
     "a change to the last reading": lambda out, y: F.mse_loss(out + (y + 480), y + 470),
-    "padding that is masked": lambda out, y: ((out - tr.where(IS_REAL, y, -999)) ** 2 * IS_REAL).sum(),
+    "padding that is masked": lambda out, y: ((out - tr.where(IS_REAL, y.tanh(), -999)) ** 2 * IS_REAL).sum(),
     "a mask before a softmax": lambda out, y: (F.softmax(out + tr.where(IS_REAL, 0 * y, -1e9), 0) * y).sum(),
 }
 
@@ -39,3 +43,26 @@ WELL = {
 def test_other_large_numbers_are_well(name):
     rnn = rnn_with_gain(1)
     assert kinds(traced(lambda: WELL[name](rnn(series(6))[0], randn(6, 4, 8)))) == []
+
+
+@pytest.mark.parametrize(("squash", "low", "high"), [(tr.tanh, -1, 1), (tr.sigmoid, 0, 1), (tr.relu, 0, np.inf)])
+@pytest.mark.parametrize("name", LOSSES)
+def test_targets_that_the_output_cannot_reach(name, squash, low, high):
+    rnn, x, y = rnn_with_gain(1), series(6), 3 * randn(6, 4, 8)
+    (finding,) = traced(lambda: LOSSES[name](squash(rnn(x)[0]), y)).diagnose()
+    assert (finding.kind, finding.names) == ("out of range", (squash.__name__,))
+    assert finding.numbers["least error"] == pytest.approx(((y - y.clamp(low, high)) ** 2).mean().item())
+    assert kinds(traced(lambda: LOSSES[name](squash(rnn(x)[0]), y.clamp(low, high)))) == []
+
+
+def test_a_short_memory_is_no_fault_once_the_outputs_fit():
+    rnn, x, noise = rnn_with_gain(0.3), series(30), randn(30, 4, 8)
+    states = tr.tensor(rnn_states(rnn, x))
+    near, far = (traced(lambda s=s: F.mse_loss(2 * rnn(x)[0], 2 * states + s * noise)).diagnose() for s in (0.1, 1))
+    assert near == [] and [finding.kind for finding in far] == ["vanishing"]
+    share = (0.01 * noise**2).mean() / (2 * states + 0.1 * noise).flatten(0, 1).var(0, unbiased=False).mean()
+    assert f"{share.item():.1%}" in str(near)
+
+    right = states.argmax(-1).flatten()
+    for classes, expected in (right, []), (right.flip(0), ["vanishing"]):
+        assert kinds(traced(lambda c=classes: F.cross_entropy(300 * rnn(x)[0].flatten(0, 1), c))) == expected

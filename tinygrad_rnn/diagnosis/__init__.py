@@ -1,36 +1,61 @@
-"""Why a run may not learn. Each check is one file, with its thresholds at the top, and yields `Finding`s."""
+"""Why a run may not learn. Each check is one file, with its thresholds at the top."""
 
 import numpy as np
 
 from ..tracing.grid import Grid
 from .activations import find_activations
 from .dead import dead_units
-from .growth import exploding_or_vanishing
+from .equal import equal_units
+from .growth import exploding_or_vanishing, reaches_in_words
+from .inputs import small_inputs
 from .no_gradient import weights_without_gradient
 from .not_finite import first_not_finite
+from .padding import loss_reads_padding
 from .reach import Reaches
-from .report import Finding, Findings
+from .report import Finding, Findings, listed
 from .saturation import saturated_units
-from .targets import large_targets
+from .targets import FITTED, error_left, targets_out_of_scale
 from .truncation import costly_truncation
+from .updates import bad_updates, optimizers_in_words
 
 # Causes come before their symptoms: saturated units make a gradient vanish, and not the other way round.
 LIKELIEST_FIRST = [
-    "not finite", "exploding", "saturated", "large targets", "dead", "no gradient", "truncated", "vanishing",
+    "learning rate", "not finite", "padding", "not updated", "out of range", "equal units", "exploding", "saturated",
+    "large targets", "small inputs", "dead", "no gradient", "truncated", "vanishing",
 ]  # fmt: skip
+HARMLESS_ONCE_FITTED = {"learning rate", "small inputs", "truncated", "vanishing"}
+
+NO_BACKWARD = "No gradient was looked at. For that, compute the loss in the trace and call backward()."
+NEXT = (
+    "Try next: train on one small batch. If its loss stays high, try a learning rate ten times larger or smaller, and "
+    "check batch_first. If it falls to 0, check that each target belongs to its input. Trace again after some updates."
+)
 
 
 @np.errstate(all="ignore")  # overflow and NaN are what we came to see
 def diagnose(grid: Grid) -> Findings:
-    reaches = Reaches(grid, seed_must_be_finite=True)
-    hidden = find_activations(grid.structure)
-    found = [*first_not_finite(grid, reaches.whole), *saturated_units(grid.structure, hidden), *dead_units(hidden)]
-    if grid.losses.had_backward:
-        found += large_targets(grid.structure, reaches.whole)
-        found += exploding_or_vanishing(grid, reaches)
-        found += weights_without_gradient(grid, reaches.whole)
-        found += costly_truncation(grid, reaches.whole)
-    return Findings(sorted(found, key=_rank), saw_gradients=grid.losses.had_backward)
+    structure, reaches = grid.structure, Reaches(grid, seed_must_be_finite=True)
+    whole = reaches.whole
+    hidden = find_activations(structure, whole)
+    found = [*first_not_finite(grid, whole), *saturated_units(structure, hidden), *dead_units(hidden)]
+    found += small_inputs(structure)
+    if not grid.losses.had_backward:
+        checked = "Checked: not finite, saturated, small inputs and dead."
+        return Findings(sorted(found, key=_rank), [NO_BACKWARD] if found else [checked, NO_BACKWARD])
+
+    found += [*bad_updates(structure, whole), *targets_out_of_scale(structure, whole), *equal_units(hidden)]
+    found += [*exploding_or_vanishing(grid, reaches), *weights_without_gradient(grid, whole)]
+    found += costly_truncation(grid, whole)
+    if padding := loss_reads_padding(structure, whole):  # its mask is the factor of 0
+        found = [padding, *(finding for finding in found if finding.cause != "zero factor")]
+    if (left := error_left(structure, whole)) < FITTED:
+        found = [finding for finding in found if finding.kind not in HARMLESS_ONCE_FITTED]
+    if found:
+        return Findings(sorted(found, key=_rank))
+    measured = [*reaches_in_words(structure, reaches), optimizers_in_words(structure)]
+    if np.isfinite(left):
+        measured.append(f"The squared error is {left:.1%} of the best constant output's.")
+    return Findings([], [f"Checked: {listed(LIKELIEST_FIRST)}.", " ".join(measured), NEXT])
 
 
 def _rank(finding: Finding) -> float:

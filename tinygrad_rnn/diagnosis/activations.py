@@ -1,8 +1,9 @@
 """A run's gates and other activations, each with its slope at every step. The slopes come from the ops' own VJPs."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from ..tensors.watchers import Call
 from ..tracing.cells import Cell, Layer
 from ..tracing.facts import facts_of
 from ..tracing.grid import Structure
-from ..tracing.rows import as_table, held_rows
-from .report import layer_in_words
+from ..tracing.replay import Totals
+from .reach import unpadded
+from .report import Finding, layer_in_words, steps_of
 
 FLAT = 0.01  # a slope below this: beyond ±3 for tanh, and ±4.6 for a sigmoid
 
@@ -25,6 +27,7 @@ class Use(NamedTuple):
     inputs: Array
     outputs: Array
     slopes: Array
+    grads: Array  # of the loss, at the outputs
 
 
 @dataclass(eq=False)
@@ -34,25 +37,34 @@ class Activation:
     place: str
     uses: list[Use] = field(default_factory=list)
 
-    def inputs_and_slopes(self) -> tuple[Array, Array]:
-        """(all the steps' rows, units) each."""
-        return np.concatenate([use.inputs for use in self.uses]), np.concatenate([use.slopes for use in self.uses])
+    def table(self, of: Literal["inputs", "outputs", "slopes", "grads"]) -> Array:
+        """(all the steps' rows, units)."""
+        return np.concatenate([getattr(use, of) for use in self.uses])
 
-    @property
-    def cells(self) -> list[Cell]:
-        return [use.cell for use in self.uses if use.cell]
+    def finding(self, kind: str, message: str, advice: str, numbers: dict[str, float]) -> Finding:
+        if self.layer is None:
+            return Finding(kind, message, advice, numbers, names=(self.name,))
+        steps = steps_of(use.cell for use in self.uses if use.cell)
+        return Finding(kind, message, advice, numbers, self.layer.depth, steps, (self.name,))
 
     def rectifies(self) -> bool:
         """Whether it is flat only below 0, and near 0 there, as a ReLU is. If the op does not say, the values do."""
         flat = facts_of(self.uses[0].call).flat
         if flat in ("below 0", "at both ends"):
             return flat == "below 0"
-        inputs, slopes = self.inputs_and_slopes()
-        outputs_where_flat = np.concatenate([use.outputs for use in self.uses])[slopes < FLAT]
-        return bool((inputs[slopes < FLAT] <= 0).all() and (abs(outputs_where_flat) < 0.5).all())
+        is_flat = self.table("slopes") < FLAT
+        return bool((self.table("inputs")[is_flat] <= 0).all() and (abs(self.table("outputs")[is_flat]) < 0.5).all())
 
 
-def find_activations(structure: Structure) -> list[Activation]:
+def by_layer(activations: Iterable[Activation]) -> Iterable[list[Activation]]:
+    """Outside the cells, each is a layer of its own."""
+    layers = defaultdict(list)
+    for activation in activations:
+        layers[activation.layer or activation].append(activation)
+    return layers.values()
+
+
+def find_activations(structure: Structure, whole: Totals) -> list[Activation]:
     found: dict[object, Activation] = {}
     for layer in structure.layers:
         place = f"in {layer_in_words(structure, layer)}"
@@ -60,9 +72,7 @@ def find_activations(structure: Structure) -> list[Activation]:
             seen: Counter[str] = Counter()
             for call in cell.calls:
                 if (slopes := _slopes(call)) is not None:
-                    tables = [as_table(structure, cell, x) for x in (call.arrays[0], call.result_arrays[0], slopes)]
-                    held = held_rows(structure, cell)
-                    use = _use(call, cell, tables, ~held if len(held) == len(tables[0]) else True)
+                    use = _use(structure, call, cell, slopes, whole)
                     name = _name(call)
                     seen[name] += 1
                     shown = name if seen[name] == 1 else f"{name} no. {seen[name]}"
@@ -71,16 +81,17 @@ def find_activations(structure: Structure) -> list[Activation]:
 
     for call in structure.lineage.outside:
         if _may_be_an_activation(call) and _is_hidden(structure, call) and (slopes := _slopes(call)) is not None:
-            units = slopes.shape[-1]
-            use = _use(call, None, [x.reshape(-1, units) for x in (call.arrays[0], call.result_arrays[0], slopes)])
+            use, units = _use(structure, call, None, slopes, whole), slopes.shape[-1]
             side = "after" if structure.lineage.comes_from_cells(call.inputs[0]) else "before"
             activation = Activation(_name(call), None, f"{side} the recurrent cells")
             found.setdefault((structure.tape.sites[call].place, _name(call), units), activation).uses.append(use)
     return [activation for activation in found.values() if any(use.inputs.size for use in activation.uses)]
 
 
-def _use(call: Call, cell: Cell | None, tables: list[Array], unpadded: Array | bool = True) -> Use:
-    rows = unpadded & np.isfinite(tables[0]).all(1)
+def _use(structure: Structure, call: Call, cell: Cell | None, slopes: Array, whole: Totals) -> Use:
+    arrays = call.arrays[0], call.result_arrays[0], slopes, whole[call.results[0]]
+    tables = [unpadded(structure, cell, x) if cell else x.reshape(-1, x.shape[-1]) for x in arrays]
+    rows = np.isfinite(tables[0]).all(1)
     return Use(call, cell, *(table[rows] for table in tables))
 
 

@@ -60,15 +60,8 @@ def _terms(structure: Structure, use: Use) -> dict[Driver, list[Value]]:
     inputs = inputs_of([*_linear_calls_behind(structure, use), use.call])
     inputs = [value for value in inputs if value.dtype.kind == "f" and value.shape and value not in tape.parameters]
     if cell is None:
-        return {"input": [value for value in inputs if not _is_a_weights_form(structure, value)]}
+        return {"input": [value for value in inputs if tape.weight_behind(value) is None]}
     weights = {*structure.layer_of[cell].weights, *structure.forms_of_weights}
     given = [value for value in inputs if value in cell.inputs and value not in weights]
     states = [value for value in given if value in cell.before.values()]
     return {"input": [value for value in given if value not in states], "state": states}
-
-
-def _is_a_weights_form(structure: Structure, value: Value) -> bool:
-    """A weight itself, or one that was only rearranged, as W.T is."""
-    while (call := structure.tape.producer.get(value)) and facts_of(call).rearranges and len(call.inputs) == 1:
-        value = call.inputs[0]
-    return structure.tape.is_weight(value)

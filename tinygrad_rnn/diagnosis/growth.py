@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..tracing.cells import Layer
-from ..tracing.grid import Grid
+from ..tracing.grid import Grid, Structure
 from ..tracing.snapshot import Snapshot
 from .reach import Reach, Reaches
 from .report import Finding, counted, layer_in_words, steps_of
@@ -26,6 +26,17 @@ def exploding_or_vanishing(grid: Grid, reaches: Reaches) -> Iterator[Finding]:
             yield _exploding(layer, way, place)
         elif layer not in attended:  # attention reaches every step directly
             yield from _vanishing(layer, way, place)
+
+
+def reaches_in_words(structure: Structure, reaches: Reaches) -> Iterator[str]:
+    for layer in structure.layers:
+        if (way := reaches.of(layer)) and (way.shares >= REACHED).any():
+            steps = f"{_reach(way)} of {counted(len(way.cells) - 1, 'step')}"
+            yield f"In {layer_in_words(structure, layer)}, the last gradient reaches {steps} back."
+
+
+def _reach(way: Reach) -> int:
+    return int(np.flatnonzero(way.shares >= REACHED).max())
 
 
 def _exploding(layer: Layer, way: Reach, place: str) -> Finding:
@@ -50,7 +61,7 @@ def _vanishing(layer: Layer, way: Reach, place: str) -> Iterator[Finding]:
     left = float(way.shares[distance])
     if not 0 < left < VANISHED:
         return
-    reach, factor = int(np.flatnonzero(way.shares >= REACHED).max()), left ** (1 / distance)
+    reach, factor = _reach(way), left ** (1 / distance)
     bias = round(math.log(len(way.cells)))  # a gate of σ(log n) keeps a third of the state after n steps
     yield Finding(
         "vanishing",

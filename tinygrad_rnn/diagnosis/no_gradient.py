@@ -14,7 +14,8 @@ from ..tracing.grid import Grid, Structure
 from ..tracing.losses import Output
 from ..tracing.replay import Totals, passes_gradient, replay
 from ..tracing.rows import as_table
-from .report import Finding, layer_in_words, listed, name_of, see_line, steps_in_words, steps_of
+from ..tracing.tape import downstream
+from .report import Finding, layer_in_words, listed, name_and_shape, name_of, see_line, steps_in_words, steps_of
 
 # By cause: what happened, and what to try.
 EXPLANATIONS = {
@@ -29,7 +30,7 @@ EXPLANATIONS = {
         "Hand each step's new state to the next, as in h = cell(x, h). Make the zeros once, before the loop.",
     ),
     "cut": (
-        "Every way from there to the loss is cut, by a detach, no_grad, or a choice such as argmax.",
+        "Every path from there to the loss is cut, by a detach, no_grad, or a choice such as argmax.",
         "Remove the cut. If these weights are meant to stay as they are, say so with requires_grad_(False).",
     ),
     "unused": (
@@ -38,8 +39,8 @@ EXPLANATIONS = {
         "Give an encoder's state to its decoder. A tensor that is made anew from .numpy() or .item() has no past.",
     ),
     "zero factor": (
-        "There is a way to the loss, but a factor on it is 0, or their product is too small for the dtype.",
-        "Mend any other finding first. Then look for a mask or an input that is all zeros, weights that start at 0, "
+        "There is a path to the loss, but a factor on it is 0, or their product is too small for the dtype.",
+        "Fix any other finding first. Then look for a mask or an input that is all zeros, weights that start at 0, "
         "a ReLU on the output, or a softmax over one element.",
     ),
 }
@@ -62,8 +63,8 @@ def weights_without_gradient(grid: Grid, whole: Totals) -> Iterator[Finding]:
         steps = steps_of(layer.cells) if layer else None
         if layer and steps:
             what = f"{listed(names)}, in {layer_in_words(structure, layer)} at {steps_in_words(steps)}"
-        else:  # many layers have a "weight" and a "bias"
-            what = f"{listed(map(_name_and_shape, weights))}, outside the recurrent cells"
+        else:
+            what = f"{listed(map(name_and_shape, weights))}, outside the recurrent cells"
         if cause == "zero factor" and (call := _where_it_stops(structure, whole, weights)):
             why += f" The last op to get a gradient and pass none this way is {call.op}.{see_line(structure, call)}"
         yield Finding(
@@ -78,22 +79,15 @@ def weights_without_gradient(grid: Grid, whole: Totals) -> Iterator[Finding]:
         )
 
 
-def _name_and_shape(weight: Value) -> str:
-    return f"{weight.name or 'a tensor'} of shape {weight.shape}"
-
-
 def _where_it_stops(structure: Structure, whole: Totals, weights: list[Value]) -> Call | None:
     """The last op that gets a gradient, and sends only zeros towards these weights."""
-    downstream, last = set(weights), None
-    for call in [*structure.tape.earlier_calls(), *structure.tape.calls]:
-        towards = [value for value in call.inputs if value in downstream]
-        if not (towards and passes_gradient(call)):
-            continue
-        downstream.update(call.results)
-        gets_one = any(whole[value].any() for value in call.results)
-        if gets_one and not facts_of(call).rearranges and not any(whole[value].any() for value in towards):
-            last = call
-    return last
+    calls = [*structure.tape.earlier_calls(), *structure.tape.calls]
+    from_weights = downstream(calls, weights, passes_gradient)
+    for call in filter(passes_gradient, reversed(calls)):
+        towards = [whole[value].any() for value in call.inputs if value in from_weights]
+        if towards and not any(towards) and not facts_of(call).rearranges and any(whole[y].any() for y in call.results):
+            return call
+    return None
 
 
 def _trained_weights(grid: Grid) -> list[Value]:

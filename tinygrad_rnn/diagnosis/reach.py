@@ -10,12 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ..norms import joint_norm
-from ..tensors import Array
+from ..tensors import Array, Value
 from ..tensors.watchers import Call
 from ..tracing.cells import Cell, Layer
-from ..tracing.grid import Grid
+from ..tracing.grid import Grid, Structure
 from ..tracing.replay import Totals, passes_gradient, replay
-from ..tracing.rows import as_table, held_rows
+from ..tracing.rows import as_table, batch_axis, held_rows
+
+
+def unpadded(structure: Structure, cell: Cell, array: Array) -> Array:
+    """A value of this cell as (rows, units), without the rows that are padding there."""
+    table, held = as_table(structure, cell, array), held_rows(structure, cell)
+    return table[~held] if len(table) == len(held) else table
 
 
 class Reach(NamedTuple):
@@ -38,13 +44,11 @@ class Reaches:
 
     @np.errstate(all="ignore")
     def of(self, layer: Layer) -> Reach | None:
-        """The longest way that a gradient takes. None if the band gets none."""
+        """The longest way that a gradient takes. None if the layer gets none."""
         chunks, handed_on = self._chunks(layer), self._parts_handed_on(layer)
         cells = max(chunks, key=len)
         totals = self._followed_from(self._same_step_in_all_layers(cells[0]))
-        if (
-            self._norm_at(totals, cells[0], handed_on) == 0
-        ):  # no loss reads the end, so find the last step that one reads
+        if self._norm_at(totals, cells[0], handed_on) == 0:  # no loss reads the end: find the last step that one reads
             cells = max((self._from_its_first_gradient(chunk, handed_on) for chunk in chunks), key=len)
             if not cells:
                 return None
@@ -85,11 +89,19 @@ class Reaches:
             tape, states = self.structure.tape, [value for cell in cells for value in cell.computed.values()]
             earlier = set(tape.behind(states, passes_gradient))
             totals = replay(tape, self.seeds, lambda call: passes_gradient(call) and call not in earlier)
-            arriving = {value: totals[value] for value in states if value in totals}
+            arriving = {x: self._in_real_rows(totals, c, x) for c in cells for x in c.computed.values() if x in totals}
             if self._seed_must_be_finite:
                 arriving = {value: np.where(np.isfinite(grad), grad, 1) for value, grad in arriving.items()}
             self._followed[cells] = replay(tape, arriving, along=self._is_computed)
         return self._followed[cells]
+
+    def _in_real_rows(self, totals: Totals, cell: Cell, state: Value) -> Array:
+        """A padded row's gradient belongs to that row's own last step, and would arrive there as if from nowhere."""
+        grad, held = totals[state].copy(), held_rows(self.structure, cell)
+        axis = batch_axis(self.structure, self.structure.layer_of[cell])
+        if axis is not None and grad.ndim and grad.shape[axis] == len(held):
+            np.moveaxis(grad, axis, 0)[held] = 0
+        return grad
 
     def _is_computed(self, call: Call, i: int, grad: Array) -> bool:
         """The gradients of weights and data are not needed here, and are much of the work."""
@@ -100,6 +112,4 @@ class Reaches:
 
     def _norm_at(self, totals: Totals, cell: Cell, parts: set[str | None]) -> float:
         """A padded row only carries the gradient by, so it does not count."""
-        held = held_rows(self.structure, cell)
-        tables = [as_table(self.structure, cell, totals[x]) for name, x in cell.computed.items() if name in parts]
-        return joint_norm(table[~held] if len(table) == len(held) else table for table in tables)
+        return joint_norm(unpadded(self.structure, cell, totals[x]) for n, x in cell.computed.items() if n in parts)

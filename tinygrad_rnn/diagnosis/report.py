@@ -34,9 +34,9 @@ class Finding:
 class Findings(list[Finding]):
     """A list of findings, the likeliest cause first. It prints as advice."""
 
-    def __init__(self, findings: Iterable[Finding] = (), saw_gradients: bool = True) -> None:
+    def __init__(self, findings: Iterable[Finding] = (), notes: Iterable[str] = ()) -> None:
         super().__init__(findings)
-        self._saw_gradients = saw_gradients
+        self._notes = list(notes)
 
     def __repr__(self) -> str:
         lines = [] if self else ["Nothing was found in this run."]
@@ -45,9 +45,7 @@ class Findings(list[Finding]):
             first = first_to_advise.setdefault(finding.advice, number)
             advice = finding.advice if first == number else f"As for {first}."
             lines += [_wrapped(f"{number}. ", f"{finding.kind}: {finding.message}"), _wrapped("   ", f"Try: {advice}")]
-        if not self._saw_gradients:
-            lines.append("No gradient was looked at. For that, compute the loss in the trace and call backward().")
-        return "\n".join(lines)
+        return "\n".join([*lines, *(textwrap.fill(note, WIDTH) for note in self._notes)])
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self))  # a notebook would otherwise print it as a plain list
@@ -104,6 +102,11 @@ def see_line(structure: Structure, call: Call) -> str:
 
 def name_of(value: Value) -> str:
     return value.name or f"a tensor of shape {value.shape}"
+
+
+def name_and_shape(weight: Value) -> str:
+    """Many layers have a "weight" and a "bias"."""
+    return f"{weight.name or 'a tensor'} of shape {weight.shape}"
 
 
 def listed(words: Iterable[str]) -> str:

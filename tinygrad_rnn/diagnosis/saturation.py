@@ -1,12 +1,11 @@
 """Saturated gates and units: sigmoids and tanhs that work where they are flat."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from ..tracing.grid import Structure
-from .activations import FLAT, Activation, Use
+from .activations import FLAT, Activation, Use, by_layer
 from .drive import input_numbers, strongest_driver
 from .report import Finding, listed, rounded, steps_in_words, steps_of
 
@@ -18,22 +17,19 @@ LARGE_INPUT, LAYER_SHARE_WITH_LARGE_INPUTS = 3, 0.25  # standardised data has a 
 
 ADVICE = {
     "input scale": "Standardise the inputs: subtract the training set's mean and divide by its standard deviation, "
-    "feature by feature. If the inputs come from an embedding, make its weights smaller.",
+    "feature by feature. If they come from an embedding or another layer, make its weights smaller; "
+    "if those grew in training, lower the learning rate.",
     "input weights": "Start with smaller input weights, within ±1/√units. If they grew in training, lower the "
     "learning rate.",
     "state": "Start with smaller recurrent weights, as nn.init.orthogonal_ gives, and lower the learning rate if they "
     "grew in training. If the state is a running sum, as an LSTM's c is, let it forget more.",
     "bias": "Start with smaller biases, and smaller embeddings if the step looks any up. To hold a gate open for n "
-    "steps, a bias of log(n) is enough.",
+    "steps, a bias of log(n) is enough. If they grew in training, lower the learning rate.",
 }
 
 
 def saturated_units(structure: Structure, activations: Iterable[Activation]) -> Iterator[Finding]:
-    layers: dict[object, list[Activation]] = defaultdict(list)
-    for activation in activations:
-        if not activation.rectifies():
-            layers[activation.layer or activation].append(activation)
-    for layer in layers.values():
+    for layer in by_layer(activation for activation in activations if not activation.rectifies()):
         share = _share_below(FLAT, _uses(layer))
         flat = [activation for activation in layer if _share_below(FLAT, activation.uses) >= share / 2]
         stuck = [activation for activation in layer if _share_below(STUCK, activation.uses) >= STUCK_SHARE]

@@ -1,10 +1,10 @@
-"""Targets that are far larger than anything the model puts out. Training then spends itself on their mean."""
+"""The outputs beside their targets: targets that are out of range or far too large, and how well the run fits."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from ..tensors import Array
+from ..tensors import Array, Value
 from ..tracing.facts import facts_of
 from ..tracing.grid import Structure
 from ..tracing.replay import Totals
@@ -12,27 +12,70 @@ from .report import Finding, rounded
 
 LARGE_TARGET = 30  # a root mean square; standardised targets have 1
 OUTPUT_SHARE = 0.5  # outputs that have grown to this much of the targets' size are on their way
+FITTED = 0.1  # a squared error below this much of the best constant output's
 
 
-def large_targets(structure: Structure, whole: Totals) -> Iterator[Finding]:
-    if not (pairs := list(_outputs_and_targets(structure, whole))):
+def targets_out_of_scale(structure: Structure, whole: Totals) -> Iterator[Finding]:
+    if not (errors := list(_errors(structure, whole))):
         return
-    outputs, targets = (np.concatenate(arrays, dtype=np.float64) for arrays in zip(*pairs))
-    output_size, target_size = (np.sqrt(np.mean(array**2)) for array in (outputs, targets))
-    if not (LARGE_TARGET < target_size < np.inf and output_size < OUTPUT_SHARE * target_size):
-        return
+    outputs = np.concatenate([output[np.isfinite(target)] for output, target, _ in errors])
+    targets = np.concatenate([target[np.isfinite(target)] for _, target, _ in errors])
     mean, spread, largest = float(targets.mean()), float(targets.std()), float(abs(outputs).max())
-    yield Finding(
-        "large targets",
-        f"The targets have mean {rounded(mean)} and standard deviation {rounded(spread)}, but the outputs stay "
-        f"within ±{rounded(largest)}. Updates go into closing that gap, and push the units to their limits.",
-        "Standardise the targets, and scale the predictions back afterwards. Put no sigmoid or tanh on the output.",
-        {"target mean": mean, "target std": spread, "output max": largest},
-    )
+    numbers = {"target mean": mean, "target std": spread, "output max": largest}
+    sizes = f"The targets have mean {rounded(mean)} and standard deviation {rounded(spread)}"
+    op, low, high = _range_of(structure, [error[2] for error in errors])
+    if (least := float(np.mean((targets - targets.clip(low, high)) ** 2))) > FITTED * spread**2:
+        yield Finding(
+            "out of range",
+            f"{sizes}, but the output comes from a {op}, whose range is {low:g} to {high:g}. So the mean squared error "
+            f"cannot fall below {rounded(least)}.",
+            "End the model with a linear layer, or scale the targets into that range.",
+            {**numbers, "least error": least},
+            names=(op,),
+        )
+    elif (size := np.hypot(mean, spread)) > LARGE_TARGET and np.sqrt(np.mean(outputs**2)) < OUTPUT_SHARE * size:
+        yield Finding(
+            "large targets",
+            f"{sizes}, but the outputs stay within ±{rounded(largest)}. Updates go into closing that gap, and push the "
+            "units to their limits.",
+            "Standardise the targets, and scale the predictions back afterwards. Put no sigmoid or tanh on the output.",
+            numbers,
+        )
 
 
-def _outputs_and_targets(structure: Structure, whole: Totals) -> Iterator[tuple[Array, Array]]:
-    """The two sides of each error: a difference between an output and data, which the loss wants nearer to 0."""
+def error_left(structure: Structure, whole: Totals) -> float:
+    """The squared error over that of each feature's mean; for classes, that of their probabilities. NaN if unknown."""
+    pairs = [(output, target) for output, target, _ in _errors(structure, whole)]
+    for call in structure.tape.calls:
+        if facts_of(call).classes_at and call.results[0] in whole:
+            logits, classes = call.arrays
+            counts = (whole[call.results[0]] != 0) & (classes != call.options["ignore_index"])
+            powers = np.exp(logits - logits.max(1, keepdims=True))[counts]
+            pairs.append((powers / powers.sum(1, keepdims=True), classes[counts, None] == np.arange(logits.shape[1])))
+    if len({target.shape[1] for _, target in pairs}) != 1:
+        return np.nan
+    outputs, targets = (np.concatenate(arrays) for arrays in zip(*pairs))
+    means = np.nansum(targets, 0) / np.isfinite(targets).sum(0)
+    return float(((outputs - targets) ** 2)[np.isfinite(targets)].sum() / np.nansum((targets - means) ** 2))
+
+
+def _range_of(structure: Structure, outputs: list[Value]) -> tuple[str, float, float]:
+    """The activation that makes all these outputs, if one does, and its results at −∞ and ∞."""
+    tape = structure.tape
+    moves = tape.behind(outputs, lambda call: facts_of(call).rearranges)
+    sources = [tape.producer.get(x) for x in [*outputs, *(x for call in moves for x in call.inputs)]]
+    call, *others = set(sources) - set(moves)
+    if not (call and call.function and facts_of(call).slope and all(c and c.function is call.function for c in others)):
+        return "", -np.inf, np.inf
+    low, high = call.function(np.array([-np.inf, np.inf]))[0]
+    return call.op, low, high
+
+
+def _errors(structure: Structure, whole: Totals) -> Iterator[tuple[Array, Array, Value]]:
+    """The two sides of each difference between an output and data that the loss wants nearer to 0, and that output.
+
+    The sides are (rows, features). A target is NaN where it does not count.
+    """
     tape, lineage = structure.tape, structure.lineage
     for call in lineage.outside:
         facts = facts_of(call)
@@ -44,7 +87,8 @@ def _outputs_and_targets(structure: Structure, whole: Totals) -> Iterator[tuple[
         (error,) = call.results
         if any(facts_of(reader).collects for reader in tape.readers[error]):  # as in last_reading + change - target
             continue
-        counts = whole[error] != 0  # padding is masked out
+        counts = np.isfinite(whole[error]) & (whole[error] != 0)  # padding is masked out
         if counts.any() and (np.sign(whole[error]) == np.sign(tape.data[error]))[counts].all():
-            outputs, targets = np.broadcast_arrays(tape.data[output], tape.data[target])
-            yield outputs[counts], targets[counts]
+            sides = np.broadcast_arrays(tape.data[output], np.where(counts, tape.data[target], np.nan))
+            outputs, targets = (x.reshape(-1, x.shape[-1] if x.ndim > 1 else 1).astype(float) for x in sides)
+            yield outputs, targets, output
