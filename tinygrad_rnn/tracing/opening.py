@@ -67,7 +67,7 @@ def opened(structure: Structure, cell: Cell, flow: Flow | None, beside: Sequence
 
 
 def _joined_outside(structure: Structure, cell: Cell) -> dict[Value, str]:
-    """Names such as [xₜ; hₜ₋₁], where the old state comes in beside an input. The band's last step shows the order."""
+    """Names such as [xₜ; hₜ₋₁], where the old state comes in beside an input. The layer's last step shows the order."""
     strip, names = structure.layer_of[cell], {}
     last = strip.cells[0 if strip.reverse else -1]
     for name, value in cell.before.items():

@@ -21,7 +21,7 @@ from .shares import share_of_a_cell
 
 
 class Snapshot:
-    """With `only`, the bands keep that weight alone."""
+    """With `only`, the layers keep that weight alone."""
 
     def __init__(self, grid: Grid, only: Value | None = None) -> None:
         self.grid, self.structure, self.only = grid, grid.structure, only
@@ -76,12 +76,12 @@ class Snapshot:
             batch_axis(self.structure, strip),
         )
 
-    def _cell(self, cell: Cell, band: int) -> plain.Cell:
+    def _cell(self, cell: Cell, layer: int) -> plain.Cell:
         data = self.structure.tape.data
         states = {name: read_only(data[value]) for name, value in cell.carried.items()}
         starts = {name: read_only(data[value]) for name, value in self.structure.starts(cell).items()}
         inputs = tuple(read_only(data[value]) for value in self._inputs[cell])
-        return plain.Cell(self.ids[cell], band, cell.column, states, starts, inputs)
+        return plain.Cell(self.ids[cell], layer, cell.column, states, starts, inputs)
 
     def _link(self, link: Link) -> plain.Link:
         lane = link.source.state_name(link.value)

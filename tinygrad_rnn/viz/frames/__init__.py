@@ -13,7 +13,7 @@ from ...tracing import Trace
 from ...tracing.run import Run
 from ...tracing.views import as_run
 from ..choices import is_dark, shown_steps, step_labels
-from ..slots import Slots
+from ..layout.slots import Slots
 from ..text import visible
 from ..worked.data import Worked
 from ..worked.example import Example

@@ -12,7 +12,7 @@ from .backward import Backward
 from .items import EDGE, FONT_SIZE, LINE_HEIGHT, NUMBER_HEIGHT, Cue, Drawn, Hint
 from .outputs import likeliest, probability_bar
 from .pieces import Term, Typesetter, largest, text_width
-from .places import Places
+from .sizes import BoardLayout
 from .terms import state, state_gradient
 from .wires import Wires
 from .wording import clipped
@@ -21,9 +21,9 @@ MIN_MAP_HEIGHT = 5
 
 
 class Board:
-    def __init__(self, backward: Backward, places: Places, typesetter: Typesetter) -> None:
+    def __init__(self, backward: Backward, layout: BoardLayout, typesetter: Typesetter) -> None:
         self.wording, self.worked, self.run = backward.wording, backward.worked, backward.run
-        self.order, self.loss, self.places, self.typesetter = backward.order, backward.loss, places, typesetter
+        self.order, self.loss, self.layout, self.typesetter = backward.order, backward.loss, layout, typesetter
         self.cues: list[Cue] = []
         self._buttons: list[Hint] = []
 
@@ -40,14 +40,14 @@ class Board:
 
         for layer in self.run.layers:
             self._layer(layer)
-        self.cues += Wires(backward, places, typesetter.digits).cues
+        self.cues += Wires(backward, layout, typesetter.digits).cues
         for stop in self.worked.stops:
             self._cell(stop)
         for column in sorted({stop.columns.start for stop in self.worked.stops}):
             self._input(column)
         by_slot: dict[int, list[Output]] = defaultdict(list)
         for output in self.run.outputs.values():
-            by_slot[places.slots.slot_of[output.column]].append(output)
+            by_slot[layout.slots.slot_of[output.column]].append(output)
         for outputs in by_slot.values():
             self._output(outputs)
         for button in sorted(self._buttons, key=lambda hint: (-hint.box.y, hint.box.x)):  # the order of the Tab key
@@ -57,18 +57,18 @@ class Board:
         self.cues.append(Cue(item, range(start, self.order.end if stop is None else stop)))
 
     def _layer(self, layer: Layer) -> None:
-        places, row = self.places, self.places.slots.rows[layer.row]
-        reach = places.pitch / 2 - 3
-        left = EDGE if layer == row[0] else places.x(layer.columns[0]) - reach
-        right = places.width - EDGE if layer == row[-1] else places.x(layer.columns[-1]) + reach
-        height = places.cell_height + min(16, places.rise / 3)
+        layout, row = self.layout, self.layout.slots.rows[layer.row]
+        reach = layout.pitch / 2 - 3
+        left = EDGE if layer == row[0] else layout.column_x(layer.columns[0]) - reach
+        right = layout.width - EDGE if layer == row[-1] else layout.column_x(layer.columns[-1]) + reach
+        height = layout.heights[layer.row] + min(16, layout.sizes.between_layers / 3)
         box = Box(
-            f"band_{layer.row}_{layer.columns.start}", (left + right) / 2, places.row_y(layer.row), right - left, height
+            f"band_{layer.row}_{layer.columns.start}", (left + right) / 2, layout.y[layer.row], right - left, height
         )
         self._show(Shape(box, "band", fill=tint(layer_colour(self.run.layers.index(layer)))))
 
     def _cell(self, stop: Stop) -> None:
-        box, colour = self.places.boxes[stop.id], layer_colour(stop.layer)
+        box, colour = replace(self.layout.box(stop.cells[0]), name=stop.id), layer_colour(stop.layer)
         forward, backward = self.order.forward[stop.id], self.order.backward.get(stop.id)
         shape = Shape(box, "gap" if stop.is_folded else "cell", outline=colour, pen=1.5)
         shape = replace(shape, dashes="dashed") if stop.is_folded else shape
@@ -82,9 +82,9 @@ class Board:
         self._buttons.append(Hint(box, f"The cell at {self.wording.place(stop)}", cell=opens))
 
         terms, kinds = self._terms[stop.id], 2 if self.run.gradients else 1
-        while terms and not self.places.has_numbers and (box.height - LINE_HEIGHT - 8) / len(terms) <= MIN_MAP_HEIGHT:
+        while terms and not self.layout.has_numbers and (box.height - LINE_HEIGHT - 8) / len(terms) <= MIN_MAP_HEIGHT:
             terms = terms[:-kinds]
-        is_written = bool(terms) and self.places.has_numbers  # then the state's own label takes the title's place
+        is_written = bool(terms) and self.layout.has_numbers  # then the state's own label takes the title's place
         y = box.top - LINE_HEIGHT / 2 - 2 if terms and not is_written else box.y
         self._show(Text((box.x, y), (Line(self.wording.state(stop), FONT_SIZE),)), 0, forward if is_written else None)
         in_the_wires_order = sorted(terms, key=lambda own: -list(self.run.cells[stop.id].states).index(own[0]))
@@ -96,7 +96,7 @@ class Board:
             if start is None:
                 continue
             if is_written:
-                width, height = self.places.number_width, NUMBER_HEIGHT * term.numbers.size
+                width, height = self.layout.number_width, NUMBER_HEIGHT * term.numbers.size
                 place = Box(
                     "table", box.x + width * (rank - (kinds - 1) / 2), box.y - LINE_HEIGHT / 2, width - 2, height
                 )
@@ -116,7 +116,7 @@ class Board:
                 self._show(Text((box.left + 18, y), (name,)), start)
 
     def _input(self, column: int) -> None:
-        wording, box, slots = self.wording, self.places.input_box(column), self.places.slots
+        wording, box, slots = self.wording, self.layout.input_box(column), self.layout.slots
         if column not in slots.shown:
             steps = slots.slots[slots.slot_of[column]]
             text = f"{steps[0] + wording.count_from}…{steps[-1] + wording.count_from}"
@@ -133,7 +133,7 @@ class Board:
 
     def _output(self, outputs: list[Output]) -> None:
         wording, first = self.wording, outputs[0]
-        box, is_folded = self.places.output_box(first.column), first.column not in self.places.slots.shown
+        box, is_folded = self.layout.output_box(first), first.column not in self.layout.slots.shown
         start, kind = (
             max(self.order.output[output.id] for output in outputs),
             "output" if first.loss is None else "loss",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..slots import Slots
+from ..layout.slots import Slots
 from ..worked.data import Tables, Truncation
 from .backward import Backward
 from .board import Board
@@ -13,7 +13,7 @@ from .numbers import Digits, entries
 from .order import Moment, Order, chunks
 from .outputs import OutputLayer
 from .pieces import TALL, Section, Typesetter, height_of, largest
-from .places import Places
+from .sizes import BoardLayout
 from .sums import Sums
 from .terms import op_by_op, scalar
 from .wording import Wording
@@ -30,7 +30,8 @@ class Storyboard:
         self.formulas = {name: Formulas(wording, self.stops[name], opened) for name, opened in worked.opened.items()}
         self.typesetter = typesetter = Typesetter(Digits(decimals), wording.units)
         states = [table for key, table in [*worked.values.items(), *worked.grads.items()] if key.what == "state"]
-        self.places = Places(worked, slots, wording.units, typesetter.number_width(largest(states)))
+        has_probabilities = any(readout.probabilities for readout in worked.readouts.values())
+        self.layout = BoardLayout(slots, wording.units, typesetter.number_width(largest(states)), has_probabilities)
 
         sections = {Moment("given"): given(wording, self.formulas)}
         for term in (term for section in sections[Moment("given")] for term in section.terms()):
@@ -70,7 +71,7 @@ class Storyboard:
                 name, has_board = f"{moment.kind} {moment.of} {page}", height_of(panel) <= PANEL_HEIGHT
                 title = f"{caption.partition(':')[0]}, continued" if page else caption
                 frames.append(Frame(name, title, now, panel, has_board, self._focus(moment), cell))
-        return Deck(self.places.width, Board(backward, self.places, typesetter).cues, frames)
+        return Deck(self.layout.width, Board(backward, self.layout, typesetter).cues, frames)
 
     def opened(self, cell: str, grads: Tables | None) -> Panel:
         """A cell op by op, with its gradients if they are known yet."""
@@ -121,6 +122,6 @@ class Storyboard:
 
     def _focus(self, moment: Moment) -> float:
         if moment.of in self.stops:
-            return self.places.boxes[str(moment.of)].x
+            return self.layout.box(self.stops[str(moment.of)].cells[0]).x
         output = self.worked.run.outputs.get(str(moment.of))
-        return self.places.x(output.column) if output else 0 if moment.kind == "given" else self.places.width
+        return self.layout.column_x(output.column) if output else 0 if moment.kind == "given" else self.layout.width

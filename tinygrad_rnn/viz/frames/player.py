@@ -88,7 +88,7 @@ def player_page(storyboard: Storyboard, truncations: list[Truncation], window: i
             cues = [[pool.position(item), moments.start, moments.stop] for item, moments in deck.cues if moments]
             decks[f"{truncation.window or ''} {name or ''}"] = {"cues": cues, "frames": frames}
     data = {
-        "board": [storyboard.places.width, BOARD_HEIGHT],
+        "board": [storyboard.layout.width, BOARD_HEIGHT],
         "footer": wording.footer(),
         "start": {"window": str(window or ""), "loss": loss or ""},
         "windows": [[str(one.window or ""), _window_name(one.window, worked.run.steps)] for one in truncations],

@@ -1,6 +1,6 @@
 """The unrolled grid: one box per cell, time to the right, depth upward.
 
-`layout` places the boxes, `wiring` decides what joins them, `arrows` routes that, and `picture` makes the scene.
+`viz.layout` places the boxes and routes the wires. `picture` and `arrows` paint them.
 """
 
 from collections.abc import Iterable

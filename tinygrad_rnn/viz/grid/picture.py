@@ -1,4 +1,4 @@
-"""The grid as a scene: bands, cells, inputs, outputs, cuts and the legend."""
+"""The grid as a scene: layers, cells, inputs, outputs, cuts and the legend."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,15 +10,20 @@ from ...tensors import Array
 from ...tracing.run import Cell, Layer, Output, Run
 from ..choices import column_of, cuts_the_state
 from ..headings import layer_heading
+from ..layout.boxes import Layout, Sizes
+from ..layout.slots import Slots
+from ..layout.wiring import Wiring
 from ..scene import Arrow, Box, Line, Scene, Shape, Text
 from ..style import FAINT, FORWARD, GRADIENT, INK, INPUT_FILL, LOSS_FILL, LOSS_LINE, PAPER, layer_colour, tint
 from ..text import number, subscript, summary, superscript, width_of
 from .arrows import Pen
-from .layout import COMPACT, Layout, Sizes
-from .wiring import Wiring
 
 HEADING_WIDTH = 160
 COMPACT_FONT = 14
+COMPACT = Sizes(
+    cell_width=74, cell_height=60, gap=42, room_for_a_cut=30, room_for_a_start=66, to_the_start=52, start_width=26,
+    edge=2, between_layers=56,
+)  # fmt: skip
 ROOM_FOR_A_NOTE, ROOM_FOR_CHUNKS, ROOM_FOR_THE_LEGEND_TO_END = 26, 30, 380
 
 
@@ -30,39 +35,38 @@ class Picture:
         self.run, self.gradients, self.inputs, self.targets = run, run.gradients, inputs, targets
         self.count_from, self.values, self.compact = count_from, values, compact
         self.scene = Scene("unrolled", COMPACT_FONT, margin=2) if compact else Scene("unrolled")
-        self.has_layers = len({band.depth for band in run.layers}) > 1
+        self.has_layers = len({layer.depth for layer in run.layers}) > 1
         self.lines = {cell.id: self._cell_lines(cell) for cell in run.cells.values() if cell.column in shown}
         texts = [self._input_text(t) for t in shown if t in inputs] + [self._target(t) for t in shown if t in targets]
         label_width = max((self._width(Line(text)) + 12 for text in texts), default=0)
-        self.layout = layout = Layout(run, shown, self._sizes(), label_width)
-        self.wiring = wiring = Wiring(layout, set(inputs))
-        norms = [wire.norm for wire in [*wiring.risers, *wiring.lanes, *wiring.rails]]
-        self.pen = Pen(self.scene, norms, layout.to_the_stop)
+        self.slots = slots = Slots(run, shown)
+        sizes = self._sizes(label_width)
+        self.layout = layout = Layout(slots, sizes)
+        self.wiring = wiring = Wiring(layout, run, inputs)
+        overhang = 0 if slots.staggered else (sizes.column_width - sizes.cell_width) / 2
+        self.pen = Pen(self.scene, wiring, to_the_stop=max(55 if compact else 62, overhang + 24))
 
         self.left, self.right = layout.left, layout.right
         if not compact:
             self.left -= HEADING_WIDTH + 10
-            self.right += HEADING_WIDTH + 10 if any(len(row) > 1 for row in layout.rows.values()) else 0
+            self.right += HEADING_WIDTH + 10 if any(len(row) > 1 for row in self.slots.rows.values()) else 0
         self.top = layout.output_y + (30 if run.outputs else -70)
-        if any(riser.note for riser in wiring.risers):
+        if any(map(self.pen.note, wiring.going("rising", "detour"))):
             self.top += ROOM_FOR_A_NOTE
 
     def draw(self, title: str | None) -> Scene:
-        for bands in self.layout.rows.values():
-            for band in bands:
-                self._band(band, bands)
+        for layers in self.slots.rows.values():
+            for layer in layers:
+                self._layer(layer, layers)
         self._cells()
         self._inputs()
         self._outputs()
         self._cuts()
-        for wire in self.wiring.lanes:
-            self.pen.lane(wire)
-        self.pen.risers(self.wiring.risers)
-        self.pen.rails(self.wiring.rails, busy={riser.source for riser in self.wiring.risers})
+        self.pen.draw()
         if not self.compact:
             self._legend()
         if title is not None or not self.compact:
-            y = self.top + 30 + (ROOM_FOR_CHUNKS if self.layout.cut_before else 0)
+            y = self.top + 30 + (ROOM_FOR_CHUNKS if self.slots.cut_before else 0)
             heading = Line(self._title() if title is None else title, 16, bold=True)
             self.scene.add(Text(((self.left + self.right) / 2, y), [heading]))
         return self.scene
@@ -70,43 +74,46 @@ class Picture:
     def _width(self, line: Line) -> float:
         return width_of(line.text, max(line.size, self.scene.least_font))
 
-    def _sizes(self) -> Sizes:
-        sizes = COMPACT if self.compact else Sizes()
-        line_height = 17 if self.compact else 14
-        height = max(line_height * len(lines) + 10 for lines in self.lines.values())
-        sizes = sizes._replace(cell_height=max(sizes.cell_height, height))
-        if self.values:
-            width = max(self._width(line) + 10 for lines in self.lines.values() for line in lines)
-            sizes = sizes._replace(cell_width=max(sizes.cell_width, width))
-        return sizes
+    def _sizes(self, label_width: float) -> Sizes:
+        sizes, slots = COMPACT if self.compact else Sizes(), self.slots
+        height = max((17 if self.compact else 14) * len(lines) + 10 for lines in self.lines.values())
+        widths = [self._width(line) + 10 for lines in self.lines.values() for line in lines if self.values]
+        width = max([sizes.cell_width, *widths])
+        return sizes._replace(
+            cell_width=width,
+            cell_height=max(sizes.cell_height, height),
+            stagger=width / 2 + 4,
+            column_width=max(2 * width + 8 if slots.staggered else width, label_width),
+            gap=50 if slots.staggered else 100 if slots.has_detours else sizes.gap,
+        )
 
     def _title(self) -> str:
         if not self.gradients:
             return "The unrolled network: every step of a layer uses the same weights"
-        if any(map(self._is_crossed, self.layout.cut_before)):
+        if any(map(self._is_crossed, self.slots.cut_before)):
             return "A partial cut: some gradients stop at it, and others cross"
         if any(map(cuts_the_state, self.run.links)):
             return "Truncated BPTT: values cross the cut, gradients do not"
         return "Backpropagation through time: values go forward, gradients come back"
 
-    def _band(self, band: Layer, row: list[Layer]) -> None:
-        layout, colour = self.layout, layer_colour(self.run.layers.index(band))
-        first, last = (layout.x[layout.slot_of[band.columns[end]]] for end in (0, -1))
-        reach = layout.box_width / 2 + min(30, layout.sizes.gap / 2 - 3)
-        left = self.left if band is row[0] else first - reach
-        is_open_ended = band is row[-1] and (len(row) > 1 or band.columns.stop == self.run.steps)
+    def _layer(self, layer: Layer, row: list[Layer]) -> None:
+        layout, colour = self.layout, layer_colour(self.run.layers.index(layer))
+        first, last = (layout.column_x(layer.columns[end]) for end in (0, -1))
+        reach = layout.sizes.column_width / 2 + min(30, layout.sizes.gap / 2 - 3)
+        left = self.left if layer is row[0] else first - reach
+        is_open_ended = layer is row[-1] and (len(row) > 1 or layer.columns.stop == self.run.steps)
         right = self.right if is_open_ended else last + reach
-        name, y, height = f"{band.row}_{band.columns.start}", layout.y[band.row], layout.heights[band.row]
-        strip = Box(f"band_{name}", (left + right) / 2, y, right - left, height + (12 if self.compact else 26))
-        self.scene.add(Shape(strip, "band", fill=tint(colour)))
+        name, y, height = f"{layer.row}_{layer.columns.start}", layout.y[layer.row], layout.heights[layer.row]
+        box = Box(f"band_{name}", (left + right) / 2, y, right - left, height + (12 if self.compact else 26))
+        self.scene.add(Shape(box, "band", fill=tint(colour)))
         if self.compact:
             return
-        lines = layer_heading(self.run, band, self.count_from)
-        if band is row[0] or band is row[-1]:
-            x = left + 10 + HEADING_WIDTH / 2 if band is row[0] else right - 10 - HEADING_WIDTH / 2
+        lines = layer_heading(self.run, layer, self.count_from)
+        if layer is row[0] or layer is row[-1]:
+            x = left + 10 + HEADING_WIDTH / 2 if layer is row[0] else right - 10 - HEADING_WIDTH / 2
             self.scene.add(Shape(Box(f"weights_{name}", x, y, HEADING_WIDTH, 68), "weights", lines, fill=colour))
         else:
-            self.scene.add(Text((strip.x, strip.top - 6), [Line(", ".join(one.text for one in lines[1:]), 8, colour)]))
+            self.scene.add(Text((box.x, box.top - 6), [Line(", ".join(one.text for one in lines[1:]), 8, colour)]))
 
     def _cells(self) -> None:
         gaps: dict[tuple[int, int], Cell] = {}
@@ -115,11 +122,11 @@ class Picture:
                 box, colour = self.layout.cell_box(cell), layer_colour(cell.layer)
                 self.scene.add(Shape(box, "cell", self.lines[cell.id], outline=colour, pen=1.5))
             else:
-                gaps[self.run.layers[cell.layer].row, self.layout.slot_of[cell.column]] = cell
+                gaps[self.run.layers[cell.layer].row, self.slots.slot_of[cell.column]] = cell
         for cell in gaps.values():
             box, colour = self.layout.cell_box(cell), layer_colour(cell.layer)
             self.scene.add(Shape(box, "gap", [Line("⋯", 22, colour)], None, colour, dashes="dashed"))
-        for box, name in self.wiring.starts.items():
+        for box, name in ((wire.source, wire.start) for wire in self.wiring.wires if wire.start):
             lines = [Line(f"{name}₀" if self.count_from else name)]
             if not (self.count_from or self.compact):
                 lines.append(Line("init", 7.5, FORWARD))
@@ -127,8 +134,8 @@ class Picture:
 
     def _cell_lines(self, cell: Cell) -> list[Line]:
         output, state = next(iter(cell.states.items()))
-        layer = superscript(f"({self.run.layers[cell.layer].depth + self.count_from})") if self.has_layers else ""
-        lines = [Line(f"{output[:8]}{subscript(cell.column + self.count_from)}{layer}", 14)]
+        depth = superscript(f"({self.run.layers[cell.layer].depth + self.count_from})") if self.has_layers else ""
+        lines = [Line(f"{output[:8]}{subscript(cell.column + self.count_from)}{depth}", 14)]
         batch_axis = self.run.layers[cell.layer].batch_axis
         if self.values:
             lines.append(Line(_first_row(state, batch_axis), 10.5))
@@ -155,24 +162,25 @@ class Picture:
     def _inputs(self) -> None:
         layout = self.layout
         cuts = {column_of(self.run, link.target) for link in self.run.links if cuts_the_state(link)}
-        for slot, x in zip(layout.slots, layout.x):
+        with_input = {wire.cell.column for wire in self.wiring.wires if wire.cell and not wire.start}
+        for slot, x in zip(self.slots.slots, layout.x):
             t, lines = slot.start, [Line(self._span(slot), 11, FORWARD)]
-            if t not in layout.shown and not self.compact:
+            if t not in self.slots.shown and not self.compact:
                 hidden = [counted(len(slot), "step")]
                 if inside := len(cuts.intersection(slot[1:])):
                     hidden.append(counted(inside, "cut"))
                 lines.append(Line(f"{' and '.join(hidden)} folded", 9, FORWARD))
             self.scene.add(Text((x, -26 - 7 * len(lines)), lines))
-            if t in self.wiring.input_columns:
+            if t in with_input:
                 self.scene.add(Shape(layout.input_box(t), "input", [Line(self._input_text(t))], INPUT_FILL, FAINT))
-        if self.wiring.input_columns:
+        if with_input:
             self._in_the_margin(0, [Line("input", 12, FORWARD)])
 
     def _outputs(self) -> None:
         outputs = list(self.run.outputs.values())
         by_slot: dict[int, list[Output]] = defaultdict(list)
         for output in outputs:
-            by_slot[self.layout.slot_of[output.column]].append(output)
+            by_slot[self.slots.slot_of[output.column]].append(output)
         for own in by_slot.values():
             self._output(own)
         if not outputs:
@@ -192,7 +200,7 @@ class Picture:
     def _output(self, outputs: list[Output]) -> None:
         """One box: a step's output, or all those of a gap."""
         t, is_loss, is_only = outputs[0].column, outputs[0].loss is not None, len(self.run.outputs) == 1
-        is_folded = t not in self.layout.shown and not is_only
+        is_folded = t not in self.slots.shown and not is_only
         text = "L" if is_loss else "y"
         if not is_only:
             text += subscript("t" if is_folded else t + self.count_from)
@@ -214,23 +222,23 @@ class Picture:
 
     def _cuts(self) -> None:
         layout = self.layout
-        half_width = (layout.box_width if layout.staggered else layout.sizes.cell_width) / 2
-        for slot in sorted(layout.cut_before):
-            x = layout.x[slot] - half_width - layout.to_the_stop - 2
+        half_width = (layout.sizes.column_width if self.slots.staggered else layout.sizes.cell_width) / 2
+        for slot in sorted(self.slots.cut_before):
+            x = layout.x[slot] - half_width - self.pen.to_the_stop - 2
             path = [(x, -40), (x, self.top + 4)]
             self.scene.add(Arrow(path, "detach", width=1.4, colour=INK, dashes="dashed", tip="none"))
             self.scene.add(Text((x, self.top + 16), [Line("detach", 12, bold=True)]))
-        if not layout.cut_before or self.compact or any(map(self._is_crossed, layout.cut_before)):
+        if not self.slots.cut_before or self.compact or any(map(self._is_crossed, self.slots.cut_before)):
             return
-        for start, stop in pairwise([0, *sorted(layout.cut_before), len(layout.slots)]):
-            steps = range(layout.slots[start].start, layout.slots[stop - 1].stop)
-            if layout.shown.issuperset(steps) and len(steps) > 1:
+        for start, stop in pairwise([0, *sorted(self.slots.cut_before), len(self.slots.slots)]):
+            steps = range(self.slots.slots[start].start, self.slots.slots[stop - 1].stop)
+            if self.slots.shown.issuperset(steps) and len(steps) > 1:
                 x = (layout.x[start] + layout.x[stop - 1]) / 2
                 self.scene.add(Text((x, self.top + 16), [Line(f"chunk: {self._span(steps)}", 11, FORWARD)]))
 
     def _is_crossed(self, slot: int) -> bool:
         """Whether a gradient gets past the cut before this slot, from one cell to another."""
-        first, links = self.layout.slots[slot].start, self.layout.links.values()
+        first, links = self.slots.slots[slot].start, self.slots.links.values()
         between_cells = [link for link in links if link.passage == "open" and link.target in self.run.cells]
         ends = [(column_of(self.run, link.source), column_of(self.run, link.target)) for link in between_cells]
         return any(min(pair) < first <= max(pair) for pair in ends)

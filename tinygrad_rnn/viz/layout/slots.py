@@ -3,8 +3,8 @@
 from collections import defaultdict
 from itertools import groupby, pairwise
 
-from ..tracing.run import Cell, Layer, Link, Run
-from .choices import column_of, cuts_the_state
+from ...tracing.run import Cell, Layer, Link, Run
+from ..choices import column_of, cuts_the_state
 
 
 class Slots:
@@ -24,40 +24,44 @@ class Slots:
         }
 
         self.rows: dict[int, list[Layer]] = defaultdict(list)
-        for band in sorted(run.layers, key=lambda band: (band.row, band.columns.start)):
-            self.rows[band.row].append(band)
-        self.layers = [bands[0].depth for bands in self.rows.values()]
-        self.staggered = len(set(self.layers)) < len(self.layers)
-        self.lanes = {row: self._lanes(row) for row in self.rows}
+        for layer in sorted(run.layers, key=lambda layer: (layer.row, layer.columns.start)):
+            self.rows[layer.row].append(layer)
+        self.depths = [layers[0].depth for layers in self.rows.values()]
+        self.staggered = len(set(self.depths)) < len(self.depths)
+        self.state_names = {row: self._state_names(row) for row in self.rows}
         self.spans = self._spans_of_outputs()
         self.cut_before: set[int] = set()
         for link in self.links.values():
-            if cuts_the_state(link) and self.is_lane(link):
+            if cuts_the_state(link) and self.runs_along_a_row(link):
                 self.cut_before.add(max(self.slot_of[column_of(run, end)] for end in (link.source, link.target)))
+        cells = [cell for cell in run.cells.values() if cell.column in shown and cell.starts]
+        self.start_before = {self.slot_of[cell.column] + self.layer_of(cell).reverse for cell in cells}
+        ways = self.runs_along_a_row, self.rises, self.is_far
+        self.has_detours = not all(any(way(link) for way in ways) for link in self.links.values())
 
-    def band_of(self, cell: Cell | str) -> Layer:
+    def layer_of(self, cell: Cell | str) -> Layer:
         return self.run.layers[(self.run.cells[cell] if isinstance(cell, str) else cell).layer]
 
-    def is_lane(self, link: Link) -> bool:
+    def runs_along_a_row(self, link: Link) -> bool:
         """Whether the link runs along a row, from one of its cells to the next."""
         if link.kind not in ("state", "query"):
             return False
         source, target = self.run.cells[link.source], self.run.cells[link.target]
-        row = self.band_of(source).row
+        row = self.layer_of(source).row
         between = range(min(source.column, target.column) + 1, max(source.column, target.column))
         is_clear = not any(f"cell_{row}_{column}" in self.run.cells for column in between)
-        return row == self.band_of(target).row and source is not target and is_clear
+        return row == self.layer_of(target).row and source is not target and is_clear
 
     def is_covered(self, cell: Cell) -> bool:
         """Whether another layer's cell lies above this one."""
-        layer = self.band_of(cell).depth
-        return any(band.depth > layer and cell.column in band.columns for band in self.run.layers)
+        depth = self.layer_of(cell).depth
+        return any(layer.depth > depth and cell.column in layer.columns for layer in self.run.layers)
 
     def rises(self, link: Link) -> bool:
         """Whether the link's target lies just above its source, with no layer between."""
         source = self.run.cells[link.source]
         if link.target in self.run.cells:
-            return link.kind == "input" and self.band_of(link.target).depth == self.band_of(source).depth + 1
+            return link.kind == "input" and self.layer_of(link.target).depth == self.layer_of(source).depth + 1
         column = self.run.outputs[link.target].column
         is_near = source.column in self.spans[link.target] or (
             link.kind == "output" and abs(source.column - column) < 2
@@ -70,10 +74,14 @@ class Slots:
             return link.kind in ("attention", "context")
         return self.run.cells[link.source].column not in self.spans[link.target] and not self.rises(link)
 
-    def _lanes(self, row: int) -> list[str]:
+    def _state_names(self, row: int) -> list[str]:
         """The parts of the state that go from step to step in this row."""
-        links = [link for link in self.links.values() if self.is_lane(link) and self.band_of(link.source).row == row]
-        cells = [self.run.cells[cell] for band in self.rows[row] for cell in (band.cells[0], band.cells[-1])]
+        links = [
+            link
+            for link in self.links.values()
+            if self.runs_along_a_row(link) and self.layer_of(link.source).row == row
+        ]
+        cells = [self.run.cells[cell] for layer in self.rows[row] for cell in (layer.cells[0], layer.cells[-1])]
         used = {link.state_name for link in links} | {name for cell in cells for name in cell.starts}
         in_order = [name for cell in cells for name in cell.states] + [link.state_name for link in links]
         return list({name: None for name in in_order if name in used})
