@@ -1,4 +1,4 @@
-"""Every row of every table in docs/pytorch.md is run, from the page's own text, in both libraries."""
+"""Every row of every table in docs/differences.md is run, from the page's own text, in both libraries."""
 
 import ast
 import inspect
@@ -12,7 +12,7 @@ import pytest
 import tinygrad_rnn as tr
 from tinygrad_rnn import testing
 
-PAGE = (Path(__file__).parents[1] / "docs" / "pytorch.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[1] / "docs" / "differences.md").read_text(encoding="utf-8")
 SETUP = re.search(r"## Reading the tables.*?```python\n(.*?)```", PAGE, re.DOTALL)[1]
 LITERALS = {"inf": np.inf, "nan": np.nan, **{name: name for name in ("float32", "float64", "int64", "uint64")}}
 

@@ -13,7 +13,7 @@ def remedy_for(name: str, advice: Advice) -> str | None:
 
 def refuse(owner: str, name: str, advice: Advice) -> NoReturn:
     """Raise the error for a name that `owner` lacks."""
-    remedy = remedy_for(name, advice) or "If it is one of PyTorch's, docs/pytorch.md lists what to use instead."
+    remedy = remedy_for(name, advice) or "If it is one of PyTorch's, docs/differences.md says what to use instead."
     raise AttributeError(f"{owner} has no attribute {name!r}. {remedy}")
 
 
