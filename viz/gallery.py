@@ -61,10 +61,10 @@ def hello():
         nn.Parameter(tr.randint(-9, 10, shape).double() / 10).named(name) for name, shape in shapes.items()
     )
     with tr.trace_steps() as run:
-        h, loss, targets = tr.zeros(3, dtype=tr.float64), 0, [1, 2, 2, 3]
+        h, loss = tr.zeros(3, dtype=tr.float64), 0
+        targets = [1, 2, 2, 3]
         for t, x in enumerate(F.one_hot(tr.tensor([0, 1, 2, 2]), 4).double()):
-            with tr.step(t):
-                h = tr.tanh(W_xh @ x + W_hh @ h)
+            h = tr.tanh(W_xh @ x + W_hh @ h)
             loss = loss + F.cross_entropy(W_hz @ h, targets[t])
         loss.backward()
     return viz.walkthrough(run, inputs="hell", targets="ello", classes="helo")
@@ -120,12 +120,11 @@ def attention():
     with tr.trace_steps() as run:
         keys, h = tr.unroll(model.encoder, randn(3, 3))
         word, loss = tr.tensor(0), 0
-        for t, target in enumerate([1, 4, 0]):
-            with tr.step(t):
-                context = F.softmax(4 * keys @ h, 0) @ keys
-                h = model.decoder(tr.cat([model.embed(word), context]), h)
-                logits = model.head(h)
-                loss, word = loss + F.cross_entropy(logits, target), logits.argmax()
+        for target in [1, 4, 0]:
+            context = F.softmax(4 * keys @ h, 0) @ keys
+            h = model.decoder(tr.cat([model.embed(word), context]), h)
+            logits = model.head(h)
+            loss, word = loss + F.cross_entropy(logits, target), logits.argmax()
         loss.backward()
     return viz.unrolled(run, ["le", "chat", "noir", "<go>"], targets=["black", "cat", "<eos>"], count_from=1)
 
@@ -146,16 +145,15 @@ def compact():
 
 @scene("One to many")
 def one_to_many():
-    """A hand-written loop, marked with `tr.step`, whose output is its next input."""
+    """A hand-written loop whose output is its next input."""
     shapes = {"U": (2, 6), "W": (6, 6), "V": (6, 2)}
     u, w, v = (nn.Parameter(0.5 * randn(*shape)).named(name) for name, shape in shapes.items())
     with tr.trace_steps() as run:
         x, h, loss = randn(2), tr.zeros(6, dtype=tr.float64), 0
-        for t in range(4):
-            with tr.step(t):
-                h = tr.tanh(x @ u + h @ w)
-                x = h @ v
-                loss = loss + F.mse_loss(x, randn(2))
+        for _ in range(4):
+            h = tr.tanh(x @ u + h @ w)
+            x = h @ v
+            loss = loss + F.mse_loss(x, randn(2))
         loss.backward()
     return viz.unrolled(run)
 
