@@ -100,6 +100,6 @@ save(plot, __file__)
 
 megawatts = one_batch[0][:, 0, 0].long()
 save(viz.plot_values(runs["raw readings"], inputs=megawatts), "18_why_it_does_not_learn_stuck")
-mended = examined("After training, standardised:", attempts["standardised"])
-save(viz.plot_values(mended, inputs=megawatts), "18_why_it_does_not_learn_gates")
+fixed = examined("After training, standardised:", attempts["standardised"])
+save(viz.plot_values(fixed, inputs=megawatts), "18_why_it_does_not_learn_gates")
 save(viz.plot_gradient_reach(histories["standardised"][1]), "18_why_it_does_not_learn_reach")

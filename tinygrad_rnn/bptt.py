@@ -127,8 +127,7 @@ def padding_mask(lengths: Any, steps: int, batch: int) -> Array:
     ends = np.asarray(lengths)
     if ends.shape != (batch,) or ends.dtype.kind not in "iu" or ((ends < 1) | (ends > steps)).any():
         raise ValueError(
-            f"lengths must be {batch} whole numbers, one per row of the batch, each from 1 to {steps}; "
-            f"got {ends.tolist()}."
+            f"lengths must be {batch} integers, one per row of the batch, each from 1 to {steps}; got {ends.tolist()}."
         )
     return np.asarray(np.arange(steps)[:, None] >= ends)
 

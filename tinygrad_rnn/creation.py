@@ -99,7 +99,7 @@ def randn(*size: Size, dtype: Any = None, device: Any = None, requires_grad: boo
 
 
 def randint(low: int = 0, high: Any = None, size: Any = None, *, dtype: Any = None, device: Any = None) -> Tensor:
-    """`randint(high, size)` or `randint(low, high, size)`: whole numbers from low up to, not including, high."""
+    """`randint(high, size)` or `randint(low, high, size)`: integers from low up to, not including, high."""
     if size is None:
         low, high, size = 0, low, high
     elif high is None:

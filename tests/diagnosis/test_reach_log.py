@@ -72,7 +72,7 @@ def test_only_the_summaries_stay_in_memory():
 
 
 def test_mistakes_are_explained():
-    with pytest.raises(ValueError, match="every must be a whole number"):
+    with pytest.raises(ValueError, match="every must be an integer"):
         tr.ReachLog(every=0)
     with pytest.raises(ValueError, match="no recurrent step ran"), tr.ReachLog().watching():
         pass

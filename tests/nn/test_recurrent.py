@@ -69,7 +69,7 @@ def test_a_cells_state_is_never_broadcast(cell, shape):
 @every_path
 @pytest.mark.parametrize("lengths", [[5, 5], [5] * 4, [5, -1, 2], [5, 0, 2], [6, 1, 2], [2.5, 1, 2], [[1, 2, 3]], 3])
 def test_bad_lengths(path, lengths):
-    with path(), pytest.raises(ValueError, match="lengths must be 3 whole numbers"):
+    with path(), pytest.raises(ValueError, match="lengths must be 3 integers"):
         nn.GRU(2, 4)(tr.zeros(5, 3, 2), lengths=lengths)
 
 

@@ -73,7 +73,7 @@ def _xavier_std(tensor: Tensor) -> float:
 
 def _check_matrix(tensor: Tensor) -> None:
     if tensor.ndim < 2:
-        raise ValueError(f"This way to start needs a matrix, not shape {tensor.shape}. For a bias, use zeros_.")
+        raise ValueError(f"This initialisation needs a matrix, not shape {tensor.shape}. For a bias, use zeros_.")
 
 
 advise(__name__, advice.INIT)

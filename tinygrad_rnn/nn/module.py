@@ -49,10 +49,10 @@ def uniform_parameter(*shape: int, fan: int, dtype: Any) -> Parameter:
 
 
 def check_sizes(**sizes: int) -> None:
-    """Each size must be a whole number of at least 1. The keyword names it in the error."""
+    """Each size must be an integer of at least 1. The keyword names it in the error."""
     for name, size in sizes.items():
         if not isinstance(size, (int, np.integer)) or size < 1:
-            raise ValueError(f"{name} must be a whole number of at least 1, got {size!r}.")
+            raise ValueError(f"{name} must be an integer of at least 1, got {size!r}.")
 
 
 def clear_grads(parameters: Iterable[Tensor], set_to_none: bool) -> None:

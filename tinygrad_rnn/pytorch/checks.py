@@ -65,4 +65,4 @@ def _largest(array: Array) -> float:
 
 
 def _different(how: str) -> str:
-    return f"done again for the trace, its result is {how}. Write it with other ops."
+    return f"when the trace repeats it, its result is {how}. Write it with other ops."

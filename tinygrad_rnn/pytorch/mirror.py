@@ -52,7 +52,7 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return self._backward(call)
         if any(frame.f_code is torch.autograd.backward.__code__ for frame in _torchs_frames(sys._getframe(1))):
             with self.refusing("torch.autograd.backward"):
-                raise CannotFollow("this version of PyTorch does not announce it. Call each loss's own .backward().")
+                raise CannotFollow("this version of PyTorch hides it from a trace. Call each loss's own .backward().")
         if call.written and call.name != "requires_grad":
             return self._write(call)
         returned = call.run()
@@ -92,7 +92,7 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                     raise
             except Exception as error:
                 if self._matters(call):
-                    raise CannotFollow(f"doing it again failed with {error!r}. Write it with other ops.") from error
+                    raise CannotFollow(f"repeating it failed with {error!r}. Write it with other ops.") from error
 
     def _add_twins(self, call: TorchCall) -> None:
         """One for each new result. A call such as `.contiguous()` may only hand back its input."""

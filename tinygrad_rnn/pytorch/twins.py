@@ -226,11 +226,11 @@ def _history_of(tensor: torch.Tensor) -> Any:
 def _unseen(history: Any) -> CannotFollow:
     name = history.name()
     if name == "CheckpointFunctionBackward":
-        return CannotFollow("it reads a checkpoint of the older kind. Write checkpoint(…, use_reentrant=False).")
+        return CannotFollow("it reads a reentrant checkpoint. Write checkpoint(…, use_reentrant=False).")
     if isinstance(history, torch.autograd.function.BackwardCFunction) and name != "BackwardHookFunctionBackward":
         name = name.removesuffix("Backward")
         return CannotFollow(
-            f"it reads the result of {name}, a torch.autograd.Function, and PyTorch does not announce those. In place "
+            f"it reads the result of {name}, a torch.autograd.Function, which PyTorch hides from a trace. In place "
             f"of {name}.apply, call torch.overrides.wrap_torch_function(lambda *args: args)({name}.apply)."
         )
     return CannotFollow(

@@ -52,7 +52,7 @@ def check_each_op(subject: Subject, whole: Comparison | None) -> OpsChecked:
         if found.lost_in_chaos and not found.mismatch:
             checked.any_chaotic = True
             if calm := _calmed(suspect):
-                moved = ", with all values scaled down, out of chaos"
+                moved = ", with all values scaled down to avoid chaos"
                 suspect = calm
                 alone = suspect.alone()
                 found = compare(alone, MAX_ELEMENTS)
