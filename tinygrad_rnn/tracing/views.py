@@ -1,5 +1,6 @@
 """All that pictures ask of a trace. Each answer is plain data, from `run`."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from ..tensors import Array, Tensor
@@ -23,6 +24,13 @@ def as_run(run: Trace | Run, loss: Loss = None, weight: Tensor | None = None, gr
     if gradients:
         return run.snapshot(loss=loss, weight=weight)
     return Snapshot(analysis.grid(), analysis.chosen(weight)).run(None)
+
+
+def recorded_steps(run: Trace) -> int:
+    """The steps of the built-in layers, or the turns of the longest loop. It needs no analysis, so it is quick."""
+    tape = analysis_of(run).tape
+    turns = Counter(turn.loop for turn in {site.turn for site in tape.sites.values()} if turn.loop)
+    return max([sum(cell.unroll is not None for cell in tape.marked), *turns.values()])
 
 
 def one_step(run: Trace, t: int, layer: int, of: Which, loss: Loss) -> Ops:

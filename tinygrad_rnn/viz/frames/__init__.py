@@ -11,7 +11,7 @@ from typing import Any
 from ...tensors import Tensor
 from ...tracing import Trace
 from ...tracing.run import Run
-from ...tracing.views import as_run
+from ...tracing.views import as_run, recorded_steps
 from ..choices import is_dark, shown_steps, step_labels
 from ..layout.slots import Slots
 from ..text import visible
@@ -53,6 +53,7 @@ def walkthrough(
         raise ValueError(f"digits= is the number of decimals, from 1 to {MAX_DIGITS}, not {digits!r}.")
     if window is not None and (not hasattr(window, "__index__") or window < 1):
         raise ValueError(f"window= is a number of steps, 1 or more, not {window!r}.")
+    _check_cells(recorded_steps(run))
     dark, data = is_dark(theme), as_run(run, gradients=False)
     chosen = _chosen_loss(data, loss)
     slots = Slots(data, shown_steps(data, steps) | ({data.outputs[chosen].column} if chosen else set()))
@@ -85,12 +86,18 @@ def _chosen_loss(run: Run, loss: int | None) -> str | None:
     return names[list(names)[loss] if loss < 0 else loss]
 
 
-def _check_size(run: Run, slots: Slots) -> None:
-    if len(run.cells) > MAX_CELLS or len(slots.rows) > MAX_ROWS:
+def _check_cells(count: int) -> None:
+    if count > MAX_CELLS:
         raise ValueError(
-            f"This run has {len(run.cells):,} cells in {len(slots.rows)} row(s), and a walkthrough takes up to "
-            f"{MAX_CELLS:,} in {MAX_ROWS}. Trace a shorter or shallower run, or draw it with viz.unrolled."
+            f"This run has {count:,} cells or turns of a loop, and a walkthrough takes up to {MAX_CELLS:,}. "
+            "Trace a shorter run, or draw it with viz.unrolled."
         )
+
+
+def _check_size(run: Run, slots: Slots) -> None:
+    _check_cells(len(run.cells))
+    if len(slots.rows) > MAX_ROWS:
+        raise ValueError(f"This run has {len(slots.rows)} rows, and a walkthrough takes {MAX_ROWS}. Use viz.unrolled.")
     if len(slots.slots) > MAX_SLOTS:
         raise ValueError(
             f"Those steps and the gaps between them make {len(slots.slots)} columns, and a frame holds {MAX_SLOTS}. "
