@@ -3,6 +3,7 @@
 The oracle runs the same program with no trace, and with a copy of each weight for each step.
 """
 
+import asyncio
 from functools import reduce
 from itertools import accumulate
 
@@ -103,6 +104,56 @@ def written_out(m):
     first = m.cell(0, m.start)
     second = m.cell(1, first)
     m.score_all([first, second, m.cell(2, second)])
+
+
+def calls_before_and_after_the_loop(m):
+    h = m.cell(0, m.start)
+    for t in range(1, T - 1):
+        h = m.cell(t, h)
+    m.cell(T - 1, h)
+    m.score_all(m.states)
+
+
+def a_first_call_before_the_loop(m):
+    h = m.cell(0, m.start)
+    for t in range(1, T):
+        h = m.cell(t, h)
+    m.score_all(m.states)
+
+
+def a_last_call_after_the_loop(m):
+    h = m.start
+    for t in range(T - 1):
+        h = m.cell(t, h)
+        m.score(t, h)
+    m.score(T - 1, m.cell(T - 1, h))
+
+
+def a_coroutine(m):
+    async def steps(h):
+        for t in range(T):
+            h = m.cell(t, h)
+            await asyncio.sleep(0)
+            m.score(t, h)
+
+    asyncio.run(steps(m.start))
+
+
+def another_branch_at_each_turn(m):
+    h = m.start
+    for t in range(T):
+        if t % 2:
+            h = (m.xs[t] @ m.weights[t]["U"] + h @ m.weights[t]["W"]).tanh()
+        else:
+            h = (m.xs[t] + h @ m.weights[t]["W"]).sigmoid()
+        m.score(t, m.state(h))
+
+
+def a_rate_network(m):
+    v = m.start
+    for t in range(T):
+        v = m.state(0.8 * v + 0.2 * (v.tanh() @ m.weights[t]["W"] + m.xs[t] @ m.weights[t]["U"]))
+        m.score(t, v)
 
 
 def chunks_around_it(m):
@@ -215,7 +266,8 @@ PROGRAMS = [
     written_out, chunks_around_it, a_loop_over_gates_inside_it, a_solvers_sub_steps, a_scan_with_no_weight,
     a_scan_whose_first_turn_only_reshapes, a_state_that_is_reshaped, a_slice_of_all_of_the_state_is_handed_on,
     a_score_before_the_update, a_detached_target, a_counter_beside_the_state, a_penalty_on_a_weight_in_each_turn,
-    a_weight_that_each_turn_normalises, padding_and_a_pooled_loss,
+    a_weight_that_each_turn_normalises, padding_and_a_pooled_loss, calls_before_and_after_the_loop,
+    a_first_call_before_the_loop, a_last_call_after_the_loop, a_coroutine, another_branch_at_each_turn, a_rate_network,
 ]  # fmt: skip
 
 
@@ -247,6 +299,32 @@ def test_two_directions_in_one_loop_go_by_its_turns():
             second = kept((model.xs[-1 - t] + second @ W).tanh(), backward)
         (first * second).sum().backward()
     np.testing.assert_allclose(run.state_grads(), np.concatenate([grads(model.states), grads(backward)], -1))
+
+
+def test_a_loop_over_the_batch_inside_each_turn():
+    W, xs, hs = weight(SIZE, SIZE), randn(T, 4, SIZE), list(randn(4, SIZE))
+
+    def backward(weights, hs):
+        for x, own in zip(xs, weights):
+            hs = [(row + h @ own).tanh() for row, h in zip(x, hs)]
+        sum(hs).sum().backward()
+
+    with tr.trace_steps() as run:
+        backward([W] * T, hs)
+    backward(copies := [W.detach().requires_grad_() for _ in xs], hs)
+    np.testing.assert_allclose(run.weight_grads(W), grads(copies))
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_step_that_is_written_out_beside_its_loop_has_two_readings(is_first):
+    W, h = weight(SIZE, SIZE), randn(2, SIZE)
+    with tr.trace_steps() as run:
+        h = (h @ W).tanh() if is_first else h
+        for x in randn(T, 2, SIZE):
+            h = (x + h @ W).tanh()
+        (h if is_first else (h @ W).tanh()).sum().backward()
+    with pytest.raises(ValueError, match="those outside the loop too"):
+        run.weight_grads(W)
 
 
 @pytest.mark.parametrize("loop", ["over layers", "of discounted rewards"])

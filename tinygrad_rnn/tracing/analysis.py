@@ -6,7 +6,7 @@ import numpy as np
 
 from ..nn.module import Module
 from ..tensors import Array, Tensor, Value
-from .audit import audit_flow, audit_losses, audit_shares
+from .audit import audit_flow, audit_losses, audit_shares, audit_steps
 from .cells import Cell, Layer
 from .flow import Flow
 from .grid import Grid, Structure
@@ -46,7 +46,8 @@ class Analysis:
         same_seeds = self._seeds is not None and list(map(id, self._seeds)) == list(map(id, seeds.values()))
         if recorded != self._recorded or not same_seeds:
             seeds = join_stages(self.tape, seeds)
-            audit_losses(grid := Grid(Structure(self.tape), seeds))
+            audit_steps(structure := Structure(self.tape))
+            audit_losses(grid := Grid(structure, seeds))
             self._grid, self._recorded, self._seeds = grid, recorded, list(seeds.values())
             self._whole, self._timings = None, {}
         return self._grid

@@ -8,10 +8,28 @@ import numpy as np
 
 from ..norms import norm
 from ..tensors import Array, Value
-from .cells import Cell
+from .cells import Ambiguous, Cell
+from .facts import facts_of
 from .flow import Flow, Target
-from .grid import Grid
+from .grid import Grid, Structure
+from .opening import recurrent_weight
 from .replay import Totals
+
+
+def audit_steps(structure: Structure) -> None:
+    """A recurrent weight that meets a state before or after its loop may be one more step, or may not."""
+    tape, lineage = structure.tape, structure.lineage
+    outside = {call for call in lineage.outside if call not in structure.step_of}
+    for layer in (layer for layer in structure.layers if not (layer.cells[0].step or layer.cells[0].core)):
+        weight = recurrent_weight(structure, layer.cells[len(layer.cells) // 2])
+        starts = set(tape.behind([x for cell in layer.cells for x in cell.before.values()], outside.__contains__))
+        for call in (call for call in outside if weight and facts_of(call).is_product):
+            meets_a_state = call in starts or any(map(lineage.comes_from_cells, call.inputs))
+            if meets_a_state and weight in map(tape.weight_behind, call.inputs):
+                raise Ambiguous(
+                    "A recurrent weight is also used outside its loop, which may be one more step. Put "
+                    "`with tr.step(t):` around every step, those outside the loop too."
+                )
 
 
 @np.errstate(all="ignore")

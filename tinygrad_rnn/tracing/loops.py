@@ -182,7 +182,7 @@ class CallStack:
         for frame, callee in reversed(pairs):
             known = caller.inner if caller and caller.inner and caller.inner.frame is frame else None
             known = known or self._resumable.get(frame) or _Frame(frame, caller.site.turn if caller else None)
-            if caller is None or frame.f_code.co_flags & inspect.CO_GENERATOR:
+            if caller is None or frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE):
                 self._resumable[frame] = known
             if caller is not None:
                 caller.inner = known

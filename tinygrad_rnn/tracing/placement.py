@@ -19,7 +19,7 @@ class Placement:
         self.layers: list[Layer] = []
         self.layer_of: dict[Cell, Layer] = {}
         self._links, self._chain_of = links, {cell: chain for chain in chains for cell in chain.cells}
-        self._in_turn: dict[int, Cell] = {}  # a cell that has been placed, for each of the user's turns
+        self._in_turn: dict[int, list[Cell]] = defaultdict(list)  # those placed so far, for each of the user's turns
         for chain in chains:
             self._place(chain, *weights(chain))
         origin = min(cell.column for cell in self.layer_of)
@@ -30,9 +30,9 @@ class Placement:
     def _place(self, chain: Chain, weights: list[Value], known_by: frozenset[Value]) -> None:
         cells, placed = chain.cells, self.layer_of
         continued = [link.source for link in self._links[cells[0]] if link.as_state and link.source in placed]
-        beside = next(((self._in_turn[id(c.turn)], c) for c in cells if id(c.turn) in self._in_turn and c.turn), None)
-        same = [layer for layer in self.layers if layer.known_by == known_by]
-        same = [layer for layer in same if not beside or layer is not placed[beside[0]]]
+        beside = [other for cell in cells if cell.turn for other in self._in_turn[id(cell.turn)]]
+        other_rows = {placed[other] for other in beside}
+        same = [layer for layer in self.layers if layer.known_by == known_by and layer not in other_rows]
         own = next((placed[source] for source in continued if placed[source] in same), None)
         if own and any(source is not self._chain_of[source].cells[-1] for source in continued):
             raise Ambiguous(
@@ -67,7 +67,8 @@ class Placement:
         keeps_its_pace = beside or chain.is_numbered or not aligned or min(aligned) < earliest
         for i, cell in enumerate(cells):
             cell.column = start + cell.t - first_t if keeps_its_pace else aligned[i]  # type: ignore[index]
-            placed[cell], self._in_turn[id(cell.turn)] = layer, cell
+            placed[cell] = layer
+            self._in_turn[id(cell.turn)].append(cell)
         layer.cells += sorted(cells, key=lambda cell: cell.column)
 
     def _last_read(self, cells: list[Cell]) -> dict[Layer, dict[Cell, int]]:

@@ -57,12 +57,13 @@ class Steps:
             for turns, states in found:
                 cells.readings.append(states)
                 cells.add_chains([cells.cells_of_a_turn(calls, states) for calls in map(self._free, turns) if calls])
-            self._single_turns(executions)
-        self._single_turns([turns for executions in innermost_first for turns in executions])
+            self._single_steps([turns[0] for turns in executions if len(turns) == 1])
+        self._single_steps([turns[0] for executions in innermost_first for turns in executions if len(turns) == 1])
 
-    def _single_turns(self, executions: list[Execution]) -> None:
-        for calls in (self._free(turns[0]) for turns in executions if len(turns) == 1):
-            if self.cells.settled.isdisjoint(calls) and (states := self.cells.reading_like(calls)):
+    def _single_steps(self, turns: list[Turn]) -> None:
+        """A loop's only turn, or a call before or after a loop, is a step if the same code made steps elsewhere."""
+        for calls in map(self._free, turns):
+            if calls and self.cells.settled.isdisjoint(calls) and (states := self.cells.reading_like(calls)):
                 self.cells.add_chains([self.cells.cells_of_a_turn(calls, states)])
 
     def _free(self, turn: Turn) -> list[Call]:
@@ -101,6 +102,7 @@ class Steps:
     def _repeated_calls(self) -> None:
         cells, functions = self.cells, defaultdict[Hashable, list[list[Call]]](list)
         around_cells = {turn.source for cell in cells.all() for turn in cells.around(cell)}
+        self._single_steps([turn for turn in self.turns if turn.loop is None and turn.source in around_cells])
         for turn, calls in self.turns.items():
             is_recursive = any(outer.source == turn.source for outer in list(turn.and_outer())[1:])
             if turn.loop is None and not is_recursive and turn.source not in around_cells:
