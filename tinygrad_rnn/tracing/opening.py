@@ -1,5 +1,6 @@
 """One step opened up, or all that a tensor came from, as `Ops`: plain data again."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal
@@ -20,6 +21,22 @@ from .run import Operation, Ops, Quantity
 from .tape import Tape
 
 MAX_OPS = 300
+
+
+def recurrent_weight(structure: Structure, cell: Cell) -> Value | None:
+    """The trained weight that multiplies the old state first; or else the cell's largest."""
+    trained = [weight for weight in structure.layer_of[cell].weights if weight.requires_grad]
+    made_of = {value: structure.lineage.weights(value) for value in cell.inputs if value not in cell.before.values()}
+    from_the_state = set(cell.before.values())
+    for call in cell.calls:
+        behind = [weight for value in call.inputs for weight in made_of.get(value, ()) if weight in trained]
+        if from_the_state.isdisjoint(call.inputs):
+            made_of.update({value: dict.fromkeys(behind) for value in call.results if facts_of(call).rearranges})
+            continue
+        if behind and facts_of(call).is_product:
+            return behind[0]
+        from_the_state.update(call.results)
+    return max(trained, key=lambda weight: math.prod(weight.shape), default=None)
 
 
 def opened(structure: Structure, cell: Cell, flow: Flow | None, beside: Sequence[Call] = ()) -> Ops:

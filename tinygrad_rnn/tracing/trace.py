@@ -227,7 +227,7 @@ class Trace:
     def truncation_errors(self, weight: Tensor, windows: Sequence[int]) -> Array:
         """For each window, how far the truncated gradient is from full BPTT's, relative to its size."""
         if np.ndim(windows) != 1 or not all(isinstance(n, (int, np.integer)) and n >= 1 for n in windows):
-            raise ValueError(f"Give a list of windows, each a whole number of at least 1 step; got {windows!r}.")
+            raise ValueError(f"Give a list of windows, each an integer of at least 1 step; got {windows!r}.")
         analysis = self._analysis.unfused()
         return experiments.truncation_errors(analysis.grid_with_loss(), analysis.used(weight), windows)
 

@@ -78,22 +78,6 @@ def jacobian(structure: Structure, rows: Rows, cell: Cell, previous: Cell) -> Ar
     return np.array(table, np.float64)
 
 
-def recurrent_weight(structure: Structure, cell: Cell) -> Value | None:
-    """The trained weight that multiplies the old state first; or else the cell's largest."""
-    trained = [weight for weight in structure.layer_of[cell].weights if weight.requires_grad]
-    made_of = {value: structure.lineage.weights(value) for value in cell.inputs if value not in cell.before.values()}
-    from_the_state = set(cell.before.values())
-    for call in cell.calls:
-        behind = [weight for value in call.inputs for weight in made_of.get(value, ()) if weight in trained]
-        if from_the_state.isdisjoint(call.inputs):
-            made_of.update({value: dict.fromkeys(behind) for value in call.results if facts_of(call).rearranges})
-            continue
-        if behind and facts_of(call).is_product:
-            return behind[0]
-        from_the_state.update(call.results)
-    return max(trained, key=lambda weight: int(np.prod(weight.shape)), default=None)
-
-
 def _is_an_input(structure: Structure, cell: Cell, value: Value) -> bool:
     if value in cell.before.values():
         return False

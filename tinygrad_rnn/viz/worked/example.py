@@ -16,12 +16,12 @@ from ...tracing.experiments import cuts_between_steps, inputs_across_chunks
 from ...tracing.flow import Flow
 from ...tracing.links import Link
 from ...tracing.losses import Output
-from ...tracing.opening import values_in
+from ...tracing.opening import recurrent_weight, values_in
 from ...tracing.shares import share_of_a_cell, shares_by_step
 from ...tracing.snapshot import Snapshot
 from ...tracing.timing import Timing
 from ...tracing.trace import analysis_of
-from .cells import jacobian, open_cell, recurrent_weight, values_of_cell
+from .cells import jacobian, open_cell, values_of_cell
 from .data import Key, Opened, Stop, Tables, Truncation, Weight, Worked
 from .readouts import Readouts
 from .rows import Rows
