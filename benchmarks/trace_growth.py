@@ -58,6 +58,10 @@ def ask(program, question, steps):
     question(run)
 
 
+def untraced(program):
+    program(*tr.randint(CLASSES, (2, STEPS, BATCH))).backward()
+
+
 def main():
     print_machine(np)
     print_row(f"{10 * STEPS:,} steps over {STEPS}: time, memory", *PROGRAMS, header=True)
@@ -68,6 +72,8 @@ def main():
             short, long = in_turns(*runs, rounds=5, seconds=0.5)
             ratios.append(f"{long / short:.1f}, {peak_bytes(runs[1]) / peak_bytes(runs[0]):.1f}")
         print_row(name, *ratios)
+    costs = [in_turns(partial(ask, program, id, STEPS), partial(untraced, program)) for program in PROGRAMS.values()]
+    print_row(f"Recording alone, over an untraced run of {STEPS} steps", *(f"{a / b:.1f}" for a, b in costs))
 
 
 if __name__ == "__main__":

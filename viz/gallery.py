@@ -200,9 +200,8 @@ def graph():
     w = tr.tensor(0.8, tr.float64, requires_grad=True).named("w")
     h = tr.tensor(0.5, tr.float64).named("h₀")
     with tr.trace_steps() as run:
-        for t in range(2):
-            with tr.step(t):
-                h = (w * h).tanh().named("h")
+        for _ in range(2):
+            h = (w * h).tanh().named("h")
         loss = (h**2).named("loss")
         loss.backward()
     return viz.graph(loss, run)

@@ -12,6 +12,7 @@ import pytest
 
 import tinygrad_rnn as tr
 from tests.tracing.runs import grads, kept, randn, values, weight
+from tinygrad_rnn import viz
 
 pytestmark = pytest.mark.filterwarnings("error")
 T = SIZE = 3  # and so is the batch, so that no shape gives a hint
@@ -372,3 +373,11 @@ def test_print_shows_what_was_recorded():
         a_for_loop(model)
         (loss := sum(model.losses)).backward()
     assert all(words in str(run) for words in ("3 step(s)", "state h (3, 3)", "W_hh", f"{loss.item():.4g}"))
+
+
+def test_the_graph_of_ops_groups_a_plain_loop_by_step():
+    model = Model(untied=False)
+    with tr.trace_steps() as run:
+        a_for_loop(model)
+    source = viz.graph(sum(model.losses), run).source
+    assert [f"step {t} of layer 0" in source for t in range(T + 1)] == [True] * T + [False]

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -129,12 +129,12 @@ def line_of(site: Site) -> str | None:
     return quoted_line(site.code.co_filename, number or 0)
 
 
-def graph_behind(tensor: Tensor, tape: Tape | None) -> Ops:
+def graph_behind(tensor: Tensor, tape: Tape | None, steps: Callable[[], dict[Value, tuple[int, int]]]) -> Ops:
     """The graph itself keeps the numbers of leaves and of small tensors. A tape has the rest."""
     nodes: list[Node] = ancestors([tensor.value])[::-1]
     values = list(dict.fromkeys([*(v for node in nodes for v in node.inputs), tensor.value]))
     _check_size(len(nodes), len(values))
-    data = {**(tape.data if tape else {}), tensor.value: tensor.array}
+    found, data = steps(), {**(tape.data if tape else {}), tensor.value: tensor.array}
     totals, sent = _replayed(tape, set(values)) if tape else (Totals(), {})
 
     def quantity(value: Value) -> Quantity:
@@ -160,7 +160,7 @@ def graph_behind(tensor: Tensor, tape: Tape | None) -> Ops:
             tuple(number[value] for value in node.inputs),
             tuple(number[value] for value in results[node]),
             tuple(sent.get((results[node][0], i)) for i in range(len(node.inputs))),
-            step=(step.t, step.layer) if (step := results[node][0].step) else None,
+            step=(step.t, step.layer) if (step := results[node][0].step) else found.get(results[node][0]),
         )
         for node in nodes
     ]

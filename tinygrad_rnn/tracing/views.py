@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ..tensors import Array, Tensor
+from ..tensors import Array, Tensor, Value
 from ..tensors.foreign import refuse_torch
 from .analysis import Loss, Which
 from .named import names_in_every_step, over_time
@@ -51,7 +51,17 @@ def graph_of(tensor: Tensor, run: Trace | None) -> Ops:
     if not isinstance(tensor, Tensor):
         refuse_torch(tensor)
         raise TypeError(f"graph() draws a tensor, not a {type(tensor).__name__}. For a trace, use viz.unrolled.")
-    return graph_behind(tensor, tape)
+    return graph_behind(tensor, tape, lambda: {} if run is None else _steps_of_values(run))
+
+
+def _steps_of_values(run: Trace) -> dict[Value, tuple[int, int]]:
+    """(step, depth) for what was computed in a step. A graph can be drawn although its steps are not known."""
+    try:
+        structure = analysis_of(run).grid().structure
+    except ValueError:
+        return {}
+    cells = (structure.step_of | structure.cell_of).items()
+    return {value: (cell.column, structure.layer_of[cell].depth) for call, cell in cells for value in call.results}
 
 
 def state_names(run: Trace, layer: int, of: Which) -> list[str]:
