@@ -18,7 +18,7 @@ _DEFAULT_INT_IS_32_BITS = np.dtype(int) == np.int32  # as in a browser
 def to_array(data: Any, dtype: Any = None) -> Array:
     """A private copy of `data`. Python floats give float32 and ints int64; NumPy's keep their dtype."""
     try:
-        array = np.array(data, dtype)
+        array = np.array(np.asarray(data, dtype))  # NumPy warns if it must ask a torch tensor for the copy
     except (RuntimeError, TypeError):  # as a torch tensor with a gradient, or on a GPU, gives
         refuse_torch(data)
         raise
