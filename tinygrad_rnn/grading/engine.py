@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
@@ -220,6 +220,7 @@ class _Complex(np.ndarray[Any, Any]):
         return self.real
 
 
+@cache  # the answers are the same for every student
 def _exact(program: Program, probe: Probe) -> tuple[Array, list[Array]]:
     """The losses, and their sum's gradient to each checked input, with no backward pass."""
     inputs, h = [x.astype(complex).view(_Complex) for x in (*probe.arrays(), *probe.data)], 1e-30

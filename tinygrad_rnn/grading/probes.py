@@ -4,6 +4,7 @@ import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import product
 from typing import Any, TypeAlias
 
@@ -31,7 +32,7 @@ SQUARE = 3, 3
 _NEVER_FREED: list[Any] = []  # Python frees a long chain by recursion, which overflows a browser's stack
 
 
-@dataclass
+@dataclass(eq=False)
 class Probe:
     """`program` gets a tensor of each shape, and the gradients of the first `checked` are judged."""
 
@@ -49,6 +50,7 @@ class Probe:
         return [np.asarray(random.uniform(0.5, 1.5, shape)) for shape in self.shapes]
 
 
+@cache
 def stages() -> dict[str, list[Probe]]:
     """In the order in which a student builds them."""
     basic, reuse = ["a * b", "a + b"], ["a * b with a used again", "a * b with b used again", "a + b with a used again"]
