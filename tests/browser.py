@@ -19,7 +19,8 @@ def browser():
     sync_api = pytest.importorskip("playwright.sync_api")
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("needs Chromium")
     with sync_api.sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=chromium)
+        without_a_gpu = ["--disable-gpu", "--disable-software-rasterizer"]  # to imitate one is slow
+        launched = playwright.chromium.launch(executable_path=chromium, args=without_a_gpu)
         yield launched
         launched.close()
 

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from hypothesis import HealthCheck, settings
 import tinygrad_rnn as tr
 
 pytest_plugins = ["tests.browser"]
+
+# By default the cycle collector runs after every 700 new objects, and now and then walks all that torch has made.
+gc.set_threshold(50_000)
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
@@ -33,6 +37,19 @@ def subprocesses_run_the_checkout():
 @pytest.fixture(scope="module")
 def torch():
     return pytest.importorskip("torch")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    """Each worker takes a long stretch of the tests, so that few files build their fixtures twice."""
+    from xdist.scheduler import WorkStealingScheduling
+
+    return WorkStealingScheduling(config, log) if config.getvalue("dist") == "load" else None
+
+
+def pytest_collection_finish():
+    """What is imported by now stays to the end, so the cycle collector need not look at it again."""
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(items):
