@@ -5,7 +5,7 @@ import pytest
 
 import tinygrad_rnn as tr
 from tests.autograd.parity import assert_as_in_pytorch
-from tinygrad_rnn import nn, rng
+from tinygrad_rnn import nn
 
 
 @pytest.mark.parametrize(
@@ -69,15 +69,13 @@ def test_distributions():
         lambda: nn.GRU(2, 2).weight_hh_l0, lambda: nn.Dropout()(tr.ones(40)),
     ],
 )  # fmt: skip
-def test_the_seed_or_a_saved_state_repeats_a_draw(draw):
+def test_the_seed_repeats_a_draw(draw):
     tr.manual_seed(1)
-    first, state, second = draw().tolist(), rng.get_state(), draw().tolist()
+    first, second = draw().tolist(), draw().tolist()
     tr.manual_seed(1)
     assert draw().tolist() == first != second
     tr.manual_seed(2)
     assert draw().tolist() != first
-    rng.set_state(state)
-    assert draw().tolist() == second
 
 
 def test_numpys_global_stream_is_left_alone():

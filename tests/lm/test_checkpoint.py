@@ -1,14 +1,11 @@
-import json
 import os
 import shutil
 
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
 
-from tests.lm.tiny import TEXT, TINY, VERSION_1
+from tests.lm.tiny import TEXT, TINY, VERSION_1, read_checkpoint, write_checkpoint
 from tinygrad_rnn import lm
-from tinygrad_rnn.lm import checkpoint
 
 
 def test_a_version_1_file_still_loads_and_resumes(tmp_path):
@@ -67,18 +64,18 @@ def test_a_truncated_file_is_refused(tmp_path, length):
      (lambda facts, arrays: arrays["head.bias"].fill(np.nan), "damaged.*not finite")],
 )  # fmt: skip
 def test_what_is_wrong_with_a_file_is_named(tmp_path, spoil, message):
-    facts, arrays = checkpoint.read(VERSION_1)
+    facts, arrays = read_checkpoint(VERSION_1)
     spoil(facts, arrays)
-    save_file(arrays, tmp_path / "m", {checkpoint.KEY: json.dumps(facts)})
+    write_checkpoint(tmp_path / "m", facts, arrays)
     with pytest.raises(ValueError, match=message):
         lm.load(tmp_path / "m")
 
 
 @pytest.mark.parametrize("lost", ["", "optimizer.head.bias", "optimizer.head.bias.exp_avg_sq", "state", "weights"])
 def test_a_file_without_some_training_state_loads_but_does_not_resume(tmp_path, lost):
-    facts, arrays = checkpoint.read(VERSION_1)
+    facts, arrays = read_checkpoint(VERSION_1)
     rest = {name: x for name, x in arrays.items() if not name.startswith("training." + lost)}
-    save_file(rest, tmp_path / "m", {checkpoint.KEY: json.dumps(facts)})
+    write_checkpoint(tmp_path / "m", facts, rest)
     assert lm.evaluate(lm.load(tmp_path / "m"), TEXT) == lm.evaluate(lm.load(VERSION_1), TEXT)
     with pytest.raises(ValueError, match="damaged"):
         lm.train(TEXT, tmp_path / "m", resume=True)

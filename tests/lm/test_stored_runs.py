@@ -1,22 +1,18 @@
 """Checkpoints of every format version go on as they began, and a damaged one does not go on at all."""
 
-import json
 import shutil
 
 import numpy as np
 import pytest
-from safetensors import safe_open
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file
 
 from tests.lm import tiny
-from tests.lm.tiny import TEXT, THREE_FILES, TINY, VERSION_1, written
+from tests.lm.tiny import TEXT, THREE_FILES, TINY, VERSION_1, read_checkpoint, write_checkpoint, written
 from tinygrad_rnn import lm
-from tinygrad_rnn.lm.checkpoint import KEY
 
 
 def stored_facts(path):
-    with safe_open(path, "numpy") as file:
-        return json.loads(file.metadata()[KEY])
+    return read_checkpoint(path)[0]
 
 
 def assert_same_run(path, expected_path, but=()):
@@ -101,7 +97,7 @@ PARTS += [f"optimizer.head.bias.{part}" for part in ("step", "exp_avg", "exp_avg
 
 
 def assert_refused(run, arrays, facts, cause):
-    save_file({name: array.copy() for name, array in arrays.items()}, "m", {KEY: json.dumps(facts)})
+    write_checkpoint("m", facts, {name: array.copy() for name, array in arrays.items()})
     status, _, err = run("train text.txt --out m --resume --steps 61")
     assert status == 1 and err.count("\n") == 1 and "m is damaged" in err and cause in err
 

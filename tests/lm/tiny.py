@@ -1,7 +1,11 @@
 """Texts and a model small enough to train in a blink, and checkpoints of each format version."""
 
 import itertools
+import json
 from pathlib import Path
+
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
 
 TEXT = "".join(f'{who} said "{what}" (café 한글)\n' for what in ("yes", "no", "so") for who in ("Ann", "Bo")) * 5
 TINY = {"hidden": 8, "embedding": 4, "window": 6, "batch": 3, "steps": 12}
@@ -21,6 +25,17 @@ VERSION_2_LINES = HERE / "version-2-lines.safetensors"  # the same, with --lines
 VERSION_2_REPEATS = HERE / "version-2-repeats.safetensors"  # REPEATS with --lines, 12 steps
 VERSION_2_REPEATS_RESUMED = HERE / "version-2-repeats-resumed.safetensors"  # taken to 30 by the release that wrote it
 VERSION_3_REPEATS = HERE / "version-3-repeats.safetensors"  # REPEATS, 12 steps
+KEY = "tinygrad_rnn.lm"  # of a checkpoint's metadata
+
+
+def read_checkpoint(path):
+    """Its facts and its arrays, as any reader of safetensors finds them."""
+    with safe_open(path, "numpy") as file:
+        return json.loads(file.metadata()[KEY]), {name: array.copy() for name, array in load_file(path).items()}
+
+
+def write_checkpoint(path, facts, arrays):
+    save_file(arrays, path, {KEY: json.dumps(facts)})
 
 
 def written(folder, texts):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import nn, rng, testing
+from tinygrad_rnn import nn, testing
 from tinygrad_rnn.nn import functional as F
 from tinygrad_rnn.testing import cell_checks
 from tinygrad_rnn.tracing import Trace
@@ -27,9 +27,11 @@ class Cell(nn.Module):
 def test_a_float32_module_passes_and_is_left_as_found():
     cell = Cell()
     cell(tr.ones(1, 2), tr.ones(1, 2)).sum().backward()
-    before = cell.weight.tolist(), cell.weight.grad.tolist(), rng.get_state()
+    tr.manual_seed(1)
+    before = cell.weight.tolist(), cell.weight.grad.tolist(), tr.rand(3).tolist()
+    tr.manual_seed(1)
     assert check_cell(cell)
-    assert (cell.weight.tolist(), cell.weight.grad.tolist(), rng.get_state()) == before
+    assert (cell.weight.tolist(), cell.weight.grad.tolist(), tr.rand(3).tolist()) == before
     assert cell.weight.dtype == tr.float32
 
 

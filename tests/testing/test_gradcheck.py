@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import nn, rng
+from tinygrad_rnn import nn
 from tinygrad_rnn.nn import functional as F
 from tinygrad_rnn.testing import GradientError, UndecidedWarning, gradcheck
 
@@ -276,7 +276,9 @@ def test_everything_is_left_as_it_was_found(by):
     layer, x, other = nn.Linear(2, 2), tr.randn(3, 2), tr.randn(2, requires_grad=True)
     layer(x).sum().backward()
     pending = (other * other).tanh()
-    before = x.tolist(), layer.weight.tolist(), layer.weight.grad.tolist(), rng.get_state()
+    tr.manual_seed(1)
+    before = x.tolist(), layer.weight.tolist(), layer.weight.grad.tolist(), tr.rand(3).tolist()
+    tr.manual_seed(1)
 
     def function(x):
         tr.manual_seed(7)
@@ -284,7 +286,7 @@ def test_everything_is_left_as_it_was_found(by):
 
     with tr.no_grad():
         assert gradcheck(function, [x], params=layer) if by == 1 else blamed(function, [x], params=layer)
-    assert (x.tolist(), layer.weight.tolist(), layer.weight.grad.tolist(), rng.get_state()) == before
+    assert (x.tolist(), layer.weight.tolist(), layer.weight.grad.tolist(), tr.rand(3).tolist()) == before
     assert x.dtype == layer.weight.dtype == tr.float32
     assert not x.requires_grad and x.grad is None and other.grad is None
     pending.sum().backward()  # its graph has not been freed
