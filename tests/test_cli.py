@@ -33,7 +33,8 @@ def test_without_graphviz_the_demo_still_writes_the_player(capsys, monkeypatch, 
     assert [path.name for path in tmp_path.iterdir()] == ["demo.html"]
 
 
-def test_the_demo_leaves_alone_a_page_that_it_was_not_told_to_write(capsys, tmp_path):
+def test_the_demo_leaves_alone_a_page_that_it_was_not_told_to_write(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr("tinygrad_rnn.demo.PASSES", 1)
     for name in ("report.html", "report.dot"):
         (tmp_path / name).write_text("mine")
     assert main(["demo", "--out", "report.dot"]) == 0
@@ -59,6 +60,7 @@ def test_the_demos_check_can_fail(monkeypatch):
         return a + b, lambda g: (g, 1.05 * g)
 
     monkeypatch.setattr(ops, "add", add)
+    monkeypatch.setattr("tinygrad_rnn.demo.PASSES", 1)
     with pytest.raises(GradientError):
         main(["demo", "--out", "demo.dot"])
 
