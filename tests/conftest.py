@@ -39,6 +39,12 @@ def torch():
     return pytest.importorskip("torch")
 
 
+def pytest_configure(config):
+    """With no path and no -m, the end-to-end tests are left out. `python -m pytest tests` runs them too."""
+    if config.args_source is pytest.Config.ArgsSource.TESTPATHS and not config.option.markexpr:
+        config.option.markexpr = "not end_to_end"
+
+
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_make_scheduler(config, log):
     """Each worker takes a long stretch of the tests, so that few files build their fixtures twice."""
@@ -53,7 +59,9 @@ def pytest_collection_finish():
 
 
 def pytest_collection_modifyitems(items):
-    """The lessons, the gradient kit and the character model make none of the classic mistakes."""
     for item in items:
+        if {"browser", "firefox"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.end_to_end)
+        # The lessons, the gradient kit and the character model make none of the classic mistakes.
         if item.path.parent.name in ("examples", "testing", "lm"):
             item.add_marker(pytest.mark.filterwarnings("error::tinygrad_rnn.MistakeWarning"))

@@ -3,6 +3,7 @@
 import ast
 import importlib.util
 import sys
+from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -20,14 +21,20 @@ MODULES = {
 }
 
 
+@cache
+def imports_in(path):
+    tree = ast.parse(path.read_text(encoding="utf-8"))
+    return [node for node in ast.walk(tree) if isinstance(node, (ast.Import, ast.ImportFrom))]
+
+
 def imported(path):
     """Every module that the file names, inside functions and for the type checker too."""
     package = ".".join(path.relative_to(PACKAGE.parent).parts[:-1])
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    for node in imports_in(path):
         if isinstance(node, ast.ImportFrom):
             module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
             yield from (f"{module}.{n.name}" if f"{module}.{n.name}" in MODULES else module for n in node.names)
-        elif isinstance(node, ast.Import):
+        else:
             yield from (name.name for name in node.names)
 
 

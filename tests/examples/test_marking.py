@@ -82,6 +82,7 @@ def test_each_form_of_submission(tmp_path, capsys):
     assert [(test["score"], test["max_score"]) for test in results["tests"]] == [(4, 5), (5, 5), (6, 6), (6, 6)]
 
 
+@pytest.mark.end_to_end
 def test_code_that_misbehaves_costs_its_own_part_with_the_line(tmp_path):
     def spoiled(line, bad):
         source = changed(RIGHT, line, f"    {bad}\n{line}")

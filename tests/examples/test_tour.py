@@ -48,6 +48,7 @@ def printed(cells, stream):
     return "".join(output.text for cell in cells for output in cell.outputs if output.get("name") == stream)
 
 
+@pytest.mark.end_to_end
 def test_it_is_stored_with_an_output_wherever_a_run_gives_one(cells):
     """To mend a failure: python examples/store_outputs.py examples/tour.ipynb"""
     notebook = stored()
@@ -64,6 +65,7 @@ def test_its_stored_pictures_are_small_pngs_and_it_names_no_folder():
     assert not re.search(r"ipykernel_\d|site-packages|tinygrad_rnn/\w+/\w+\.py", text)
 
 
+@pytest.mark.end_to_end
 def test_graphs_come_out_inline_as_svg(cells):
     figures = shown(cells, "viz.graph", "viz.unrolled", "viz.step")
     words = ["".join(ElementTree.fromstring(figure["image/svg+xml"]).itertext()) for figure in figures]
@@ -73,18 +75,21 @@ def test_graphs_come_out_inline_as_svg(cells):
     assert "detach" in truncated and "detach" not in grid
 
 
+@pytest.mark.end_to_end
 def test_plots_come_out_inline_as_png(cells):
     plots = shown(cells, "viz.plot_")
     assert len(plots) == 3
     assert all(base64.b64decode(plot["image/png"]).startswith(b"\x89PNG") for plot in plots)
 
 
+@pytest.mark.end_to_end
 def test_it_prints_what_its_text_promises_and_no_warning(cells):
     assert "They add up to the gradient: True" in printed(cells, "stdout")
     assert "careless_softsign is wrong" in printed(cells, "stdout")
     assert "Warning" not in printed(cells, "stderr")
 
 
+@pytest.mark.end_to_end
 def test_the_worked_example_shows_two_players_and_agrees_with_its_arithmetic():
     cells = run_down_and_up(stored("worked_example"))
     assert ["<iframe" in player["text/html"] for player in shown(cells, "viz.walkthrough")] == [True, True]
