@@ -16,7 +16,28 @@ from tinygrad_rnn import viz
 
 SEEDS = range(80)
 # Kinds that the first seeds lack: mostly loops or chunks of one or two steps.
-RARE = [162, 247, 435, 632, 647, 782, 821, 1075, 1236, 3696, 4605, 4904, 5305, 7873, 10790, 12549, 13169]
+RARE = [
+    162,
+    247,
+    435,
+    632,
+    1537,
+    3363,
+    5036,
+    647,
+    782,
+    821,
+    1075,
+    1236,
+    3696,
+    4605,
+    4904,
+    5305,
+    7873,
+    10790,
+    12549,
+    13169,
+]
 
 
 @cache

@@ -64,9 +64,11 @@ class CellBuilder:
             cell.carried = cell.computed
             self.complete(cell, free, old, names, own)
         for core in (core for core in cores if core.calls[0] not in self.cell_of):  # it is never given its own state
-            if len(handover.turns) == 1 and is_mixed_in(set(calls) - set(core.calls), core.before.values()):
-                raise Ambiguous(f"A single step mixes its cell's result with the old state. {DECLARE}")
             cells[keys[core.calls[0]]] = self.core_alone(core, calls)
+        if len(handover.turns) == 1 or calls[0] not in handover.turn_of:  # no next turn shows what this one hands on
+            known = set(handover.keys(handover.turns[-1]).values()) if len(handover.turns) > 1 else set()
+            others = [call for call in calls if call not in self.cell_of and keys[call] not in known]
+            refuse_if_mixed_in(others, [value for cell in cells.values() for value in cell.before.values()])
         self.settled.update(calls)
         return cells
 
@@ -145,6 +147,8 @@ def old_values(handover: Handover, calls: list[Call]) -> dict[Part, list[Value]]
     return dict(old)
 
 
-def is_mixed_in(calls: Iterable[Call], old: Iterable[Value]) -> bool:
+def refuse_if_mixed_in(calls: Iterable[Call], old: Iterable[Value]) -> None:
     """As by m * new + (1 − m) * old. In a longer loop, the next step shows which is the state."""
-    return any(facts_of(call).elementwise and not set(old).isdisjoint(call.inputs) for call in calls)
+    old = set(old)
+    if any(facts_of(call).elementwise and not old.isdisjoint(call.inputs) for call in calls):
+        raise Ambiguous(f"A single step mixes its cell's result with the old state. {DECLARE}")

@@ -8,7 +8,7 @@ from itertools import pairwise
 from ..tensors import Value
 from ..tensors.scope import Step
 from ..tensors.watchers import Call
-from .building import DECLARE, CellBuilder, depth_of, is_mixed_in, old_values
+from .building import DECLARE, CellBuilder, depth_of, old_values, refuse_if_mixed_in
 from .cells import Ambiguous, Cell, Chain
 from .facts import facts_of
 from .states import States
@@ -93,9 +93,10 @@ class Declared:
         found = [value for value in made if value.name == "h"][-1:]
         if not found:
             found = [value for value in made if facts_of(self.tape.producer[value]).slope]
-            multiplied = {value for call in calls if facts_of(call).is_product for value in call.inputs}
-            if len(found) != 1 or is_mixed_in(calls, [x for x in multiplied if x.shape == found[0].shape]):
+            if len(found) != 1:
                 raise Ambiguous(f"A marked step hands nothing to a next one, so its state is not known. {DECLARE}")
+            multiplied = {value for call in calls if facts_of(call).is_product for value in call.inputs}
+            refuse_if_mixed_in(calls, [x for x in multiplied if x.shape == found[0].shape])
         cell = Cell(range(0), calls[0].step, computed={"h": found[0]}, carried={"h": found[0]}, turn=calls)
         self.cells.complete(cell, calls, {}, {}, [])
         return cell

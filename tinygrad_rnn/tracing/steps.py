@@ -11,8 +11,7 @@ from functools import partial
 from itertools import groupby
 
 from ..tensors.watchers import Call
-from .building import DECLARE, CellBuilder, is_mixed_in
-from .cells import Ambiguous
+from .building import CellBuilder, refuse_if_mixed_in
 from .declared import Declared
 from .facts import facts_of
 from .handover import Handover
@@ -121,8 +120,7 @@ class Steps:
                 cores = [cells.cores[calls[0]] for calls in in_a_row]
                 for core in cores:
                     later = [c for x in core.before.values() for c in self.tape.readers[x] if c not in cells.cores]
-                    if is_mixed_in([c for c in later if c.order > core.calls[0].order], core.before.values()):
-                        raise Ambiguous(f"A single step mixes its cell's result with the old state. {DECLARE}")
+                    refuse_if_mixed_in([c for c in later if c.order > core.calls[0].order], core.before.values())
                 cells.add_chains([{0: cells.core_alone(core)} for core in cores])
 
     def _unsettled_by_weights(self, turns: list[list[Call]]) -> list[list[list[Call]]]:

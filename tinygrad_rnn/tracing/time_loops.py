@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 
@@ -46,7 +47,9 @@ def by_weights(
     """The positions of the turns, in groups that read the same weights. Marks of untied steps go by their t."""
     read = [_weights_read(tape, calls, cores) for calls in turns]
     times: dict[Value, set[int]] = defaultdict(set)
-    t_changes = len({step.t for step in steps}) > 1
+    repeats = [len(list(same)) for _, same in groupby(step.t for step in steps)]
+    t_changes = len(repeats) > 1
+    rows = min(repeats[:2]) if t_changes else 1  # marks that share each t, whatever their weights
     for i, values in enumerate(read):
         for value in values:  # what several marks read at a single t is that step's input
             times[value].add(steps[i].t if t_changes else i)
@@ -57,8 +60,7 @@ def by_weights(
         if steps:
             fitting = [group for group in fitting if steps[group[1][-1]].layer == steps[i].layer]
             following = [group for group in fitting if abs(steps[group[1][-1]].t - steps[i].t) == 1]
-            is_a_second_row = t_changes and i and steps[i - 1].t == steps[i].t and steps[0].t == steps[1].t
-            fitting = following or ([] if not shared or (is_a_second_row and len(groups) == i) else fitting)
+            fitting = following or (fitting if shared and i >= rows else [])
         if not (fitting and (shared or steps)):
             groups.append((set(), []))
             fitting = groups[-1:]
