@@ -28,7 +28,10 @@ def test_random_programs_are_never_silently_different(torch):
         "step(); result = model.weight.grad.view(-1); nn.utils.clip_grad_norm_(model.parameters(), 0.1)",
         "step(); result = model.weight.grad; model.zero_grad(set_to_none=False)",
         "result = model.weight.data; model.double(); model.weight.data += 1",
-        "Wt = model.weight.t()\nfor _ in range(3): (Wt * Wt).sum().backward(); optimizer.step()\nresult = Wt",
+        pytest.param(
+            "Wt = model.weight.t()\nfor _ in range(3): (Wt * Wt).sum().backward(); optimizer.step()\nresult = Wt",
+            marks=pytest.mark.filterwarnings("ignore:backward.. is adding to gradients"),
+        ),
         "x = lib.zeros(3); a, b = copy.deepcopy([x, x[1:]]); b += 1; result = lib.stack([a, x])",
         "x = lib.zeros(3); result = copy.copy(x); x += 1",
         "step(); model = copy.deepcopy(model); model(lib.ones(2)).sum().backward(); result = model.weight.grad",
