@@ -218,7 +218,7 @@ def test_what_cannot_be_shown_is_refused_with_a_remedy(tmp_path):
         viz.walkthrough(run).save(tmp_path / "frames.png")
     with tr.trace_steps() as deep:
         nn.RNN(1, 1, num_layers=9)(tr.randn(20, 1, 1))
-    with pytest.raises(ValueError, match="up to 3,000 in 8"):
+    with pytest.raises(ValueError, match="9 rows, and a walkthrough takes 8"):
         viz.walkthrough(deep)
     with tr.trace_steps() as wide:
         nn.RNN(1, 1)(tr.randn(20, 1, 1))
