@@ -63,6 +63,7 @@ def test_the_constructor_keeps_the_precision_of_floats():
     assert [tr.Tensor(np.ones(1, kind)).dtype for kind in (np.float64, np.int64)] == [tr.float64, tr.float32]
 
 
+@pytest.mark.native  # a browser has no safetensors
 def test_a_state_dict_that_training_has_changed_is_not_taken_for_the_old_weights(tmp_path):
     model = nn.Linear(1, 1)
     best = model.state_dict()

@@ -137,7 +137,7 @@ def a_coroutine(m):
             await asyncio.sleep(0)
             m.score(t, h)
 
-    asyncio.run(steps(m.start))
+    list(steps(m.start).__await__())  # with no event loop, as a browser's is running already
 
 
 def another_branch_at_each_turn(m):
@@ -381,3 +381,12 @@ def test_the_graph_of_ops_groups_a_plain_loop_by_step():
         a_for_loop(model)
     source = viz.graph(sum(model.losses), run).source
     assert [f"step {t} of layer 0" in source for t in range(T + 1)] == [True] * T + [False]
+
+
+def test_a_loop_is_read_alike_while_python_warms_up_to_it():
+    W, xs, h = weight(SIZE, SIZE), randn(200, 2, SIZE), randn(2, SIZE)
+    exec("def run(h):\n    return [h := step(xs[t], h) for t in range(199, -1, -1)]", names := {"xs": xs})
+    names["step"] = lambda x, h: (x + h @ W).tanh()
+    with tr.trace_steps() as run:
+        hs = names["run"](h)
+    np.testing.assert_allclose(run.states(), values(hs[::-1]))

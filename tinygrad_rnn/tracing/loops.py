@@ -72,6 +72,17 @@ def _loops_in(code: CodeType) -> list[_Loop]:
     return [_loop([i for i in instructions if start <= i.offset <= ends[start]]) for start in sorted(ends)]
 
 
+@lru_cache(maxsize=256)
+def _instructions_in(code: CodeType) -> dict[int, int]:
+    """The instruction for each `f_lasti`, which moves on to a call's cache, or back to PRECALL, as code warms up."""
+    found, start, end = {}, 0, len(code.co_code)
+    for instruction in reversed(list(dis.get_instructions(code))):
+        start = start if instruction.opname == "PRECALL" else instruction.offset
+        found.update(dict.fromkeys(range(instruction.offset, end, 2), start))
+        end = instruction.offset
+    return found
+
+
 def _loop(instructions: list[dis.Instruction]) -> _Loop:
     count = 0
     if any(instruction.opname == "FOR_ITER" for instruction in instructions[:2]):
@@ -113,6 +124,7 @@ class _Frame:
 
     def __init__(self, frame: FrameType, outer: Turn | None) -> None:
         self.frame, self.loops = frame, _loops_in(frame.f_code)
+        self.instructions = _instructions_in(frame.f_code)
         self.call = Turn(id(frame.f_code), None, outer)
         self.site = Site(frame.f_code, -1, self.call)
         self.running: list[_Execution] = []  # the outermost first
@@ -121,7 +133,7 @@ class _Frame:
 
     def move(self, callee: FrameType) -> None:
         """An op is coming from the present instruction, which has called `callee`."""
-        at, turn = self.frame.f_lasti, self.call
+        at, turn = self.instructions[self.frame.f_lasti], self.call
         around = [loop for loop in self.loops if loop.start <= at <= loop.end]
         self.running = [execution for execution in self.running if execution.loop in around]
         names = self.frame.f_locals if around else None
@@ -186,7 +198,7 @@ class CallStack:
                 self._resumable[frame] = known
             if caller is not None:
                 caller.inner = known
-            if callee is not known.callee or frame.f_lasti != known.site.instruction:
+            if callee is not known.callee or known.instructions[frame.f_lasti] != known.site.instruction:
                 known.move(callee)
             caller = known
         assert caller is not None
