@@ -110,7 +110,7 @@ def test_the_tour_starts_unrun_and_all_of_it_works(page):
 
 def test_the_player_takes_the_arrow_keys_and_saved_files_open(page, address):
     start(page, "The worked example")
-    assert "This is W.grad: True" in json.dumps(run_all(page))
+    assert "This is W_hh.grad: True" in json.dumps(run_all(page))
     run(page, 1)
     expect(page.locator(".jp-CodeCell .jp-InputPrompt").nth(1)).to_have_text("[5]:")
     for key in ("ArrowLeft", "ArrowLeft", "ArrowRight", "ArrowLeft"):  # as yet the notebook has the keys
@@ -121,9 +121,10 @@ def test_the_player_takes_the_arrow_keys_and_saved_files_open(page, address):
     page.keyboard.press("ArrowRight")
     expect(player.locator("#frame")).to_have_value("1")
 
-    for code in ("viz.walkthrough(run).save('a.pdf')", "viz.plot_values(run)"):
+    remedies = {"viz.walkthrough(run).save('a.pdf')": "as .html", "viz.plot_values(run)": "do it on your own computer"}
+    for code, remedy in remedies.items():
         expect(run(page, 2, f"print('trying', {len(code)}); {code}")).to_contain_text(f"trying {len(code)}")
-        expect(page.locator(".jp-CodeCell").nth(2)).to_contain_text("do it on your own computer")
+        expect(page.locator(".jp-CodeCell").nth(2)).to_contain_text(remedy)
     expect(run(page, 2, "viz.unrolled(run).save('grid.svg')")).to_contain_text("grid.svg")
     files = page.context.new_page()
     files.goto(f"{address}tree/index.html")

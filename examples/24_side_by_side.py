@@ -45,17 +45,16 @@ net = EchoNet(rng, linear=True)
 lengths = [20, 24] if SMALL else [32, 128, 512, 2048]
 data = [echoes(rng, length) for length in lengths]
 full = [gradient(full_bptt, net, *pair) for pair in data]
-results = {}  # for each method, a row (error, seconds, megabytes) for each length
+works, results = {}, {}  # for each method, a row (error, seconds, megabytes) for each length
 for name, method in METHODS.items():
     # tr.truncated_bptt would copy arrays into tensors, and that copy of the data is not the method's memory.
     convert = tr.tensor if method in (truncated, truncation.overlapping) else np.asarray
-    works = [partial(gradient, method, net, convert(xs), convert(ys)) for xs, ys in data]
-    results[name] = np.array(
-        [
-            (relative_error(work(), right), cpu_seconds(work, 1 if SMALL else 5), peak_megabytes(work))
-            for work, right in zip(works, full)
-        ]
-    )
+    works[name] = [partial(gradient, method, net, convert(xs), convert(ys)) for xs, ys in data]
+    rows = [(relative_error(work(), right), np.inf, peak_megabytes(work)) for work, right in zip(works[name], full)]
+    results[name] = np.array(rows)
+for _ in range(1 if SMALL else 9):  # the methods take turns, since a machine's speed drifts
+    for name, rows in results.items():
+        rows[:, 1] = np.minimum(rows[:, 1], [cpu_seconds(work, 1) for work in works[name]])
 
 print(f"{f'At T = {lengths[-1]:,}':<14}{'error':>9}{'CPU seconds':>13}{'peak MB':>9}")
 for name, rows in results.items():
