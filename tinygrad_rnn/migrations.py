@@ -17,7 +17,9 @@ def _set_state(tensor: Any, state: Any) -> None:
     old, new = slots["_value"], wrap(slots["_array"])
     if type(tensor) is autograd.Tensor:
         tensor.__class__ = Tensor
-    vars(tensor).update(attributes or {}, **vars(new.named(old.name).requires_grad_(old.requires_grad)))
+    new.named(old.name).requires_grad_(old.requires_grad)
+    vars(tensor).update(attributes or {})
+    vars(tensor).update(vars(new))
     tensor.grad = old.grad
 
 

@@ -98,13 +98,11 @@ class Twins:
 
     def write(self, twin: Twin, values: Tensor, from_weights: bool, positions: Array | None = None) -> None:
         """The source now has `values` at these flat positions, or everywhere."""
-        everywhere = numbered(twin.layout.window.shape)
         if positions is None and (values.requires_grad or not twin.tensor.requires_grad):
             self.rebind(twin, values)
         else:
-            self.rebind(
-                twin, apply(ops.put, twin.tensor, values, positions=everywhere if positions is None else positions)
-            )
+            written = numbered(twin.layout.window.shape) if positions is None else positions
+            self.rebind(twin, apply(ops.put, twin.tensor, values, positions=written))
         twin.from_weights |= from_weights
         twin.writes += 1
         base = twin.base

@@ -29,7 +29,8 @@ class CellBuilder:
 
     def read(self, turns: list[list[Call]], barred: set[Call], is_marked: bool = False) -> States:
         states = States(Handover(self.tape, turns, barred, self.cores), self.cell_of, is_marked)
-        self.readings += [states] if states.cells else []
+        if states.cells:
+            self.readings.append(states)
         return states
 
     def reading_like(self, calls: list[Call]) -> States | None:
@@ -45,11 +46,11 @@ class CellBuilder:
             if not (values := {part: new[part] for part in new if part in parts}):
                 continue
             free = [call for call in calls if call not in self.cell_of]
-            leading = self.tape.behind(values.values(), set(free).__contains__)
-            own = [core for core in self.cores_in(leading) if not set(parts).isdisjoint(given[core].values())]
+            leading = self.cores_in(self.tape.behind(values.values(), set(free).__contains__))
+            own = [core for core in leading if not set(parts).isdisjoint(given[core].values())]
             cell = cells[row] = Cell(range(0), calls[0].step, turn=calls)
             if own:
-                own += [core for core in self.cores_in(leading) if core not in own and -1 in given[core].values()]
+                own += [core for core in leading if core not in own and -1 in given[core].values()]
                 names = {name: given[own[0]].get(name, -1) for name in own[-1].computed}
                 cell.computed = {name: values.get(part, own[-1].computed[name]) for name, part in names.items()}
                 for part in (part for part in values if part not in names.values()):

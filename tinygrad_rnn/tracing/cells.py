@@ -1,5 +1,6 @@
 """The grid's parts as they lie on the tape: a cell is one step of one layer. `run.py` has them again as plain data."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ..tensors import Value
@@ -70,6 +71,13 @@ class Layer:
     @property
     def columns(self) -> range:
         return range(self.cells[0].column, self.cells[-1].column + 1)
+
+
+def steps_from(step: Step | None) -> Iterator[Step]:
+    """The step, and then those that it lies in."""
+    while step is not None:
+        yield step
+        step = step.outer
 
 
 def default_names(count: int) -> list[str]:

@@ -9,7 +9,7 @@ from ..tensors import Value
 from ..tensors.scope import Step
 from ..tensors.watchers import Call
 from .building import DECLARE, CellBuilder, depth_of, old_values, refuse_if_mixed_in
-from .cells import Ambiguous, Cell, Chain
+from .cells import Ambiguous, Cell, Chain, steps_from
 from .facts import facts_of
 from .states import States
 from .tape import Tape
@@ -23,10 +23,8 @@ class Declared:
         self.cells, self.tape = cells, cells.tape
         self.marks: dict[Step, list[Call]] = defaultdict(list)
         for call in self.tape.calls:
-            step = call.step
-            while step is not None:
+            for step in steps_from(call.step):
                 self.marks[step].append(call)
-                step = step.outer
         unrolls = self._unrolls()
         unrolled = {cell.step for unroll in unrolls for cell in unroll}
         own_marks = self.marks.keys() - {cell.step for cell in self.tape.marked if cell.unroll}
@@ -106,10 +104,7 @@ def _innermost(steps: list[Step], tape: Tape) -> set[Step]:
     """Of steps inside steps, the innermost count, unless an outer one declares its state."""
     chosen = set(steps)
     for step in steps:
-        around, outer = [], step.outer
-        while outer is not None:
-            around.append(outer)
-            outer = outer.outer
+        around = list(steps_from(step.outer))
         chosen.difference_update([step] if any(outer in tape.declared for outer in around) else around)
     return chosen
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..tensors import Array, Value
 from ..tensors.watchers import Call
-from .cells import Ambiguous, Cell, Chain, Layer, State
+from .cells import Ambiguous, Cell, Chain, Layer, State, steps_from
 from .dependence import Dependence
 from .facts import facts_of
 from .labels import NO_LAST, Label
@@ -184,10 +184,8 @@ def _in_steps(tape: Tape, steps: Steps, chains: list[Chain], outside: list[Call]
             for turn in steps.cells.around(cell):
                 cells_in[turn].append((chain, cell))
                 loop_of[turn] = turn.loop or turn.source
-            step = cell.step
-            while step is not None:
+            for step in steps_from(cell.step):
                 cells_in[step].append((chain, cell))
-                step = step.outer
     with_cells = Counter(loop_of.values())
     is_long = {scope: len({chain for chain, _ in own}) < len(own) for scope, own in cells_in.items()}
     long_loops = {loop for turn, loop in loop_of.items() if is_long[turn] or (with_cells[loop] < 2 and not turn.loop)}

@@ -85,8 +85,8 @@ def opened(structure: Structure, cell: Cell, flow: Flow | None, beside: Sequence
 
 def _joined_outside(structure: Structure, cell: Cell) -> dict[Value, str]:
     """Names such as [xₜ; hₜ₋₁], where the old state comes in beside an input. The layer's last step shows the order."""
-    strip, names = structure.layer_of[cell], {}
-    last = strip.cells[0 if strip.reverse else -1]
+    layer, names = structure.layer_of[cell], {}
+    last = layer.cells[0 if layer.reverse else -1]
     for name, value in cell.before.items():
         join = structure.tape.producer.get(last.before.get(name, value))
         if join is not None and value in structure.data_inputs(cell) and facts_of(join).rearranges:
@@ -134,20 +134,17 @@ def graph_behind(tensor: Tensor, tape: Tape | None, steps: Callable[[], dict[Val
     nodes: list[Node] = ancestors([tensor.value])[::-1]
     values = list(dict.fromkeys([*(v for node in nodes for v in node.inputs), tensor.value]))
     _check_size(len(nodes), len(values))
-    found, data = steps(), {**(tape.data if tape else {}), tensor.value: tensor.array}
+    step_of = steps()
+    data = {**(tape.data if tape else {}), tensor.value: tensor.array}
     totals, sent = _replayed(tape, set(values)) if tape else (Totals(), {})
 
     def quantity(value: Value) -> Quantity:
         role: Literal["input", "weight", "value", "loss"] = "loss" if value is tensor.value else "value"
         if value.node is None:
             role = "weight" if value.requires_grad else "input"
-        grad = (
-            totals[value]
-            if value.node and value in totals
-            else value.grad.array
-            if value.grad is not None
-            else value.shown_grad
-        )
+        grad = value.shown_grad if value.grad is None else value.grad.array
+        if value.node and value in totals:
+            grad = totals[value]
         return Quantity(value.name, value.shape, role, data.get(value, value.shown), grad)
 
     results: dict[Node | None, list[Value]] = defaultdict(list)
@@ -160,7 +157,7 @@ def graph_behind(tensor: Tensor, tape: Tape | None, steps: Callable[[], dict[Val
             tuple(number[value] for value in node.inputs),
             tuple(number[value] for value in results[node]),
             tuple(sent.get((results[node][0], i)) for i in range(len(node.inputs))),
-            step=(step.t, step.layer) if (step := results[node][0].step) else found.get(results[node][0]),
+            step=(step.t, step.layer) if (step := results[node][0].step) else step_of.get(results[node][0]),
         )
         for node in nodes
     ]

@@ -64,9 +64,12 @@ class Placement:
         else:
             start = max((max(columns.values()) + 1 for columns in read.values()), default=0)
         start = max(start, earliest, first_t if chain.is_numbered else 0)
-        keeps_its_pace = beside or chain.is_numbered or not aligned or min(aligned) < earliest
-        for i, cell in enumerate(cells):
-            cell.column = start + cell.t - first_t if keeps_its_pace else aligned[i]  # type: ignore[index]
+        if aligned and min(aligned) >= earliest and not (beside or chain.is_numbered):
+            columns = aligned  # each cell stands above the one that it reads
+        else:
+            columns = [start + cell.t - first_t for cell in cells]
+        for cell, column in zip(cells, columns):
+            cell.column = column
             placed[cell] = layer
             self._in_turn[id(cell.turn)].append(cell)
         layer.cells += sorted(cells, key=lambda cell: cell.column)

@@ -19,7 +19,9 @@ class BoardLayout(Layout):
         self.pitch = pitch = min((self.width - taken) / columns, MAX_PITCH)
 
         rise = {1: 36, 2: 22, 3: 20, 4: 16}.get(rows, 11)
-        output_height = 84 if has_probabilities and rows == 1 and pitch > 150 else 46 if rows <= 3 else 24
+        output_height = 46 if rows <= 3 else 24
+        if has_probabilities and rows == 1 and pitch > 150:
+            output_height = 84  # room for their bars
         above = output_height + rise + 2 if slots.run.outputs else rise
         above += rise // 2 if slots.has_detours and pitch > 200 else 0  # what is fed back goes over its output
         room = (BOARD_HEIGHT - above - INPUT_HEIGHT - 4) / rows - rise

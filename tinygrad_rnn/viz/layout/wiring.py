@@ -122,8 +122,10 @@ class Wiring:
         is_beneath = target.y == self.layout.output_y and target.left < x0 < target.right
         side = 1 if target.x >= source.x or is_beneath else -1
         gutter = source.x + side * (source.width / 2 + sizes.to_the_gutter)
-        if wire.way == "rising":
-            x0, x1 = (x1, x1) if wire.cell else (x0, x0) if is_beneath else (x0, x1)
+        if wire.way == "rising" and wire.cell:  # an input goes straight up to its cell
+            x0 = x1
+        elif wire.way == "rising" and is_beneath:  # and a cell straight up to its output
+            x1 = x0
         elif is_beneath and gutter < target.right:
             x1 = gutter
 
