@@ -38,6 +38,47 @@ def last(steps):
     return x, x[-2]
 
 
+def echo(delay):
+    """At every step, the input of some steps before."""
+
+    def task(steps):
+        x = tr.randn(steps, BATCH, 1)
+        return x, tr.cat([0 * x[:delay], x[:-delay]])
+
+    return task
+
+
+def running_mean(steps):
+    x = tr.randn(steps, BATCH, 1) + tr.randn(BATCH, 1)
+    return x, tr.stack([x[: t + 1].mean(0) for t in range(steps)])
+
+
+def noisy_wave(steps):
+    x, y = wave(steps)
+    return x + 0.4 * tr.randn(*x.shape), y + 0.4 * tr.randn(*y.shape)
+
+
+def forecast(steps):
+    x, y = wave(steps)
+    return x, y[-1]
+
+
+def largest(steps):
+    x = tr.randn(steps, BATCH, 1)
+    return x, x.amax(0) - 2
+
+
+def shuffled(steps):
+    x, y = wave(steps)
+    return x, y[:, tr.randperm(BATCH)]
+
+
+def with_a_gap(steps):
+    x, y = wave(steps)
+    x[3, 0] = np.nan
+    return x, y
+
+
 def whole(rnn, x):
     return rnn(x)[0]
 
@@ -48,6 +89,19 @@ def in_chunks(rnn, x):
         out, state = rnn(chunk, tr.detach(state))
         outputs.append(out)
     return tr.cat(outputs)
+
+
+def pooled(rnn, x):
+    return rnn(x)[0].mean(0, keepdim=True)
+
+
+def attended(rnn, x):
+    out = rnn(x)[0]
+    return (F.softmax(out[..., :1] * 4, 0) * out).sum(0, keepdim=True)
+
+
+def restarted(rnn, x):
+    return tr.cat([rnn(step)[0] for step in x.split(1)])
 
 
 def padded(rnn, x):
@@ -61,13 +115,13 @@ def filled(value, part=""):
 
 def trial(
     layer=nn.GRU, task=wave, steps=15, run=whole, inputs=(1, 0), targets=(1, 0), squash=lambda y: y,
-    init=lambda model: None, trained=lambda model: model, lr=0.01, **options,
+    init=lambda model: None, trained=lambda model: model, rule=optim.Adam, lr=0.01, **options,
 ):  # fmt: skip
     tr.manual_seed(0)
     rnn = layer(1, HIDDEN, **options)
     model = nn.ModuleList([rnn, head := nn.Linear(HIDDEN * (1 + rnn.bidirectional), 1)])
     init(model)
-    optimizer = optim.Adam(trained(model).parameters(), lr=lr)
+    optimizer = rule(trained(model).parameters(), lr=lr)
 
     def backpropagate():
         model.zero_grad()
@@ -123,9 +177,39 @@ HEALTHY = {
     "inputs times 0.05, and biases of 0": dict(inputs=(0.05, 0), init=filled(0, "bias")),
     "targets near 10": dict(targets=(5, 10), lr=0.03),
 }
+# These were written after the findings' definitions and thresholds were fixed, and none was changed to suit them.
+HELD_OUT_FAILING = {
+    "an echo of 8 steps, cut every 5": dict(task=echo(8), steps=30, run=in_chunks),
+    "an echo of 30 steps through a plain RNN": dict(layer=nn.RNN, task=echo(30), steps=60),
+    "the state is not passed on": dict(task=echo(2), run=restarted),
+    "a detached output": dict(task=first, steps=6, run=lambda rnn, x: rnn(x)[0].detach()),
+    "a NaN in the data": dict(task=with_a_gap),
+    "targets of other rows": dict(task=shuffled),
+    "SGD at a rate of 3": dict(rule=optim.SGD, lr=3),
+    "RMSprop at a rate of 1": dict(layer=nn.LSTM, task=echo(3), rule=optim.RMSprop, lr=1),
+    "a ReLU output, targets below 0": dict(targets=(1, -2), squash=tr.relu),
+    "a softmax over one output": dict(squash=lambda y: F.softmax(y, -1)),
+    "an LSTM whose gates start shut": dict(layer=nn.LSTM, task=echo(2), init=filled(-10, "bias_hh")),
+    "100 steps through an LSTM": dict(layer=nn.LSTM, task=first, steps=100),
+    "the first output, where the last was meant": dict(task=last, run=lambda rnn, x: rnn(x)[0][:1]),
+}
+HELD_OUT_HEALTHY = {
+    "an echo of 3 steps, 60 steps long": dict(layer=nn.LSTM, task=echo(3), steps=60),
+    "an echo of 1 step, cut every 5": dict(task=echo(1), steps=30, run=in_chunks),
+    "a running mean": dict(task=running_mean, steps=40),
+    "a noisy wave, 80 steps long": dict(task=noisy_wave, steps=80),
+    "a noisy wave, cut every 5": dict(layer=nn.LSTM, task=noisy_wave, steps=30, run=in_chunks),
+    "one forecast after 20 steps": dict(layer=nn.LSTM, task=forecast, steps=20),
+    "one forecast after 60 steps": dict(task=forecast, steps=60),
+    "the largest input, by mean pooling": dict(task=largest, steps=50, run=pooled),
+    "the largest input, by attention": dict(layer=nn.LSTM, task=largest, steps=50, run=attended),
+    "three layers": dict(layer=nn.LSTM, task=echo(1), steps=40, num_layers=3),
+    "SGD at a rate of 0.3": dict(layer=nn.RNN, task=echo(1), steps=40, rule=optim.SGD, lr=0.3),
+    "inputs times 4, under RMSprop": dict(task=echo(1), inputs=(4, 0), rule=optim.RMSprop),
+}
 
 if __name__ == "__main__":
     print_row("Model", "Loss", "Findings before", "Findings after", header=True)
     with np.errstate(all="ignore"):
-        for name, options in (FAILING | HEALTHY).items():
+        for name, options in (FAILING | HEALTHY | HELD_OUT_FAILING | HELD_OUT_HEALTHY).items():
             print_row(name, *trial(**options))

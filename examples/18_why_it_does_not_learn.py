@@ -8,10 +8,10 @@ Here it is the scale. Weights start near 0.1, so a reading of 480 drives every g
 sigmoid is flat: the gates are stuck at 0 or 1, ignore the input, and pass no gradient. The targets are as
 large, and the outputs start near 0. Standardise both, and look again, since one cause can hide another.
 
-The next finding is that a gradient reaches only 11 steps back. But a finding describes the run, and
-does not know the task. We apply its advice too, and gain nothing: here the last few hours teach enough
-to start with, and training lengthens the reach by itself, as the last picture shows. In lesson 6,
-everything depends on steps far back.
+Now nothing is found. The report adds that the last gradient reaches only 11 steps back, which is a fact
+and no fault: every hour has its own loss. We open the gates to lengthen the reach, and gain nothing: the
+last few hours teach enough to start with, and training lengthens the reach by itself, as the last
+picture shows. In lesson 6, the only loss depends on steps far back, and the same fact is a finding.
 """
 
 import numpy as np

@@ -18,6 +18,11 @@ def summed(layer, x, **options):
     return traced(lambda: ((layer(x, **options)[0] - 1) ** 2).sum())
 
 
+def at_the_end(layer, x):
+    """The last term of `summed` alone."""
+    return traced(lambda: ((layer(x)[0][-1] - 1) ** 2).sum())
+
+
 def kinds(run):
     return [finding.kind for finding in run.diagnose()]
 

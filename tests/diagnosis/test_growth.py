@@ -9,17 +9,26 @@ from numpy.testing import assert_allclose
 
 import tinygrad_rnn as tr
 import tinygrad_rnn.nn.functional as F
-from tests.diagnosis.planted import in_chunks, kinds, only, rnn_with_gain, series, shares_left, summed, traced
+from tests.diagnosis.planted import (
+    at_the_end,
+    in_chunks,
+    kinds,
+    only,
+    rnn_with_gain,
+    series,
+    shares_left,
+    summed,
+    traced,
+)
 from tinygrad_rnn import nn
 
 
-def test_vanishing_is_found_where_summed_losses_hide_it():
+def test_vanishing_names_the_steps_that_no_loss_reaches():
     rnn, x = rnn_with_gain(0.5), series(30)
-    run, expected = summed(rnn, x), shares_left(rnn, x)
-    assert run.state_grad_norms().min() > 0.3 * run.state_grad_norms().max()
+    run, expected = at_the_end(rnn, x), shares_left(rnn, x)
     (finding,) = run.diagnose()
     reach = int((expected >= 1e-3).sum()) - 1
-    assert (finding.kind, finding.layer, finding.steps) == ("vanishing", 0, range(29 - reach))
+    assert (finding.kind, finding.layer, finding.steps) == ("vanishing", 0, range((expected < 1e-6).sum()))
     assert finding.numbers == pytest.approx(
         {"reach": reach, "left": expected[-1], "distance": 29, "factor per step": expected[-1] ** (1 / 29)},
         rel=1e-9,
@@ -32,11 +41,11 @@ def test_vanishing_is_found_where_summed_losses_hide_it():
 @pytest.mark.parametrize("layer", [nn.GRU, nn.LSTM])
 def test_the_advised_biases_end_the_vanishing(layer):
     rnn, x = layer(2, 8).double(), series(60)
-    assert "add 4 to bias_hh[H : 2 * H]" in only(summed(rnn, x), "vanishing").advice
+    assert "add 4 to bias_hh[H : 2 * H]" in only(at_the_end(rnn, x), "vanishing").advice
     rnn.bias_hh_l0.data[8:16] += 4
     if layer is nn.LSTM:
         rnn.bias_hh_l0.data[:8] -= 4
-    assert kinds(summed(rnn, x)) == []
+    assert kinds(at_the_end(rnn, x)) == []
 
 
 def test_lengths_end_the_vanishing_in_padding():
@@ -47,9 +56,9 @@ def test_lengths_end_the_vanishing_in_padding():
 
 def test_orthogonal_weights_end_a_plain_rnns_vanishing():
     rnn, x = rnn_with_gain(0.1), series(25)
-    assert "orthogonal_" in only(summed(rnn, x), "vanishing").advice
+    assert "orthogonal_" in only(at_the_end(rnn, x), "vanishing").advice
     nn.init.orthogonal_(rnn.weight_hh_l0)
-    assert kinds(summed(rnn, x)) == []
+    assert kinds(at_the_end(rnn, x)) == []
 
 
 def test_exploding_is_measured_and_orthogonal_weights_end_it():
@@ -63,20 +72,22 @@ def test_exploding_is_measured_and_orthogonal_weights_end_it():
 
 LENGTHS = np.array([30, 2, 9, 17])
 LOSSES = {
+    "one at every step": lambda rnn, x: rnn(x)[0].sum(),
     "the last output": lambda rnn, x: rnn(x)[0][-1].sum(),
     "a root of a mean": lambda rnn, x: (rnn(x)[0] ** 2).mean().sqrt(),
     "mean pooling": lambda rnn, x: (rnn(x)[0].mean(0) ** 2).sum(),
     "padded rows' last states": lambda rnn, x: rnn(x, lengths=LENGTHS)[1].sum(),
     "padded rows' last outputs": lambda rnn, x: rnn(x)[0][LENGTHS - 1, np.arange(4)].sum(),
-    "no loss at the end": lambda rnn, x: rnn(x)[0][:25].sum(),
+    "no loss at the end": lambda rnn, x: rnn(x)[0][24].sum(),
 }
 
 
 @pytest.mark.parametrize("name", LOSSES)
-def test_vanishing_is_found_under_any_loss(name):
+def test_a_gradient_fades_under_any_loss_but_is_a_finding_only_if_no_other_reaches_the_first_steps(name):
     rnn, x = rnn_with_gain(0.5), series(30)
-    finding = only(traced(lambda: LOSSES[name](rnn, x)), "vanishing")
-    assert 0.3 < finding.numbers["factor per step"] < 0.5
+    run = traced(lambda: LOSSES[name](rnn, x))
+    assert 0.3 < run.gradient_reach()[20] ** (1 / 20) < 0.5
+    assert kinds(run) == (["vanishing"] if name in ("the last output", "no loss at the end") else [])
 
 
 def test_a_short_row_with_a_large_loss_is_no_explosion():
@@ -107,11 +118,14 @@ def test_a_cut_or_a_reset_is_not_vanishing():
     assert kinds(traced(with_a_reset)) == []
 
 
-def test_each_layer_and_direction_has_its_own_finding():
+def test_each_direction_has_its_own_finding():
     gru = nn.GRU(2, 4, num_layers=2, bidirectional=True).double()
-    run = summed(gru, series(50, 1))
-    places = [finding.message.split(", the")[0] for finding in run.diagnose()]
-    assert sorted(places) == [f"In layer {n} ({way})" for n in (0, 1) for way in ("forward", "reverse")]
+    findings = traced(lambda: gru(series(50, 1))[1][-2:].sum()).diagnose()
+    assert [finding.message.split(", the")[0] for finding in findings if finding.layer] == [
+        "In layer 1 (forward)",
+        "In layer 1 (reverse)",
+    ]
+    run = summed(gru, series(6, 1))
     assert_allclose(
         run.gradient_reach(of=gru.weight_hh_l1_reverse) * run.state_grad_norms(of=gru.weight_hh_l1_reverse)[0],
         run.state_grad_norms(of=gru.weight_hh_l1_reverse, loss=0),
@@ -153,7 +167,7 @@ def test_an_encoder_is_named_apart_from_its_decoder():
 
 
 def test_what_is_kept_holds_nothing_of_the_run():
-    run = summed(rnn_with_gain(0.5), series(30))
+    run = at_the_end(rnn_with_gain(0.5), series(30))
     kept, a_state = (
         (run.gradient_reach(), run.diagnose()),
         weakref.ref(run.snapshot().cells["cell_0_3"].states["h"].base),

@@ -100,6 +100,12 @@ def test_a_detached_encoder_until_it_is_frozen():
     assert kinds(traced(loss)) == []
 
 
+def test_a_choice_cuts_the_path_too():
+    rnn, embedding = rnn_with_gain(1), nn.Embedding(8, 2).double()
+    (finding,) = traced(lambda: embedding(rnn(series(5))[0].argmax(-1)).sum()).diagnose()
+    assert (finding.cause, set(finding.names)) == ("cut", without_gradient(rnn))
+
+
 def test_a_zero_weight_above():
     rnn, head = rnn_with_gain(1), nn.Linear(8, 1).double()
     nn.init.zeros_(head.weight)
@@ -118,24 +124,39 @@ def test_an_evaluation_on_the_side_is_left_alone():
     assert kinds(traced(loss)) == []
 
 
-def test_a_short_window_and_the_window_that_is_advised():
-    gru, x = nn.GRU(2, 6).double(), series(24)
-    gru.bias_hh_l0.data[6:12] += 1.5
-    summed(gru, x)
-    full = {p.name: p.grad.numpy() for p in gru.parameters()}
+def test_a_window_that_turns_the_gradient_and_the_window_that_is_advised():
+    rnn, x = rnn_with_gain(0.9), series(18, 64)
+    targets = x[:-2].repeat(1, 1, 4)  # the input of two steps before
 
-    def errors_with(window):
-        gru.zero_grad()
-        run = in_chunks(gru, x, window)
-        gaps = {p.name: np.linalg.norm(p.grad.numpy() - full[p.name]) for p in gru.parameters()}
-        return run, {name: gap / np.linalg.norm(full[name]) for name, gap in gaps.items()}
+    def gradients_with(window):
+        rnn.zero_grad()
+        with tr.trace_steps() as run:
+            h, outputs = None, []
+            for chunk in x[2:].split(window):
+                out, h = rnn(chunk, tr.detach(h))
+                outputs.append(out)
+            (tr.cat(outputs) * targets).sum().backward()
+        return run, {p.name: p.grad.numpy().ravel() for p in rnn.parameters()}
 
-    run, errors = errors_with(3)
+    def errors(grads):
+        return {name: np.linalg.norm(grads[name] - full[name]) / np.linalg.norm(full[name]) for name in full}
+
+    full, (run, cut) = gradients_with(16)[1], gradients_with(1)
     (finding,) = run.diagnose()
-    assert (finding.kind, finding.numbers["window"], finding.names) == ("truncated", 3, (max(errors, key=errors.get),))
-    assert finding.numbers["error"] == pytest.approx(max(errors.values()))
-    run, errors = errors_with(finding.numbers["window needed"])
-    assert kinds(run) == [] and max(errors.values()) < 0.3
+    worst = max(full, key=errors(cut).get)
+    assert (finding.kind, finding.numbers["window"], finding.names) == ("truncated", 1, (worst,))
+    assert finding.numbers["error"] == pytest.approx(errors(cut)[worst])
+    a, b = (np.concatenate(list(grads.values())) for grads in (cut, full))
+    assert f" {np.degrees(np.arccos(a @ b / np.sqrt((a @ a) * (b @ b)))):.0f}° " in finding.message
+    run, longer = gradients_with(finding.numbers["window needed"])
+    assert kinds(run) == [] and errors(longer)[worst] < 0.3
+
+
+def test_a_window_that_only_shrinks_the_gradient_is_well():
+    gru = nn.GRU(2, 6).double()
+    gru.bias_hh_l0.data[6:12] += 1.5
+    run = in_chunks(gru, series(24), window=3)
+    assert run.truncation_errors(gru.bias_ih_l0, [3])[0] > 0.5 and kinds(run) == []
 
 
 def test_cuts_that_keep_the_only_loss_from_early_steps_until_those_are_a_warm_up():
@@ -184,7 +205,7 @@ def test_padding_gives_the_same_findings_however_it_is_masked(unroll):
     assert kinds(traced(lambda: unroll(cell, x, lengths)[1].sum())) == []
     assert kinds(traced(lambda: (unroll(cell, x, lengths)[0].sum(0) ** 2).sum())) == []
     assert kinds(traced(lambda: unroll(cell, x, lengths)[1][0].sum())) == []  # only one row has a label
-    assert kinds(traced(lambda: unroll(cell, series(40, 2), np.array([40, 3]))[1].sum())) == ["vanishing"]
+    assert traced(lambda: unroll(cell, series(40, 2), np.array([40, 3]))[1].sum()).gradient_reach()[-1] < 1e-6
 
 
 def test_a_window_longer_than_the_memory_is_well():

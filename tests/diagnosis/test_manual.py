@@ -8,22 +8,21 @@ import pytest
 from tinygrad_rnn.diagnosis import (
     LIKELIEST_FIRST,
     activations,
-    dead,
-    equal,
     growth,
     inputs,
     saturation,
     targets,
     truncation,
+    units,
     updates,
-)  # fmt: skip
+)
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "diagnosis.md").read_text(encoding="utf-8")
 ROWS = dict(re.findall(r'^\| `"([a-z ]+)"` \| (.*?) \|', MANUAL, re.MULTILINE))
 THRESHOLDS = {
-    "learning rate": [updates.LARGE_RATE],
+    "learning rate": [updates.LARGE_RATE, updates.SMALL_RATE],
     "out of range": [targets.FITTED],
-    "equal units": [equal.ALIKE],
+    "equal units": [units.ALIKE],
     "small inputs": [inputs.SMALL],
     "exploding": [growth.EXPLODED],
     "saturated": [
@@ -31,8 +30,8 @@ THRESHOLDS = {
         saturation.STUCK, saturation.STUCK_SHARE,
     ],
     "large targets": [targets.LARGE_TARGET, targets.OUTPUT_SHARE],
-    "dead": [dead.SHARE_IN_A_CELL, dead.SHARE_ELSEWHERE, dead.OFF, dead.FEWEST_SAMPLES],
-    "truncated": [truncation.LARGE_ERROR],
+    "dead": [units.SHARE_IN_A_CELL, units.SHARE_ELSEWHERE, units.OFF, units.FEWEST_SAMPLES],
+    "truncated": [truncation.LARGE_ANGLE],
     "vanishing": [growth.VANISHED, growth.REACHED],
 }  # fmt: skip
 

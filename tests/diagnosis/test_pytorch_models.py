@@ -1,5 +1,7 @@
 """The same causes, planted in PyTorch's own models."""
 
+from itertools import pairwise
+
 import pytest
 from numpy.testing import assert_allclose
 
@@ -22,7 +24,7 @@ def traced(torch):
 def test_vanishing_has_the_same_numbers(torch, traced):
     ours, x, theirs = rnn_with_gain(0.5), series(30), torch.nn.RNN(2, 8).double()
     theirs.load_state_dict({name: torch.tensor(weight.numpy()) for name, weight in ours.state_dict().items()})
-    run = traced(theirs, lambda: ((theirs(torch.tensor(x.numpy()))[0] - 1) ** 2).sum())
+    run = traced(theirs, lambda: ((theirs(torch.tensor(x.numpy()))[0][-1] - 1) ** 2).sum())
     assert kinds(run) == ["vanishing"]
     assert_allclose(run.gradient_reach(of=theirs), shares_left(ours, x))
 
@@ -57,10 +59,10 @@ def test_a_window_of_one_step(torch, traced):
     cell = torch.nn.GRUCell(2, 4)
 
     def loss():
-        h, total = torch.zeros(3, 4), 0
-        for x in torch.randn(8, 3, 2):
+        h, total, xs = torch.zeros(64, 4), 0, torch.randn(9, 64, 2)
+        for before, x in pairwise(xs):
             h = cell(x, h.detach())
-            total = total + (h - 1).square().sum()
+            total = total + (h[:, :2] - before).square().sum()
         return total
 
     assert only(traced(cell, loss), "truncated").numbers["window"] == 1

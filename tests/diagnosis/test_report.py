@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 import tinygrad_rnn as tr
-from tests.diagnosis.planted import kinds, rnn_with_gain, series, shares_left, summed, traced
+from tests.diagnosis.planted import at_the_end, kinds, rnn_with_gain, series, shares_left, summed, traced
 from tinygrad_rnn import nn, optim
 from tinygrad_rnn.diagnosis import LIKELIEST_FIRST
 
@@ -30,7 +30,7 @@ def test_a_new_state_space_cell_is_well(cell):
 
 
 def test_it_prints_as_numbered_advice_and_gives_each_piece_once():
-    findings = summed(nn.GRU(2, 4, num_layers=2).double(), series(50)).diagnose()
+    findings = at_the_end(nn.GRU(2, 4, num_layers=2).double(), series(50)).diagnose()
     text = " ".join(str(findings).split())
     assert text.startswith(f"1. vanishing: {findings[0].message} Try: {findings[0].advice} 2. vanishing: In layer 1")
     assert text.endswith("Try: As for 1.")

@@ -56,13 +56,13 @@ def test_targets_that_the_output_cannot_reach(name, squash, low, high):
 
 
 def test_a_short_memory_is_no_fault_once_the_outputs_fit():
-    rnn, x, noise = rnn_with_gain(0.3), series(30), randn(30, 4, 8)
-    states = tr.tensor(rnn_states(rnn, x))
-    near, far = (traced(lambda s=s: F.mse_loss(2 * rnn(x)[0], 2 * states + s * noise)).diagnose() for s in (0.1, 1))
+    rnn, x, noise = rnn_with_gain(0.3), series(30, 32), randn(32, 8)
+    states = tr.tensor(rnn_states(rnn, x)[-1])
+    near, far = (traced(lambda s=s: F.mse_loss(2 * rnn(x)[0][-1], 2 * states + s * noise)).diagnose() for s in (0.1, 1))
     assert near == [] and [finding.kind for finding in far] == ["vanishing"]
-    share = (0.01 * noise**2).mean() / (2 * states + 0.1 * noise).flatten(0, 1).var(0, unbiased=False).mean()
+    share = (0.01 * noise**2).mean() / (2 * states + 0.1 * noise).var(0, unbiased=False).mean()
     assert f"{share.item():.1%}" in str(near)
 
-    right = states.argmax(-1).flatten()
+    right = states.argmax(-1)
     for classes, expected in (right, []), (right.flip(0), ["vanishing"]):
-        assert kinds(traced(lambda c=classes: F.cross_entropy(300 * rnn(x)[0].flatten(0, 1), c))) == expected
+        assert kinds(traced(lambda c=classes: F.cross_entropy(300 * rnn(x)[0][-1], c))) == expected

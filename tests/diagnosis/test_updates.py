@@ -36,3 +36,11 @@ def test_the_newest_optimizers_learning_rate_comes_before_its_symptoms(rule):
     assert kinds(summed(rnn, series(5))) == []
     twin, copied = copy.deepcopy((rnn, optimizers[0]))
     assert only(summed(twin, series(5)), "learning rate").numbers["learning rate"] == copied.param_groups[0]["lr"]
+
+
+def test_a_learning_rate_too_small_to_move_a_weight():
+    rnn = rnn_with_gain(1)
+    optimizer = optim.Adam(rnn.parameters(), lr=1e-7)
+    assert only(summed(rnn, series(5)), "learning rate").numbers == {"learning rate": 1e-7}
+    optimizer.param_groups[0]["lr"] = 1e-5
+    assert kinds(summed(rnn, series(5))) == []

@@ -11,12 +11,12 @@ def lesson(tmp_path_factory):
     return run_lesson("18_why_it_does_not_learn", tmp_path_factory.mktemp("lesson"))
 
 
-def test_each_piece_of_advice_removes_its_finding(lesson):
+def test_standardising_removes_the_findings_and_open_gates_lengthen_the_reach(lesson):
     raw, standardised, opened = (run.diagnose() for run in lesson.names["runs"].values())
     assert [(finding.kind, finding.cause) for finding in raw] == [("saturated", "input scale"), ("large targets", None)]
-    assert [finding.kind for finding in standardised] == ["vanishing"] and "add 4 to" in standardised[0].advice
-    assert f"reaches only {standardised[0].numbers['reach']} steps back" in lesson.names["__doc__"]
-    assert opened == [] and "Nothing was found" in lesson.printed
+    assert standardised == opened == [] and "Nothing was found" in lesson.printed
+    assert "reaches 11 of 47 steps" in str(standardised) and "reaches only 11 steps" in lesson.names["__doc__"]
+    assert "reaches 47 of 47 steps" in str(opened)
 
 
 def test_it_learns_only_once_the_readings_are_standardised(lesson):

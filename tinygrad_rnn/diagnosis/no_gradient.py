@@ -1,4 +1,4 @@
-"""Weights that the run used, and that get a gradient of exactly 0 or none at all."""
+"""Weights that the run used, and that get a gradient of exactly 0 or none at all. Where it stops tells why."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,15 +7,13 @@ from itertools import product
 import numpy as np
 
 from ..tensors import Array, Value
-from ..tensors.watchers import Call
 from ..tracing.cells import Layer
 from ..tracing.facts import facts_of
-from ..tracing.grid import Grid, Structure
-from ..tracing.losses import Output
-from ..tracing.replay import Totals, passes_gradient, replay
+from ..tracing.replay import passes_gradient, replay
 from ..tracing.rows import as_table
 from ..tracing.tape import downstream
-from .report import Finding, layer_in_words, listed, name_and_shape, name_of, see_line, steps_in_words, steps_of
+from .batch import Batch
+from .report import Finding, listed, name_and_shape, name_of, steps_in_words
 
 # By cause: what happened, and what to try.
 EXPLANATIONS = {
@@ -46,92 +44,73 @@ EXPLANATIONS = {
 }
 
 
-def weights_without_gradient(grid: Grid, whole: Totals) -> Iterator[Finding]:
-    structure, tape = grid.structure, grid.structure.tape
-    layer_of = {weight: layer for layer in structure.layers for weight in layer.weights}
+def weights_without_gradient(batch: Batch) -> Iterator[Finding]:
+    layer_of = {weight: layer for layer in batch.structure.layers for weight in layer.weights}
     # Weight decay gives every weight a gradient, but teaches a cell nothing about the data.
-    penalty = replay(tape, grid.losses.seeds_of([grid.losses.rest]))
+    penalty = replay(batch.tape, batch.grid.losses.seeds_of([batch.grid.losses.rest]))
 
-    groups: dict[tuple[Layer | None, str], list[Value]] = defaultdict(list)
-    for weight in _trained_weights(grid):
+    groups: dict[tuple[Layer | None, str], dict[Value, str]] = defaultdict(dict)
+    for weight in _trained_weights(batch):
         layer = layer_of.get(weight)
-        if (whole[weight] == (penalty[weight] if layer else 0)).all() and (cause := _cause(grid, whole, weight, layer)):
-            groups[layer, cause].append(weight)
+        if (batch.grads[weight] == (penalty[weight] if layer else 0)).all():
+            cause, where = _cause(batch, weight, layer)
+            # Under no_grad and unused, it only ran on the side, as a second model does in an evaluation.
+            if cause != "unused" or any(map(passes_gradient, batch.tape.readers[weight])):
+                groups[layer, cause][weight] = where
 
     for (layer, cause), weights in groups.items():
         names, (why, advice) = tuple(map(name_of, weights)), EXPLANATIONS[cause]
-        steps = steps_of(layer.cells) if layer else None
-        if layer and steps:
-            what = f"{listed(names)}, in {layer_in_words(structure, layer)} at {steps_in_words(steps)}"
+        if layer:
+            what = f"{listed(names)}, in {batch.name(layer)} at {steps_in_words(layer.columns)}"
         else:
             what = f"{listed(map(name_and_shape, weights))}, outside the recurrent cells"
-        if cause == "zero factor" and (call := _where_it_stops(structure, whole, weights)):
-            why += f" The last op to get a gradient and pass none this way is {call.op}.{see_line(structure, call)}"
-        yield Finding(
-            "no gradient",
-            f"No step's loss sends anything to {what}. {why}",
-            advice,
-            {"weights": len(weights), "elements": sum(int(np.prod(weight.shape)) for weight in weights)},
-            layer.depth if layer else None,
-            steps,
-            names,
-            cause,
-        )
+        message = f"No step's loss sends anything to {what}. {why}{next(iter(weights.values()))}"
+        numbers = {"weights": len(weights), "elements": sum(float(np.prod(weight.shape)) for weight in weights)}
+        depth, steps = (layer.depth, layer.columns) if layer else (None, None)
+        yield Finding("no gradient", message, advice, numbers, depth, steps, names, cause)
 
 
-def _where_it_stops(structure: Structure, whole: Totals, weights: list[Value]) -> Call | None:
-    """The last op that gets a gradient, and sends only zeros towards these weights."""
-    calls = [*structure.tape.earlier_calls(), *structure.tape.calls]
-    from_weights = downstream(calls, weights, passes_gradient)
-    for call in filter(passes_gradient, reversed(calls)):
-        towards = [whole[value].any() for value in call.inputs if value in from_weights]
-        if towards and not any(towards) and not facts_of(call).rearranges and any(whole[y].any() for y in call.results):
-            return call
-    return None
-
-
-def _trained_weights(grid: Grid) -> list[Value]:
+def _trained_weights(batch: Batch) -> list[Value]:
     """Those that want a gradient. A bare tensor that a cell takes as its input or its state is no weight."""
-    tape = grid.structure.tape
-    states = {value for cell in grid.structure.cells for value in cell.before.values()}
+    tape, cells = batch.tape, batch.structure.cells
+    states = {value for cell in cells for value in cell.before.values()}
     moves = tape.behind(states, lambda call: facts_of(call).rearranges)  # as in h0.detach()[layer]
-    inputs = {cell.x for cell in grid.structure.cells}
-    given = inputs.union(states, *(call.inputs for call in moves)) - tape.parameters
+    given = {cell.x for cell in cells}.union(states, *(call.inputs for call in moves)) - tape.parameters
     return [v for v in list(tape.readers) if v.requires_grad and v not in tape.producer and v not in given]
 
 
-def _cause(grid: Grid, whole: Totals, weight: Value, layer: Layer | None) -> str | None:
-    """None for a weight that only ran under no_grad, on the side, as a second model's does in an evaluation."""
-    tape = grid.structure.tape
-    if layer is not None:
-        if not _leads_to_a_loss(grid, layer, through_cuts=True):
-            return "unused"
-        if not _leads_to_a_loss(grid, layer, through_cuts=False):
-            return "cut"
-        if not _reaches_only_first_steps(grid.structure, whole, layer):
-            return "zero factor"
+def _cause(batch: Batch, weight: Value, layer: Layer | None) -> tuple[str, str]:
+    """By the last op that gets a gradient, and passes none on towards the weight; and a sentence that names it."""
+    grads, calls = batch.grads, [*batch.tape.earlier_calls(), *batch.tape.calls]
+    from_weight = downstream(calls, [weight])
+    for call in reversed(calls):
+        towards = [x for x in call.inputs if x in from_weight]
+        if not towards or any(grads[x].any() for x in towards) or not any(grads[y].any() for y in call.results):
+            continue
+        if not passes_gradient(call) or not any(x in grads for x in towards):
+            return "cut", ""
+        if facts_of(call).rearranges:  # as h_n[0] does, it leaves that part out
+            continue
+        if layer is None or not _reaches_only_first_steps(batch, layer):
+            where = f" The last op to get a gradient and pass none this way is {call.op}.{batch.see_line(call)}"
+            return "zero factor", where
         own = set(layer.cells)
-        is_linked = any({link.source, link.target} <= own for link in grid.structure.links)
-        return "first step only" if is_linked or len(own) == 1 else "state not passed"
-    if weight in whole:
-        return "zero factor"
-    if not set(tape.behind(grid.losses.seeds, lambda call: True)).isdisjoint(tape.readers[weight]):
-        return "cut"
-    return "unused" if any(map(passes_gradient, tape.readers[weight])) else None
+        is_linked = any({link.source, link.target} <= own for link in batch.structure.links)
+        return "first step only" if is_linked or len(own) == 1 else "state not passed", ""
+    return "unused", ""
 
 
-def _reaches_only_first_steps(structure: Structure, whole: Totals, layer: Layer) -> bool:
+def _reaches_only_first_steps(batch: Batch, layer: Layer) -> bool:
     """Whether the gradient arrives only where a state is made from one of 0. In a padded batch, that differs by row."""
-    data = structure.tape.data
+    structure, data = batch.structure, batch.tape.data
     reaches_a_first_step = False
     for cell in layer.cells:
-        grads = [as_table(structure, cell, whole[value]) for value in cell.computed.values()]
+        grads = [as_table(structure, cell, batch.grads[value]) for value in cell.computed.values()]
         old = [as_table(structure, cell, data[value]) for value in cell.before.values() if value in cell.inputs]
         new = [as_table(structure, cell, data[value]) for value in cell.computed.values()]
         if _share_a_nonzero_row(grads, old):
             return False
-        if _share_a_nonzero_row(grads, new):  # with weights of 0, every state is 0, and none is the first
-            reaches_a_first_step = True
+        reaches_a_first_step |= _share_a_nonzero_row(grads, new)  # with weights of 0, every state is 0
     return reaches_a_first_step
 
 
@@ -141,20 +120,3 @@ def _share_a_nonzero_row(these: list[Array], those: list[Array]) -> bool:
         (one.any(1) & other.any(1)).any() if len(one) == len(other) else one.any() and other.any()
         for one, other in product(these, those)
     )
-
-
-def _leads_to_a_loss(grid: Grid, layer: Layer, through_cuts: bool) -> bool:
-    """By the grid's links, which see that h_n[0] leaves out the other layers, where the graph of ops does not."""
-    targets = defaultdict(set)
-    for link in grid.links:
-        if through_cuts or link.passage == "open":
-            targets[grid.structure.layer_of[link.source]].add(link.target)
-    reached, waiting = {layer}, [layer]
-    while waiting:
-        for target in targets[waiting.pop()]:
-            if isinstance(target, Output):
-                return True
-            if (above := grid.structure.layer_of[target]) not in reached:
-                reached.add(above)
-                waiting.append(above)
-    return False

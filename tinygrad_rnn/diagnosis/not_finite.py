@@ -10,9 +10,9 @@ import numpy as np
 from ..tensors import Array, Value
 from ..tensors.watchers import Call
 from ..tracing.facts import facts_of
-from ..tracing.grid import Grid, Structure
-from ..tracing.replay import Totals, replay
-from .report import Finding, layer_in_words, name_of, see_line
+from ..tracing.replay import replay
+from .batch import Batch
+from .report import Finding, name_of, steps_of
 
 ADVICE = {
     "data": "Drop or fill in the missing values before the model reads them. A mask that multiplies does not hide "
@@ -26,123 +26,91 @@ ADVICE = {
 }
 
 
-def first_not_finite(grid: Grid, whole: Totals) -> Iterator[Finding]:
-    structure, tape = grid.structure, grid.structure.tape
-    ends = list(grid.losses.seeds) or [value for part in grid.losses.parts for value in part.elements]
-    ends = ends or [value for cell in structure.cells for value in cell.carried.values()]
-    if broken := [value for value in ends if value in tape.data and not _is_finite(tape.data[value])]:
-        yield _going_forward(structure, [tape.producer[value] for value in broken])
-    elif weights := [v for v in list(whole.of) if tape.is_weight(v) and v.requires_grad and not _is_finite(whole[v])]:
-        yield _going_backward(grid, weights)
+def first_not_finite(batch: Batch) -> Iterator[Finding]:
+    tape, losses, grads = batch.tape, batch.grid.losses, batch.grads
+    ends = list(losses.seeds) or [value for part in losses.parts for value in part.elements]
+    ends = ends or [value for cell in batch.structure.cells for value in cell.carried.values()]
+    if broken := [value for value in ends if value in tape.data and _count([tape.data[value]])]:
+        yield _going_forward(batch, [tape.producer[value] for value in broken])
+    elif weights := [x for x in list(grads.of) if tape.is_weight(x) and x.requires_grad and _count([grads[x]])]:
+        yield _going_backward(batch, weights[0])
 
 
-def _going_forward(structure: Structure, harmed: list[Call]) -> Finding:
-    calls = _behind(structure, harmed)
+def _going_forward(batch: Batch, harmed: Iterable[Call]) -> Finding:
     # Moving a NaN from place to place says less about where it is than the first op to compute with it.
-    call = min(calls, key=lambda call: (facts_of(call).rearranges, call.order))
+    call = min(_behind(batch, harmed), key=lambda call: (facts_of(call).rearranges, call.order))
     if not _broken_inputs(call):
-        largest = _largest(call.arrays)
-        return _finding(
-            structure,
-            call,
-            f"makes the first {_what(call.result_arrays)}, from finite numbers of size {_sizes(call.arrays)}.",
-            "overflow" if _overflows(call, call.result_arrays, largest) else "undefined",
-            {"count": _count(call.result_arrays), "largest input": largest},
-        )
-    source = min(_behind(structure, [call]), key=lambda call: call.order)
-    value, array = _broken_inputs(source)[0]
-    is_weight = structure.tape.is_weight(value) and not any(value in structure.data_inputs(c) for c in structure.cells)
+        what = f"makes the first {_what(call.result_arrays)}, from finite numbers of size {_sizes(call.arrays)}."
+        numbers = {"count": _count(call.result_arrays), "largest input": _largest(call.arrays)}
+        return _finding(batch, call, what, "overflow" if _overflows(call) else "undefined", numbers)
+    value, array = _broken_inputs(min(_behind(batch, [call]), key=lambda call: call.order))[0]
+    is_data = not batch.tape.is_weight(value) or any(
+        value in batch.structure.data_inputs(c) for c in batch.structure.cells
+    )
     index = np.argwhere(~np.isfinite(array))[0].tolist()
     where = f"with {name_of(value)}, in {_count([array]):,} of its {array.size:,} elements, first at {index}"
-    return _finding(
-        structure,
-        call,
-        f"is the first op to meet {_what([array])}. It came in {where if array.ndim else 'as a single number'}.",
-        "weight" if is_weight else "data",
-        {"count": _count([array])},
-    )
+    what = f"is the first op to meet {_what([array])}. It came in {where if array.ndim else 'as a single number'}."
+    return _finding(batch, call, what, "data" if is_data else "weight", {"count": _count([array])})
 
 
-def _going_backward(grid: Grid, weights: list[Value]) -> Finding:
-    structure = grid.structure
-    senders: list[Call] = []  # of gradients that are not finite, in the order of the backward pass
-    first_sent: list[Array] = []
+def _going_backward(batch: Batch, weight: Value) -> Finding:
+    sent: dict[Call, Array] = {}  # gradients that are not finite, in the order of the backward pass
 
     def note(call: Call, i: int, grad: Array) -> bool:
-        if call.inputs[i].requires_grad and not _is_finite(array := np.asarray(grad)):
-            senders.append(call)
-            if not first_sent:
-                first_sent.append(array)
+        if call.inputs[i].requires_grad and _count([array := np.asarray(grad)]):
+            sent.setdefault(call, array)
         return True
 
-    totals = replay(structure.tape, grid.losses.seeds, along=note)
-    if senders:
-        call, grad = senders[0], first_sent[0]
-    else:  # each step's share is finite, and only their sum is not
-        call, grad = structure.tape.readers[weights[0]][0], totals[weights[0]]
+    replay(batch.tape, batch.grid.losses.seeds, along=note)
+    # If none was sent, each step's share is finite, and only their sum is not.
+    call, grad = next(iter(sent.items()), (batch.tape.readers[weight][0], batch.grads[weight]))
     if _broken_inputs(call):  # it was there all along, hidden from the loss by a mask or a tanh
-        return _going_forward(structure, list(filter(_broken_inputs, senders or [call])))
-    arriving = _largest([totals[value] for value in call.results])
-    is_overflow = not senders or _is_huge(arriving, grad) or _is_huge(_largest(call.arrays), grad)
-    return _finding(
-        structure,
-        call,
-        f"sends back the first {_what([grad])}, which reaches the gradient of {name_of(weights[0])}. Its inputs "
-        f"are of size {_sizes(call.arrays)}, and the gradient that came to it is up to {arriving:.3g}.",
-        "overflow" if is_overflow else "undefined",
-        {"count": _count([grad]), "largest input": _largest(call.arrays), "largest gradient": arriving},
+        return _going_forward(batch, filter(_broken_inputs, [call, *sent]))
+    arriving, largest = _largest([batch.grads[value] for value in call.results]), _largest(call.arrays)
+    what = (
+        f"sends back the first {_what([grad])}, which reaches the gradient of {name_of(weight)}. Its inputs are of "
+        f"size {_sizes(call.arrays)}, and the gradient that came to it is up to {arriving:.3g}."
     )
+    is_overflow = not sent or _is_huge(arriving, grad) or _is_huge(largest, grad)
+    numbers = {"count": _count([grad]), "largest input": largest, "largest gradient": arriving}
+    return _finding(batch, call, what, "overflow" if is_overflow else "undefined", numbers)
 
 
-def _finding(structure: Structure, call: Call, what: str, cause: str, numbers: dict[str, float]) -> Finding:
-    cell = structure.cell_of.get(call) or structure.step_of.get(call)
-    layer = structure.layer_of[cell] if cell else None
-    place = f"At step {cell.column} of {layer_in_words(structure, layer)}" if cell and layer else "Outside the cells"
-    return Finding(
-        "not finite",
-        f"{place}, {call.op} {what}{see_line(structure, call)}",
-        ADVICE[cause],
-        numbers,
-        layer.depth if layer else None,
-        range(cell.column, cell.column + 1) if cell else None,
-        (call.op,),
-        cause,
-    )
+def _finding(batch: Batch, call: Call, what: str, cause: str, numbers: dict[str, float]) -> Finding:
+    place, depth, steps = "Outside the cells", None, None
+    if cell := batch.structure.cell_of.get(call) or batch.structure.step_of.get(call):
+        layer = batch.structure.layer_of[cell]
+        place, depth, steps = f"At step {cell.column} of {batch.name(layer)}", layer.depth, steps_of([cell])
+    message = f"{place}, {call.op} {what}{batch.see_line(call)}"
+    return Finding("not finite", message, ADVICE[cause], numbers, depth, steps, (call.op,), cause)
 
 
-def _behind(structure: Structure, calls: Iterable[Call]) -> set[Call]:
+def _behind(batch: Batch, calls: Iterable[Call]) -> set[Call]:
     """These calls, and those that they got their NaNs and infinities from."""
-    found = set(calls)
-    waiting = list(found)
+    found, waiting = set(), list(calls)
     while waiting:
-        producers = {structure.tape.producer.get(value) for value, _ in _broken_inputs(waiting.pop())}
-        new = [producer for producer in producers - found if producer is not None and producer.function is not None]
-        found.update(new)
-        waiting += new
+        if (call := waiting.pop()) not in found:
+            found.add(call)
+            producers = (batch.tape.producer.get(value) for value, _ in _broken_inputs(call))
+            waiting += [producer for producer in producers if producer and producer.function]
     return found
 
 
 def _broken_inputs(call: Call) -> list[tuple[Value, Array]]:
     """Those with a NaN, or else those with an infinity: beside a NaN, an infinity may be an innocent mask."""
-    broken = [(value, array) for value, array in zip(call.inputs, call.arrays) if not _is_finite(array)]
+    broken = [(value, array) for value, array in zip(call.inputs, call.arrays) if _count([array])]
     return [(value, array) for value, array in broken if np.isnan(array).any()] or broken
 
 
-def _overflows(call: Call, results: list[Array], largest_input: float) -> bool:
+def _overflows(call: Call) -> bool:
     """A result is also infinite where 0 goes into a log or a division."""
-    if _is_huge(largest_input, results[0]):
-        return True
-    is_infinite = np.isinf(results[0])
-    same_shape = [np.broadcast_to(array, is_infinite.shape) for array in call.arrays if facts_of(call).elementwise]
-    return bool(is_infinite.any()) and not any((array[is_infinite] == 0).any() for array in same_shape)
+    is_infinite = np.isinf(result := call.result_arrays[0])
+    meets_zero = facts_of(call).elementwise and any((is_infinite & (array == 0)).any() for array in call.arrays)
+    return _is_huge(_largest(call.arrays), result) or (bool(is_infinite.any()) and not meets_zero)
 
 
 def _is_huge(size: float, like: Array) -> bool:
     return not size < float(np.finfo(like.dtype).max) ** 0.5
-
-
-def _is_finite(array: Array) -> bool:
-    return bool(np.isfinite(array).all())
 
 
 def _count(arrays: list[Array]) -> int:

@@ -6,10 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..tensors import Value
-from ..tensors.watchers import Call
-from ..tracing.cells import Cell, Layer
-from ..tracing.grid import Structure
-from ..tracing.opening import line_of
+from ..tracing.cells import Cell
 
 WIDTH = 100
 
@@ -55,27 +52,6 @@ def _wrapped(start: str, text: str) -> str:
     return textwrap.fill(text, WIDTH, initial_indent=start, subsequent_indent="   ", break_on_hyphens=False)
 
 
-def layer_in_words(structure: Structure, layer: Layer) -> str:
-    """The layer, and what tells this band from others of the same layer."""
-    words = f"layer {layer.depth}"
-    others = [other for other in structure.layers if other.depth == layer.depth and other is not layer]
-    if alike := [other for other in others if other.reverse == layer.reverse]:
-        name = _first_weights_name(layer)
-        if name and name not in map(_first_weights_name, alike):
-            return f"{words} (the cells with {name})"
-        earlier = sum(other.cells[0].span.start < layer.cells[0].span.start for other in alike)
-        return (
-            f"{words} ({'reverse, ' if layer.reverse else ''}no. {earlier + 1} of its {len(alike) + 1} modules to run)"
-        )
-    if layer.reverse:
-        return f"{words} (reverse)"
-    return f"{words} (forward)" if any(other.reverse for other in others) else words
-
-
-def _first_weights_name(layer: Layer) -> str | None:
-    return layer.weights[0].name if layer.weights else None
-
-
 def steps_of(cells: Iterable[Cell]) -> range:
     columns = [cell.column for cell in cells]
     return range(min(columns), max(columns) + 1)
@@ -92,12 +68,6 @@ def counted(count: int, thing: str) -> str:
 def rounded(number: float) -> str:
     """To three digits, as 2000 and not 2e+03."""
     return f"{float(f'{number:.3g}'):g}"
-
-
-def see_line(structure: Structure, call: Call) -> str:
-    """The user's line that made the call, as a sentence to add to a message."""
-    line = line_of(structure.tape.sites[call]) if call in structure.tape.sites else None
-    return f" See {line}" if line else ""
 
 
 def name_of(value: Value) -> str:

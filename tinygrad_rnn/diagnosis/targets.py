@@ -6,8 +6,7 @@ import numpy as np
 
 from ..tensors import Array, Value
 from ..tracing.facts import facts_of
-from ..tracing.grid import Structure
-from ..tracing.replay import Totals
+from .batch import Batch
 from .report import Finding, rounded
 
 LARGE_TARGET = 30  # a root mean square; standardised targets have 1
@@ -15,15 +14,15 @@ OUTPUT_SHARE = 0.5  # outputs that have grown to this much of the targets' size 
 FITTED = 0.1  # a squared error below this much of the best constant output's
 
 
-def targets_out_of_scale(structure: Structure, whole: Totals) -> Iterator[Finding]:
-    if not (errors := list(_errors(structure, whole))):
+def targets_out_of_scale(batch: Batch) -> Iterator[Finding]:
+    if not (errors := list(_errors(batch))):
         return
     outputs = np.concatenate([output[np.isfinite(target)] for output, target, _ in errors])
     targets = np.concatenate([target[np.isfinite(target)] for _, target, _ in errors])
     mean, spread, largest = float(targets.mean()), float(targets.std()), float(abs(outputs).max())
     numbers = {"target mean": mean, "target std": spread, "output max": largest}
     sizes = f"The targets have mean {rounded(mean)} and standard deviation {rounded(spread)}"
-    op, low, high = _range_of(structure, [error[2] for error in errors])
+    op, low, high = _range_of(batch, [error[2] for error in errors])
     if (least := float(np.mean((targets - targets.clip(low, high)) ** 2))) > FITTED * spread**2:
         yield Finding(
             "out of range",
@@ -43,13 +42,13 @@ def targets_out_of_scale(structure: Structure, whole: Totals) -> Iterator[Findin
         )
 
 
-def error_left(structure: Structure, whole: Totals) -> float:
+def error_left(batch: Batch) -> float:
     """The squared error over that of each feature's mean; for classes, that of their probabilities. NaN if unknown."""
-    pairs = [(output, target) for output, target, _ in _errors(structure, whole)]
-    for call in structure.tape.calls:
-        if facts_of(call).classes_at and call.results[0] in whole:
+    pairs = [(output, target) for output, target, _ in _errors(batch)]
+    for call in batch.tape.calls:
+        if facts_of(call).classes_at and call.results[0] in batch.grads:
             logits, classes = call.arrays
-            counts = (whole[call.results[0]] != 0) & (classes != call.options["ignore_index"])
+            counts = (batch.grads[call.results[0]] != 0) & (classes != call.options["ignore_index"])
             powers = np.exp(logits - logits.max(1, keepdims=True))[counts]
             pairs.append((powers / powers.sum(1, keepdims=True), classes[counts, None] == np.arange(logits.shape[1])))
     if len({target.shape[1] for _, target in pairs}) != 1:
@@ -59,9 +58,9 @@ def error_left(structure: Structure, whole: Totals) -> float:
     return float(((outputs - targets) ** 2)[np.isfinite(targets)].sum() / np.nansum((targets - means) ** 2))
 
 
-def _range_of(structure: Structure, outputs: list[Value]) -> tuple[str, float, float]:
+def _range_of(batch: Batch, outputs: list[Value]) -> tuple[str, float, float]:
     """The activation that makes all these outputs, if one does, and its results at −∞ and ∞."""
-    tape = structure.tape
+    tape = batch.tape
     moves = tape.behind(outputs, lambda call: facts_of(call).rearranges)
     sources = [tape.producer.get(x) for x in [*outputs, *(x for call in moves for x in call.inputs)]]
     call, *others = set(sources) - set(moves)
@@ -71,12 +70,12 @@ def _range_of(structure: Structure, outputs: list[Value]) -> tuple[str, float, f
     return call.op, low, high
 
 
-def _errors(structure: Structure, whole: Totals) -> Iterator[tuple[Array, Array, Value]]:
+def _errors(batch: Batch) -> Iterator[tuple[Array, Array, Value]]:
     """The two sides of each difference between an output and data that the loss wants nearer to 0, and that output.
 
     The sides are (rows, features). A target is NaN where it does not count.
     """
-    tape, lineage = structure.tape, structure.lineage
+    tape, lineage, grads = batch.tape, batch.structure.lineage, batch.grads
     for call in lineage.outside:
         facts = facts_of(call)
         if not (facts.elementwise and facts.collects and facts.linear_in and len(call.inputs) == 2):
@@ -87,8 +86,8 @@ def _errors(structure: Structure, whole: Totals) -> Iterator[tuple[Array, Array,
         (error,) = call.results
         if any(facts_of(reader).collects for reader in tape.readers[error]):  # as in last_reading + change - target
             continue
-        counts = np.isfinite(whole[error]) & (whole[error] != 0)  # padding is masked out
-        if counts.any() and (np.sign(whole[error]) == np.sign(tape.data[error]))[counts].all():
+        counts = np.isfinite(grads[error]) & (grads[error] != 0)  # padding is masked out
+        if counts.any() and (np.sign(grads[error]) == np.sign(tape.data[error]))[counts].all():
             sides = np.broadcast_arrays(tape.data[output], np.where(counts, tape.data[target], np.nan))
             outputs, targets = (x.reshape(-1, x.shape[-1] if x.ndim > 1 else 1).astype(float) for x in sides)
             yield outputs, targets, output

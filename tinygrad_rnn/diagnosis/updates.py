@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 from .. import optim
 from ..tensors import Value
-from ..tracing.grid import Structure
-from ..tracing.replay import Totals
+from .batch import Batch
 from .report import Finding, listed, name_and_shape, name_of
 
-LARGE_RATE = 0.5  # for Adam and RMSprop, which move a weight by about this much whatever its gradient
+# For Adam and RMSprop, which move a weight by about the learning rate, whatever its gradient.
+SMALL_RATE, LARGE_RATE = 1e-6, 0.5
 
 
-def bad_updates(structure: Structure, whole: Totals) -> Iterator[Finding]:
-    if not (rates := _rates(structure)):
+def bad_updates(batch: Batch) -> Iterator[Finding]:
+    if not (rates := _rates(batch)):
         return
-    in_cells = {weight: None for layer in structure.layers for weight in layer.weights}
-    weights = [x for x in list(whole.of) if x in structure.tape.parameters or x in in_cells]
-    if missing := [x for x in weights if x.requires_grad and x not in rates and whole[x].any()]:
+    in_cells = {weight: None for layer in batch.structure.layers for weight in layer.weights}
+    weights = [x for x in list(batch.grads.of) if x in batch.tape.parameters or x in in_cells]
+    if missing := [x for x in weights if x.requires_grad and x not in rates and batch.grads[x].any()]:
         yield Finding(
             "not updated",
             f"No optimizer holds {listed(sorted(map(name_and_shape, missing)))}, so no step() uses their gradients.",
@@ -26,26 +26,26 @@ def bad_updates(structure: Structure, whole: Totals) -> Iterator[Finding]:
             names=tuple(sorted(map(name_of, missing))),
         )
     scaled = [rates[x][1] for x in in_cells if x in rates and isinstance(rates[x][0], (optim.Adam, optim.RMSprop))]
-    if (rate := max(scaled, default=0)) >= LARGE_RATE:
+    if scaled and not SMALL_RATE <= (rate := max(scaled)) < LARGE_RATE:
         yield Finding(
             "learning rate",
-            f"The learning rate is {rate:g}. With this optimizer, one update can move every weight by that much.",
-            "Start again from new weights, with a learning rate between 0.001 and 0.01.",
+            f"The learning rate is {rate:g}. With this optimizer, one update moves a weight by up to about that much.",
+            "Use one between 0.001 and 0.01. After updates that were too large, start again from new weights.",
             {"learning rate": rate},
         )
 
 
-def optimizers_in_words(structure: Structure) -> str:
-    if held := {f"{type(optimizer).__name__} at {rate:g}" for optimizer, rate in _rates(structure).values()}:
+def optimizers_in_words(batch: Batch) -> str:
+    if held := {f"{type(optimizer).__name__} at {rate:g}" for optimizer, rate in _rates(batch).values()}:
         return f"The optimizer is {listed(sorted(held))}."
     return "No optimizer of tinygrad_rnn holds these weights, so the updates and the learning rate were not checked."
 
 
-def _rates(structure: Structure) -> dict[Value, tuple[optim.Optimizer, float]]:
+def _rates(batch: Batch) -> dict[Value, tuple[optim.Optimizer, float]]:
     """For each of the run's weights, the newest optimizer that holds it: a notebook keeps old ones alive."""
     rates = {}
     for optimizer in list(optim.existing.values()):
         for group in optimizer.param_groups:
-            used = [p.value for p in group["params"] if structure.tape.readers.get(p.value)]
+            used = [p.value for p in group["params"] if batch.tape.readers.get(p.value)]
             rates.update(dict.fromkeys(used, (optimizer, float(group.get("lr", "nan")))))
     return rates

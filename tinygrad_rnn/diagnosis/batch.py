@@ -1,0 +1,41 @@
+"""The traced batch that every check examines, and the words for a place in it."""
+
+from functools import cached_property
+
+from ..tensors import Array
+from ..tensors.watchers import Call
+from ..tracing.cells import Cell, Layer
+from ..tracing.grid import Grid
+from ..tracing.opening import line_of
+from ..tracing.replay import Totals, replay
+from ..tracing.rows import as_table, held_rows
+
+
+class Batch:
+    def __init__(self, grid: Grid) -> None:
+        self.grid, self.structure, self.tape = grid, grid.structure, grid.structure.tape
+
+    @cached_property
+    def grads(self) -> Totals:
+        """The gradient of the whole loss, at every value."""
+        return replay(self.tape, self.grid.losses.seeds)
+
+    def unpadded(self, cell: Cell, array: Array) -> Array:
+        """A value of this cell as (rows, units), without the rows that are padding there."""
+        table, held = as_table(self.structure, cell, array), held_rows(self.structure, cell)
+        return table[~held] if len(table) == len(held) else table
+
+    def name(self, layer: Layer) -> str:
+        """Its number, and what tells it from the other layers of that depth."""
+        peers = [other for other in self.structure.layers if other.depth == layer.depth]
+        alike = sorted((other for other in peers if other.reverse == layer.reverse), key=lambda x: x.cells[0].span[0])
+        details = ["reverse" if layer.reverse else "forward"] if any(other.reverse for other in peers) else []
+        if len(alike) > 1:
+            weight = f", with {layer.weights[0].name}" if layer.weights and layer.weights[0].name else ""
+            details.append(f"no. {alike.index(layer) + 1} of its {len(alike)} modules to run{weight}")
+        return f"layer {layer.depth} ({', '.join(details)})" if details else f"layer {layer.depth}"
+
+    def see_line(self, call: Call) -> str:
+        """The user's line that made the call, as a sentence to add to a message."""
+        line = line_of(self.tape.sites[call]) if call in self.tape.sites else None
+        return f" See {line}" if line else ""
