@@ -55,7 +55,7 @@ class Reaches:
         own = set(layer.cells)
         joined = {link.target for link in self.structure.links if link.passage == "open" and link.source in own}
         chunks: list[list[Cell]] = [[]]
-        for cell in sorted(layer.cells, key=lambda cell: -cell.span.start):
+        for cell in sorted(layer.cells, key=lambda cell: -cell.order):
             chunks[-1].append(cell)
             if cell not in joined:
                 chunks.append([])

@@ -1,12 +1,15 @@
 """What has been worked out from a tape so far, and how a question's arguments pick from it."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from ..nn.module import Module
 from ..tensors import Array, Tensor, Value
-from .audit import audit_flow, audit_losses, audit_shares, audit_steps
+from .audit import audit_losses, audit_shares, audit_steps, audited
 from .cells import Cell, Layer
 from .flow import Flow
 from .grid import Grid, Structure
@@ -22,6 +25,18 @@ Loss = int | Tensor | None
 Which = Module | Tensor | None
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """An analysis keeps all that it makes, so Python's cycle collector would walk the whole tape for nothing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 class Analysis:
     def __init__(self, tape: Tape) -> None:
         self.tape = tape
@@ -32,6 +47,7 @@ class Analysis:
         self._timings: dict[tuple[Grid, Value], Timing] = {}
         self._unfused: dict[object, Analysis] = {}  # the latest, under the tape's extent
 
+    @_collector_paused()
     def unfused(self) -> "Analysis":
         """That of the same run with every cell's equations on the tape, for questions about a cell's insides."""
         if not self.tape.equations:
@@ -40,6 +56,7 @@ class Analysis:
             self._unfused = {self.tape.extent: Analysis(unfused_tape(self.tape))}
         return self._unfused[self.tape.extent]
 
+    @_collector_paused()
     def grid(self) -> Grid:
         """Worked out again whenever more has been recorded, or backward() has run again."""
         recorded, seeds = self.tape.extent, self.tape.seeds()
@@ -63,21 +80,22 @@ class Analysis:
             raise ValueError("This run has no loss that reads its steps. Compute one inside `with tr.trace_steps()`.")
         return grid
 
+    @_collector_paused()
     def flow(self, loss: Loss) -> Flow:
-        grid = self.grid()
+        loss, grid = self.tape.ours(loss), self.grid()
         if loss is None:
             if not grid.losses.had_backward:
                 raise ValueError(
                     "This run has no gradients. Compute the loss inside `with tr.trace_steps()`, and call backward()."
                 )
             if self._whole is None:
-                self._whole = self._audited(Flow(grid, grid.losses.seeds, [*grid.losses.parts, grid.losses.rest]))
+                self._whole = audited(Flow(grid, grid.losses.seeds, [*grid.losses.parts, grid.losses.rest]))
             return self._whole
         if isinstance(loss, Tensor):
             if loss.value not in self.tape.producer or loss.numel() != 1:
                 raise ValueError("loss= takes a step's number, or a one-number tensor computed inside the trace.")
             grid = Grid(grid.structure, {loss.value: np.ones(loss.shape, loss.dtype)})
-            return self._audited(Flow(grid, grid.losses.seeds, grid.losses.parts))
+            return audited(Flow(grid, grid.losses.seeds, grid.losses.parts))
         parts = self.grid_with_loss().losses.parts
         columns = [part.column for part in parts]
         if not (-len(parts) <= loss < 0 or loss in columns):
@@ -92,13 +110,15 @@ class Analysis:
         if loss is None and not self.grid().losses.had_backward:
             return None
         flow = self.flow(loss)
-        return flow if loss is None or isinstance(loss, Tensor) else self._audited(flow)
+        return audited(flow) if isinstance(loss, (int, np.integer)) else flow
 
+    @_collector_paused()
     def snapshot(self, loss: Loss, weight: Tensor | None) -> Run:
         flow = self.flow_to_draw(loss)
         grid = flow.grid if flow else self.grid()
         return Snapshot(grid, self.chosen(weight)).run(flow)
 
+    @_collector_paused()
     def shares(self, flow: Flow, weight: Value) -> dict[int, Array]:
         """dW_t by column, with the remainder under NO_STEP."""
         if (flow.grid, weight) not in self._timings:
@@ -115,6 +135,7 @@ class Analysis:
 
     def layers(self, layer: int, of: Which) -> list[Layer]:
         """The layers at one depth, from the lowest row."""
+        layer, of = self.tape.ours(layer), self.tape.ours(of)
         if not hasattr(layer, "__index__") or not isinstance(of, Which):
             raise TypeError("layer= takes a number, and of= a module or a parameter, as in states(0, of=decoder).")
         layers = self.grid().structure.layers
@@ -136,22 +157,19 @@ class Analysis:
 
     def chosen(self, weight: Tensor | None) -> Value | None:
         """What a picture's `weight=` stands for, if one is given."""
-        return None if weight is None else self.used(self.tape.ours(weight))
+        return None if weight is None else self.used(weight)
 
     def used(self, weight: Any) -> Value:
+        weight = self.tape.ours(weight)
         self.grid()  # an empty trace is the better error
         if not isinstance(weight, Tensor):
             raise TypeError(f"Give the parameter itself, such as rnn.weight_hh_l0, not a {type(weight).__name__}.")
         if not any(map(passes_gradient, self.tape.readers[weight.value])):
             raise ValueError(
-                f"This run never used {called(weight)} with gradients on. Is it a parameter of another model?"
+                f"This run never used {called(weight.value)} with gradients on. Is it a parameter of another model?"
             )
         return weight.value
 
-    def _audited(self, flow: Flow) -> Flow:
-        audit_flow(flow)
-        return flow
 
-
-def called(weight: Tensor) -> str:
+def called(weight: Value) -> str:
     return weight.name or f"the tensor of shape {weight.shape}"

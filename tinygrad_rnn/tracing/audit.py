@@ -33,7 +33,7 @@ def audit_steps(structure: Structure) -> None:
 
 
 @np.errstate(all="ignore")
-def audit_flow(flow: Flow) -> None:
+def audited(flow: Flow) -> Flow:
     """Every gradient that reaches a cell has a link, and the links into a value add up to its gradient.
 
     Each target's gradient gets a random weight, so that one that came by the wrong link shows too.
@@ -58,6 +58,7 @@ def audit_flow(flow: Flow) -> None:
     for value in [value for value in {*arrived.of, *drawn.of} if value in structure.producing_cell]:
         if structure.tape.producer[value].tracked and not _is_close(drawn[value], arrived[value], sizes.get(value, 0)):
             _refuse(f"The arrows into step {structure.producing_cell[value].column} do not add up to its gradient")
+    return flow
 
 
 @np.errstate(all="ignore")

@@ -10,7 +10,7 @@ from ..tensors.watchers import Call
 from . import time_loops
 from .cells import Ambiguous, Cell, Chain
 from .facts import facts_of
-from .handover import Handover, Part
+from .handover import NO_PART, Handover, Old, Part
 from .loops import Turn
 from .members import give_calls, innermost_function
 from .states import States, name_for
@@ -35,36 +35,21 @@ class CellBuilder:
 
     def reading_like(self, calls: list[Call]) -> States | None:
         """A single turn shows nothing, but the same code may have run for longer elsewhere."""
-        return next((s for s in self.readings if set(s.parts) <= s.handover.values_in(calls).keys()), None)
+        for states in self.readings:
+            if set(states.parts) <= states.handover.new_values(states.handover.keys(calls)).keys():
+                return states
+        return None
 
     def cells_of_a_turn(self, calls: list[Call], states: States) -> dict[Hashable, Cell]:
+        """Each under a key that is the same for its whole row."""
         handover, cells = states.handover, dict[Hashable, Cell]()
-        new, old, keys = handover.values_in(calls), old_values(handover, calls), handover.keys(calls)
-        cores = self.cores_in(calls)
-        given = {core: {n: handover.of_core.get((keys[core.calls[0]], n), -1) for n in core.before} for core in cores}
+        keys = handover.keys(calls)
+        new, old = handover.new_values(keys), handover.old_values(keys)
+        given = {core: handover.of_core[keys[core.calls[0]]] for core in self.cores_in(calls)}
         for row, parts in enumerate(states.cells):
-            if not (values := {part: new[part] for part in new if part in parts}):
-                continue
-            free = [call for call in calls if call not in self.cell_of]
-            leading = self.cores_in(self.tape.behind(values.values(), set(free).__contains__))
-            own = [core for core in leading if not set(parts).isdisjoint(given[core].values())]
-            cell = cells[row] = Cell(range(0), calls[0].step, turn=calls)
-            if own:
-                own += [core for core in leading if core not in own and -1 in given[core].values()]
-                names = {name: given[own[0]].get(name, -1) for name in own[-1].computed}
-                cell.computed = {name: values.get(part, own[-1].computed[name]) for name, part in names.items()}
-                for part in (part for part in values if part not in names.values()):
-                    name = name_for(values[part], f"s{len(names)}", names)
-                    names[name], cell.computed[name] = part, values[part]
-            else:
-                names, cell.has_output = states.named(values)
-                cell.computed = {name: values[part] for name, part in names.items()}
-                free = [call for call in free if call not in self.cores]
-                read = [old[part][-1] for part in values if part in old]
-                free = innermost_function(self.tape, free, list(values.values()), read)
-            cell.carried = cell.computed
-            self.complete(cell, free, old, names, own)
-        for core in (core for core in cores if core.calls[0] not in self.cell_of):  # it is never given its own state
+            if values := {part: value for part, value in new.items() if part in parts}:
+                cells[row] = self._cell(calls, states, values, old, given)
+        for core in (core for core in given if core.calls[0] not in self.cell_of):  # it is never given its own state
             cells[keys[core.calls[0]]] = self.core_alone(core, calls)
         if len(handover.turns) == 1 or calls[0] not in handover.turn_of:  # no next turn shows what this one hands on
             known = set(handover.keys(handover.turns[-1]).values()) if len(handover.turns) > 1 else set()
@@ -73,15 +58,32 @@ class CellBuilder:
         self.settled.update(calls)
         return cells
 
+    def _cell(
+        self, turn: list[Call], states: States, values: dict[Part, Value], old: Old, given: dict[Cell, dict[str, Part]]
+    ) -> Cell:
+        """The cell that makes these values. If it lies around built-in cells, it takes their names for its state."""
+        cell, free = Cell([], turn[0].step, turn=turn), [call for call in turn if call not in self.cell_of]
+        leading = self.cores_in(self.tape.behind(values.values(), set(free).__contains__))
+        if cores := [core for core in leading if not values.keys().isdisjoint(given[core].values())]:
+            cores += [core for core in leading if core not in cores and len(given[core]) < len(core.before)]
+            parts = {name: given[cores[0]].get(name, NO_PART) for name in cores[-1].computed}
+            for part in (part for part in values if part not in parts.values()):
+                parts[name_for(values[part], f"s{len(parts)}", parts)] = part
+        else:
+            parts, cell.has_output = states.named(values)
+            read = [old[part][-1] for part in values if part in old]
+            free = innermost_function(self.tape, [x for x in free if x not in self.cores], values.values(), read)
+        cell.computed = cell.carried = {name: values.get(p) or cores[-1].computed[name] for name, p in parts.items()}
+        self.complete(cell, free, old, parts, cores)
+        return cell
+
     def core_alone(self, core: Cell, turn: list[Call] | None = None) -> Cell:
         cell = copy.copy(core)
         cell.turn = turn or []
         self.finish(cell, core.calls, [], [core])
         return cell
 
-    def complete(
-        self, cell: Cell, calls: list[Call], old: dict[Part, list[Value]], parts: dict[str, Part], cores: list[Cell]
-    ) -> None:
+    def complete(self, cell: Cell, calls: list[Call], old: Old, parts: dict[str, Part], cores: list[Cell]) -> None:
         """Give a cell of the user's its calls, and find its old state among their inputs."""
         candidates = {name: old.get(part, []) for name, part in parts.items()}
         for name, value in cores[0].before.items() if cores else ():
@@ -95,8 +97,6 @@ class CellBuilder:
 
     def finish(self, cell: Cell, calls: list[Call], old: list[Value], cores: list[Cell]) -> None:
         give_calls(self.tape, cell, calls, old, cores)
-        if cell.calls and not cell.span:
-            cell.span = range(self.tape.position[cell.calls[0]], self.tape.position[cell.calls[-1]] + 1)
         if len(cores) == 1:
             cell.core, cell.formula = cores[0], cores[0].formula
             cell.x = cell.x or (cores[0].x if cores[0].x in cell.inputs else None)
@@ -112,10 +112,10 @@ class CellBuilder:
                     cell.t = steps[t].t if steps else t
                     rows[row].append(cell)
         goes_backward = not steps and all(c[0].turn and time_loops.goes_backward(self.tape, c) for c in rows.values())
-        for cells in sorted(rows.values(), key=lambda cells: cells[0].span.start):
+        for cells in sorted(rows.values(), key=lambda cells: cells[0].order):
             is_a_loop = bool(cells[0].turn) and not steps
-            end = max(own[-1].span.stop for own in rows.values())
-            chain = Chain(cells, end if is_a_loop else cells[0].span.start, depth_of(cells[0]), is_numbered=bool(steps))
+            end = max(own[-1].calls[-1].order + 1 for own in rows.values())
+            chain = Chain(cells, end if is_a_loop else cells[0].order, depth_of(cells[0]), is_numbered=bool(steps))
             chain.reverse = cells[0].t > cells[-1].t or (len(cells) == 1 and (cells[0].core or cells[0]).reverse)
             if goes_backward:
                 chain.turn_round()
@@ -136,16 +136,6 @@ class CellBuilder:
 def depth_of(cell: Cell) -> int:
     steps = [one.step for one in (cell, cell.core) if one and one.step]
     return max((step.layer for step in steps), default=0)
-
-
-def old_values(handover: Handover, calls: list[Call]) -> dict[Part, list[Value]]:
-    """What these calls read at the places where a turn reads each part. In a first turn, that is the start."""
-    old: dict[Part, list[Value]] = defaultdict(list)
-    for call, key in handover.keys(calls).items():
-        for i, value in enumerate(call.inputs):
-            if (key, i) in handover.read_at:
-                old[handover.read_at[key, i]].append(value)
-    return dict(old)
 
 
 def refuse_if_mixed_in(calls: Iterable[Call], old: Iterable[Value]) -> None:

@@ -16,7 +16,7 @@ class Ambiguous(ValueError):
 
 @dataclass(eq=False)
 class Cell:
-    span: range  # of the tape's calls
+    calls: list[Call] = field(default_factory=list)  # the ops that lead to its state
     step: Step | None = None
     unroll: object = None  # for a step of `tr.unroll` or of a built-in layer, the same for all its steps
     reverse: bool = False
@@ -28,12 +28,21 @@ class Cell:
     has_output: bool = True  # False if nothing shows which part of the state is the output
     core: "Cell | None" = None  # the built-in cell inside
 
-    calls: list[Call] = field(default_factory=list)  # the ops that lead to its state
     beside: list[Call] = field(default_factory=list)  # other ops of its step, such as an output layer
     inputs: list[Value] = field(default_factory=list)  # all that `calls` read from outside
     turn: list[Call] = field(default_factory=list)  # all the ops of the user's turn or `tr.step`, if it is in one
     t: int = 0  # its place in its chain
     column: int = 0  # its place in the grid
+
+    @property
+    def order(self) -> int:
+        """When it began."""
+        return self.calls[0].order
+
+    @property
+    def h(self) -> Value:
+        """The first part of its new state."""
+        return next(iter(self.computed.values()))
 
     def state_name(self, value: Value) -> str | None:
         """The name of the part of the state that `value` is, if it is one."""

@@ -8,9 +8,10 @@ from itertools import pairwise
 from ..tensors import Value
 from ..tensors.scope import Step
 from ..tensors.watchers import Call
-from .building import DECLARE, CellBuilder, depth_of, old_values, refuse_if_mixed_in
+from .building import DECLARE, CellBuilder, depth_of, refuse_if_mixed_in
 from .cells import Ambiguous, Cell, Chain, steps_from
 from .facts import facts_of
+from .handover import NO_PART
 from .states import States
 from .tape import Tape
 from .time_loops import by_weights
@@ -33,21 +34,20 @@ class Declared:
             if chain := [cell for cell in unroll if cell.step in steps]:
                 for cell in chain:
                     cells.finish(cell, cell.calls, list(cell.before.values()), cells.cores_in(cell.calls))
-                cells.chains.append(Chain(chain, chain[0].span.start, depth_of(chain[0]), chain[0].reverse))
+                cells.chains.append(Chain(chain, chain[0].order, depth_of(chain[0]), chain[0].reverse))
         self._marked_steps([step for step in self.marks if step in steps and step not in unrolled])
 
     def _unrolls(self) -> list[list[Cell]]:
         """The cells of each `tr.unroll` or built-in layer. The built-in cells go to the builder."""
         cores, unrolls = self.cells.cores, defaultdict[object, list[Cell]](list)
-        for cell in (copy.copy(cell) for cell in self.tape.marked if cell.span):
-            cell.calls = self.tape.calls_in(cell)
+        for cell in (copy.copy(cell) for cell in self.tape.marked if cell.calls):
             if cell.unroll is None or cell.step is None:
                 cores.update(dict.fromkeys(cell.calls, cell))
             else:
                 cell.t = cell.step.t
                 unrolls[cell.unroll].append(cell)
         for unroll, (first, *others) in list(unrolls.items()):
-            if not others and (core := cores.get(first.calls[0])) and core.span == first.span:
+            if not others and (core := cores.get(first.calls[0])) and core.calls == first.calls:
                 core.reverse = first.reverse  # a layer that is given one step is a built-in cell like any other
                 del unrolls[unroll]
         return list(unrolls.values())
@@ -75,10 +75,11 @@ class Declared:
         if step not in self.tape.declared:
             return self.cells.cells_of_a_turn(calls, states)
         state = {name: self._before_its_cut(value) for name, value in self.tape.declared[step].items()}
-        made = {value: part for part, value in states.handover.values_in(calls).items()}
-        parts = {name: made.get((states.handover.origins.of(x) or [x])[0], -1) for name, x in state.items()}
-        cell = Cell(range(0), step, computed=state, carried=state, turn=calls)
-        self.cells.complete(cell, calls, old_values(states.handover, calls), parts, self.cells.cores_in(calls))
+        handover, keys = states.handover, states.handover.keys(calls)
+        made = {value: part for part, value in handover.new_values(keys).items()}
+        parts = {name: made.get((handover.origins.of(x) or [x])[0], NO_PART) for name, x in state.items()}
+        cell = Cell([], step, computed=state, carried=state, turn=calls)
+        self.cells.complete(cell, calls, handover.old_values(keys), parts, self.cells.cores_in(calls))
         return {0: cell}
 
     def _before_its_cut(self, value: Value) -> Value:
@@ -95,7 +96,7 @@ class Declared:
                 raise Ambiguous(f"A marked step hands nothing to a next one, so its state is not known. {DECLARE}")
             multiplied = {value for call in calls if facts_of(call).is_product for value in call.inputs}
             refuse_if_mixed_in(calls, [x for x in multiplied if x.shape == found[0].shape])
-        cell = Cell(range(0), calls[0].step, computed={"h": found[0]}, carried={"h": found[0]}, turn=calls)
+        cell = Cell([], calls[0].step, computed={"h": found[0]}, carried={"h": found[0]}, turn=calls)
         self.cells.complete(cell, calls, {}, {}, [])
         return cell
 

@@ -12,43 +12,44 @@ from .cells import Cell, Layer
 from .facts import facts_of
 from .grid import Grid, Structure
 from .replay import passes_gradient, replay
+from .tape import Tape, downstream
 
 
-def jacobians(structure: Structure, last: Value, states: Sequence[Value], row: int, batch_axis: int | None) -> Array:
+def jacobians(tape: Tape, last: Value, states: Sequence[Value], row: int, batch_axis: int | None) -> Array:
     """∂last/∂state for each state, for one row of the batch. Each backward pass gives one row of each."""
-    tape = structure.tape
+    flat = numbered(last.shape)
+    rows = flat[None] if batch_axis is None else np.moveaxis(flat, batch_axis, 0)
+    if not -len(rows) <= row < len(rows):
+        raise ValueError(f"The batch has {len(rows)} row(s), so there is no row {row}.")
+    units = rows[row].ravel()
 
-    def pulled_back(positions: Array) -> Array:
-        seed = np.zeros(last.shape)
-        seed.flat[positions] = np.sqrt(1 + np.arange(len(positions)))  # unequal, so that they do not cancel
+    def pulled_back(unit: int) -> list[Array]:
         totals = replay(
             tape,
-            {last: seed},
+            {last: flat == unit},
             through=lambda call: call.vjp is not None,
             along=lambda call, i, grad: call.inputs[i] in tape.producer,  # the weights' gradients are not needed
             dtype=np.float64,
         )
-        return np.array([totals[state].ravel() for state in states])
+        return [totals[state].take(units) for state in states]
 
-    flat = numbered(last.shape)
-    rows = (
-        flat.reshape(1, -1)
-        if batch_axis is None
-        else np.moveaxis(flat, batch_axis, 0).reshape(flat.shape[batch_axis], -1)
-    )
-    if not -len(rows) <= row < len(rows):
-        raise ValueError(f"The batch has {len(rows)} row(s), so there is no row {row}.")
-    return np.stack([pulled_back(unit)[:, rows[row]] for unit in rows[row][:, None]], axis=1)
+    return np.stack([pulled_back(unit) for unit in units], axis=1)
 
 
 @np.errstate(over="ignore")
 def singular_value_bound(structure: Structure, layer: Layer, weight: Value) -> Array:
     """For each step, the product of σ_max(W) over the steps that run after it, with W as each of them used it."""
+    if len(weight.shape) != 2 or weight.shape[0] != weight.shape[1]:
+        raise ValueError(f"The bound holds for a vanilla RNN's square W_hh, not for shape {weight.shape}.")
+    if not all(_is_vanilla(structure, cell, weight) for cell in layer.cells):
+        raise ValueError(
+            "The state does not go from step to step through this weight and an activation alone, as in a vanilla "
+            "RNN without padding, so its singular values may exceed this bound. Use singular_values()."
+        )
     known: dict[int, float] = {}
 
     def largest(cell: Cell) -> float:
-        forms = [value for value in cell.inputs if weight in structure.lineage.weights(value)]
-        calls = [*cell.calls, *structure.tape.behind(forms, lambda call: True)]
+        calls = [*cell.calls, *structure.tape.behind(_forms(structure, cell, weight), lambda call: True)]
         arrays = [array for call in calls for value, array in zip(call.inputs, call.arrays) if value is weight]
         array = arrays[0] if arrays else structure.tape.data.get(weight, weight.shown)
         if id(array) not in known:
@@ -61,22 +62,20 @@ def singular_value_bound(structure: Structure, layer: Layer, weight: Value) -> A
     return bound if layer.reverse else bound[::-1]
 
 
-def is_vanilla(structure: Structure, cell: Cell, weight: Value) -> bool:
-    """Whether the old state has one way to the new one: through this matrix, and ops that never stretch."""
-    reached, forms = set(cell.before.values()), {weight}
-    forms.update(value for value in cell.inputs if weight in structure.lineage.weights(value))
-    products = 0
+def _forms(structure: Structure, cell: Cell, weight: Value) -> list[Value]:
+    return [value for value in cell.inputs if weight in structure.lineage.weights(value)]
+
+
+def _is_vanilla(structure: Structure, cell: Cell, weight: Value) -> bool:
+    """Whether the old state has one path to the new one: through this matrix, and ops that never stretch."""
+    forms = downstream(cell.calls, _forms(structure, cell, weight), lambda call: facts_of(call).rearranges)
+    reached, products = downstream(cell.calls, cell.before.values()), 0
     for call in cell.calls:
-        facts, entering = facts_of(call), [value for value in call.inputs if value in reached]
-        if facts.rearranges and not forms.isdisjoint(call.inputs):
-            forms.update(call.results)
-        if not entering:
-            continue
-        if facts.is_product and not forms.isdisjoint(call.inputs):
+        facts, entering = facts_of(call), sum(value in reached for value in call.inputs)
+        if entering and facts.is_product and not forms.isdisjoint(call.inputs):
             products += 1
-        elif len(entering) > 1 or not (facts.slope or facts.collects):
+        elif entering > 1 or (entering and not (facts.slope or facts.collects)):
             return False
-        reached.update(call.results)
     return products == 1 or not cell.before
 
 

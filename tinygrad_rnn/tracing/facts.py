@@ -139,7 +139,7 @@ _TABLE: dict[Op | None, Facts] = {
     storage.as_strided: replace(_MOVES, picks=True),
     more_ops.expand: _MOVES,
     more_ops.index: replace(_MOVES, picks=True),
-    more_ops.put: replace(_JOINS, patterns=patterns.overwritten, fills=True),
+    more_ops.put: replace(_JOINS, fills=True),
     more_ops.cat: _JOINS,
     more_ops.chunk: replace(_MOVES, symbol="split"),
     more_ops.discrete: Facts(_discrete, symbol="choice"),

@@ -63,7 +63,7 @@ class Structure:
         self.step_of: dict[Call, Cell] = {}  # for a call outside the cells, the one of its step that began before it
         for call, cells in in_steps.items():
             if len({cell.column for cell in cells}) == 1:
-                earlier = [cell for cell in cells if cell.span.start < tape.position[call]]
+                earlier = [cell for cell in cells if cell.order < call.order]
                 self.step_of[call] = earlier[-1] if earlier else cells[0]
                 self.step_of[call].beside = [*self.step_of[call].beside, call]
 
@@ -97,7 +97,7 @@ class Structure:
         own = [{value for value in cell.inputs if self.tape.weight_behind(value)} for cell in chain.cells]
         if len(own) != 2 or not (own[0] and own[1] and own[0].isdisjoint(own[1])) or not chain.is_numbered:
             return [chain]
-        return [Chain([cell], cell.span.start, chain.depth, is_numbered=True) for cell in chain.cells]
+        return [Chain([cell], cell.order, chain.depth, is_numbered=True) for cell in chain.cells]
 
     def _weights(self, chain: Chain) -> tuple[list[Value], frozenset[Value]]:
         """The weights behind what the cells read, other than their inputs and states; and what tells the layer."""
@@ -129,7 +129,7 @@ class Structure:
             for label in np.unique(self.dependence.of(value)).tolist():
                 cells = {self.producing_cell[source] for source in self.dependence.labels.few_sources(label)}
                 if len(cells) == 2 == len({chain_of.get(cell) for cell in cells} - {None}):
-                    a, b = sorted(cells, key=lambda cell: cell.span.start)
+                    a, b = sorted(cells, key=lambda cell: cell.order)
                     pairs[chain_of[a], chain_of[b]].add((a.column, b.column))
         flipped = set()
         for (first, second), columns in pairs.items():
@@ -197,11 +197,11 @@ def _in_steps(tape: Tape, steps: Steps, chains: list[Chain], outside: list[Call]
             penalties.update(call.results)
     for scope, own in cells_in.items():
         if not is_long[scope] and loop_of.get(scope) not in long_loops:
-            cells = tuple(sorted((cell for _, cell in own), key=lambda cell: cell.span.start))
+            cells = tuple(sorted((cell for _, cell in own), key=lambda cell: cell.order))
             calls = steps.turns.get(scope) or steps.marks.get(scope) or []  # type: ignore[call-overload]
             found.update({call: cells for call in calls if penalties.isdisjoint(call.results)})
     in_turn: dict[int, list[Cell]] = defaultdict(list)
-    for cell in sorted((cell for chain in chains for cell in chain.cells), key=lambda cell: cell.span.start):
+    for cell in sorted((cell for chain in chains for cell in chain.cells), key=lambda cell: cell.order):
         in_turn[id(cell.turn)].append(cell)
     for turn_cells in in_turn.values():
         found.update(dict.fromkeys(turn_cells[0].turn, tuple(turn_cells)))

@@ -5,9 +5,12 @@ node for each part that is handed on.
 """
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Mapping, Sequence
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from enum import IntFlag, auto
+from itertools import count
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +22,9 @@ from .facts import facts_of
 from .tape import Tape
 
 Part = int
+NO_PART = -1
+Old = dict[Part, list[Value]]  # what one turn reads as each part
+Key = tuple[Hashable, int]  # an op at a place in the program, and how many such came before it in its turn
 
 
 class Met(IntFlag):
@@ -46,7 +52,8 @@ class Origins:
         self.indirect: set[Value] = set()  # changed between the turns, as by a mask outside `tr.step`
         self.moves: set[Call] = set()
         calls = list(turn_of)
-        for call in tape.calls[tape.position[calls[0]] : tape.position[calls[-1]] + 1]:
+        start, end = (bisect(tape.calls, call.order, key=attrgetter("order")) for call in (calls[0], calls[-1]))
+        for call in tape.calls[start - 1 : end]:
             if call not in turn_of and call in barred:
                 continue
             if facts_of(call).rearranges and not (call in cores or self._shapes_a_result(tape, call, turn_of, cores)):
@@ -83,14 +90,14 @@ class Origins:
 
     def _move(self, call: Call) -> None:
         self.moves.add(call)
-        count = len(call.inputs) if facts_of(call).joins else 1  # any further inputs are indices
-        ids = [self._ids.get(value, 0) for value in call.inputs[:count]]
+        data = len(call.inputs) if facts_of(call).joins else 1  # any further inputs are indices
+        ids = [self._ids.get(value, 0) for value in call.inputs[:data]]
         if all(isinstance(one, int) and one == ids[0] for one in ids) or facts_of(call).elementwise:
             moved = [ids[0]] * len(call.results)
         else:
             assert call.function is not None
             arrays = [np.broadcast_to(one, value.shape) for one, value in zip(ids, call.inputs)]
-            result, _ = call.function(*arrays, *call.arrays[count:], **call.options)
+            result, _ = call.function(*arrays, *call.arrays[data:], **call.options)
             results = result if isinstance(result, tuple) else [result]
             moved = [x if x.size and x.min() < x.max() else int(x.max(initial=0)) for x in results]
         self._ids.update(zip(call.results, moved))
@@ -110,47 +117,43 @@ class Handover:
         self.made_at: dict[Hashable, Part] = {}
         self.read_at: dict[Hashable, Part] = {}  # where a turn reads the latest value of a part
         self.paths_into: dict[Part, set[Path]] = defaultdict(set)
-        self.of_core: dict[Hashable, Part] = {}  # what each built-in cell is given as each part of its state
+        self.of_core: dict[Key, dict[str, Part]] = defaultdict(dict)  # the parts that each built-in cell is given
 
         keys = [self.keys(calls) for calls in turns]
         self._find_parts(keys)
-        self.values = [self.values_in(calls) for calls in turns] if self.made_at else []
+        self.values = [self.new_values(own) for own in keys] if self.made_at else []
         self.part_of = {value: part for values in self.values for part, value in values.items()}
         self._find_reads(keys)
         last_of_each_form = {tuple(keys[t].values()): t for t in range(len(self.values))}
         for t in last_of_each_form.values():
             self._follow(t, keys[t])
 
-    def keys(self, calls: list[Call]) -> dict[Call, Hashable]:
-        """Each call by its place, its op, and how many such came before it in the turn."""
-        seen, keys = Counter[Hashable](), {}
+    def keys(self, calls: list[Call]) -> dict[Call, Key]:
+        ranks, keys = defaultdict[Hashable, Iterator[int]](count), dict[Call, Key]()
         for call in calls:
             kind = None if self._is_written_out else self.tape.sites[call].place, call.op
-            keys[call] = kind, seen[kind]
-            seen[kind] += 1
-        return keys  # type: ignore[return-value]
+            keys[call] = kind, next(ranks[kind])
+        return keys
 
-    def _keys_of_results(self, calls: list[Call]) -> dict[Value, Hashable]:
-        """The last of a kind is known as the last, since an inner loop may turn more often in another step."""
-        keys: dict[Call, tuple[Hashable, int]] = self.keys(calls)  # type: ignore[assignment]
-        last = dict(keys.values())
-        return {
-            value: (kind, -1 if rank == last[kind] else rank, value.index)
-            for call, (kind, rank) in keys.items()
-            for value in call.results
-        }
+    def new_values(self, keys: dict[Call, Key]) -> dict[Part, Value]:
+        """The value that a turn makes for each part, in the order they are made."""
+        return {self.made_at[key]: value for value, key in _keys_of_results(keys).items() if key in self.made_at}
 
-    def values_in(self, calls: list[Call]) -> dict[Part, Value]:
-        """The new value of each part that these calls make, in the order they are made."""
-        keys = self._keys_of_results(calls)
-        return {self.made_at[key]: value for value, key in keys.items() if key in self.made_at}
+    def old_values(self, keys: dict[Call, Key]) -> Old:
+        """What a turn reads at the places where each part is read. In a first turn, that is the start."""
+        old: Old = {}
+        for call, key in keys.items():
+            for i, value in enumerate(call.inputs):
+                if (key, i) in self.read_at:
+                    old.setdefault(self.read_at[key, i], []).append(value)
+        return old
 
     def _earlier(self, value: Value, t: int) -> list[Value]:
         return [origin for origin in self.origins.of(value) if self.turn_of[self.tape.producer[origin]] < t]
 
-    def _find_parts(self, keys: list[dict[Call, Hashable]]) -> None:
+    def _find_parts(self, keys: list[dict[Call, Key]]) -> None:
         """Values are one part if they are made at one place or, as a first turn's may be, read at one place."""
-        made = {value: key for calls in self.turns for value, key in self._keys_of_results(calls).items()}
+        made = {value: key for own in keys for value, key in _keys_of_results(own).items()}
         read: dict[Hashable, Part] = {}
         for t in reversed(range(1, len(self.turns))):
             for call in (call for call in self.turns[t] if call not in self.origins.moves and call.vjp):
@@ -162,7 +165,7 @@ class Handover:
                         if len(origins) == 1:
                             read.setdefault((keys[t][call], i), part)
 
-    def _find_reads(self, keys: list[dict[Call, Hashable]]) -> None:
+    def _find_reads(self, keys: list[dict[Call, Key]]) -> None:
         """An exact copy of a part counts if there is one, and otherwise anything that is made of it."""
         latest: dict[Part, Value] = {}
         exact: dict[Hashable, Part] = {}
@@ -171,12 +174,12 @@ class Handover:
             for call in self.turns[t]:
                 for i, value in enumerate(call.inputs):
                     for origin in self._earlier(value, t):
-                        if latest.get(part := self.part_of.get(origin, -1)) is origin:
+                        if latest.get(part := self.part_of.get(origin, NO_PART)) is origin:
                             (exact if self.origins.is_exact_copy(value) else inexact)[keys[t][call], i] = part
             latest |= values
         self.read_at = {key: part for key, part in inexact.items() if part not in exact.values()} | exact
 
-    def _follow(self, t: int, keys: dict[Call, Hashable]) -> None:
+    def _follow(self, t: int, keys: dict[Call, Key]) -> None:
         paths: dict[Value, set[Path]] = {}
 
         def paths_to(value: Value) -> set[Path]:
@@ -192,7 +195,7 @@ class Handover:
             core = self.cores.get(call)
             for name, value in core.before.items() if core and call is core.calls[0] else ():
                 if len(given := {path.start for path in paths_to(value) if Met.MATRIX not in path.met}) == 1:
-                    self.of_core[keys[call], name] = given.pop()
+                    self.of_core[keys[call]][name] = given.pop()
             incoming = [paths_to(value) for value in call.inputs]
             met = [Met.MATRIX if core else self._met(call, i, incoming) for i in range(len(incoming))]
             arriving = {path._replace(met=path.met | met[i]) for i, own in enumerate(incoming) for path in own}
@@ -211,3 +214,13 @@ class Handover:
         if facts.scales and not (incoming[1 - i] or call.inputs[1 - i] in self.tape.from_weights):
             return Met.CONSTANT_FACTOR
         return Met.SOFTMAX if facts.is_softmax else Met.OTHER
+
+
+def _keys_of_results(keys: dict[Call, Key]) -> dict[Value, Hashable]:
+    """The last of a kind is known as the last, since an inner loop may turn more often in another step."""
+    last = dict(keys.values())
+    return {
+        value: (kind, -1 if rank == last[kind] else rank, value.index)
+        for call, (kind, rank) in keys.items()
+        for value in call.results
+    }

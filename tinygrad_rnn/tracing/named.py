@@ -19,7 +19,7 @@ def named_values(structure: Structure, cells: list[Cell], name: str) -> dict[Cel
         return {cell: values[name] for cell, values in zip(cells, in_steps)}
     between = [value for call in structure.lineage.outside for value in call.results if value.name == name]
     if len(between) == len(cells):
-        return dict(zip(sorted(cells, key=lambda cell: cell.span.start), between))
+        return dict(zip(sorted(cells, key=lambda cell: cell.order), between))
     raise ValueError(
         f"Not every step of this layer has a value named {name!r}. Choose from {names_in_every_step(cells)}, pick one "
         "module with of=, or name the value in each step with .named()."

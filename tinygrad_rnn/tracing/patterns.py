@@ -76,24 +76,15 @@ def moved(call: Call, asked: Sequence[int]) -> Iterator[Pattern]:
 
 
 def joined(call: Call, asked: Sequence[int]) -> Iterator[Pattern]:
-    """Number the elements of all the inputs in turn, and see where each lands."""
+    """Number the elements of all the inputs in turn, and see where each lands, if it does."""
     assert call.function is not None
-    ends = np.cumsum([0, *(array.size for array in call.arrays)])
-    numbered = [start + positions(array.shape) for start, array in zip(ends, call.arrays)]
-    landed = np.empty(ends[-1], int)
-    landed[call.function(*numbered, **call.options)[0].ravel()] = np.arange(ends[-1])
+    starts = np.cumsum([0, *(array.size for array in call.arrays)])
+    numbered = [start + positions(array.shape) for start, array in zip(starts, call.arrays)]
+    origins = call.function(*numbered, **call.options)[0].ravel()
+    in_order = np.argsort(origins, stable=True)
+    by_input = np.split(in_order[:, None], np.searchsorted(origins[in_order], starts[1:]))
     for i in asked:
-        yield Pattern(i, positions(call.inputs[i].shape).reshape(-1, 1), landed[ends[i] : ends[i + 1], None])
-
-
-def overwritten(call: Call, asked: Sequence[int]) -> Iterator[Pattern]:
-    """Each element of the result comes from the old tensor, or from the values that were put into it."""
-    assert call.function is not None
-    old, values = call.arrays
-    origins = call.function(positions(old.shape), old.size + positions(values.shape), **call.options)[0].ravel()
-    for i in asked:
-        writes = np.flatnonzero(origins >= old.size if i else origins < old.size)[:, None]
-        yield Pattern(i, origins[writes] - old.size if i else writes, writes)
+        yield Pattern(i, origins[by_input[i]] - starts[i], by_input[i])
 
 
 def reduced(call: Call, asked: Sequence[int]) -> Iterator[Pattern]:

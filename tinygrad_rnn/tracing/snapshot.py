@@ -53,7 +53,7 @@ class Snapshot:
 
     @property
     def _in_order(self) -> list[Cell]:
-        return sorted(self.structure.cells, key=lambda cell: cell.span.start)
+        return sorted(self.structure.cells, key=lambda cell: cell.order)
 
     def _weights(self, strip: Layer) -> list[Value]:
         return [weight for weight in strip.weights if self.only in (None, weight)]

@@ -11,7 +11,7 @@ from ..tensors import Value
 from ..tensors.watchers import Call
 from .cells import State, default_names
 from .facts import facts_of
-from .handover import Handover, Met, Part, Path
+from .handover import Handover, Key, Met, Part, Path
 from .tape import downstream
 
 
@@ -68,8 +68,12 @@ class States:
     def _is_fed_back(self, part: Part) -> bool:
         """An output is made from this step's state alone, through a matrix."""
         paths = self.paths_into[part]
-        is_built_in = part in self.handover.of_core.values()
+        is_built_in = bool(self._built_in_cells([part]))
         return not (is_built_in or any(path.is_old for path in paths)) and any(Met.MATRIX in p.met for p in paths)
+
+    def _built_in_cells(self, parts: list[Part]) -> set[Key]:
+        """Those that are given one of these parts as their state."""
+        return {key for key, given in self.handover.of_core.items() if not set(parts).isdisjoint(given.values())}
 
     def _only_adds(self, part: Part) -> bool:
         own = [path for path in self.paths_into[part] if path.start == part]
@@ -103,9 +107,8 @@ class States:
 
     def _are_apart(self, part: Part, cell: list[Part]) -> bool:
         """Whether each has recurrent weights of its own, or the part is a layer above the cell."""
-        cores = [{key for (key, _), given in self.handover.of_core.items() if given in own} for own in ([part], cell)]  # type: ignore[misc, has-type]
-        if all(cores):
-            return cores[0].isdisjoint(cores[1])
+        if (own := self._built_in_cells([part])) and (theirs := self._built_in_cells(cell)):
+            return own.isdisjoint(theirs)
         others = set(self.parts) - set(cell)
         if self._leads_to([part], [part], others, True) and self.has_recurrent_weights(cell):
             return True

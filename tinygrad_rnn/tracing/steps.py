@@ -114,13 +114,13 @@ class Steps:
 
     def _lone_built_in_cells(self) -> None:
         cells = self.cells
-        chains_before = partial(bisect, sorted(chain.cells[0].calls[0].order for chain in cells.chains))
+        chains_before = partial(bisect, sorted(chain.cells[0].order for chain in cells.chains))
         for turns in self._unsettled_by_weights([core.calls for core in dict.fromkeys(cells.cores.values())]):
             for _, in_a_row in groupby(turns, lambda calls: chains_before(calls[0].order)):
                 cores = [cells.cores[calls[0]] for calls in in_a_row]
                 for core in cores:
                     later = [c for x in core.before.values() for c in self.tape.readers[x] if c not in cells.cores]
-                    refuse_if_mixed_in([c for c in later if c.order > core.calls[0].order], core.before.values())
+                    refuse_if_mixed_in([c for c in later if c.order > core.order], core.before.values())
                 cells.add_chains([{0: cells.core_alone(core)} for core in cores])
 
     def _unsettled_by_weights(self, turns: list[list[Call]]) -> list[list[list[Call]]]:

@@ -50,7 +50,6 @@ class Tape(StepRecorder):
         self.readers: dict[Value, list[Call]] = defaultdict(list)
         self.data: dict[Value, Array] = {}
         self.sites: dict[Call, Site] = {}
-        self.position: dict[Call, int] = {}  # in `calls`
         self.parameters: set[Value] = set()
         self.earlier: dict[Node, Call] = {}  # the graph behind tensors from before the trace
         self._bytes = 0
@@ -61,21 +60,25 @@ class Tape(StepRecorder):
         for value, tensor in zip(call.inputs, inputs):
             if value not in self.data:
                 self._register(tensor)
+        self.add(call, self._stack.site())
+        if self._bytes > MAX_BYTES or len(self.calls) > MAX_OPS:
+            self.stop(TOO_LONG)
+            warn(TOO_LONG)
+
+    def add(self, call: Call, site: Site) -> None:
+        self.calls.append(call)
+        self.sites[call] = site
+        for value in call.inputs:
             self.readers[value].append(call)
         for value, array in zip(call.results, call.result_arrays):
             self.producer[value], self.data[value] = call, array
             if array.base is None:
                 self._bytes += array.nbytes
-        self.sites[call], self.position[call] = self._stack.site(), len(self.calls)
-        self.calls.append(call)
-        if self._bytes > MAX_BYTES or len(self.calls) > MAX_OPS:
-            self.stop(TOO_LONG)
-            warn(TOO_LONG)
 
     def saw_mark(self, mark: Mark, start: int) -> None:
         if self.why_stopped:
             return
-        cell = Cell(range(start, len(self.calls)), current_step.get(), mark.unroll, mark.reverse, mark.formula)
+        cell = Cell(self.calls[start:], current_step.get(), mark.unroll, mark.reverse, mark.formula)
         names, cell.x = _state_names(mark.computed), self._register(mark.x)
         cell.before, cell.computed = self._state(names, mark.before), self._state(names, mark.computed)
         cell.carried = cell.computed if mark.carried is None else self._state(names, mark.carried)
@@ -103,9 +106,6 @@ class Tape(StepRecorder):
     def extent(self) -> object:
         """It changes whenever more is recorded."""
         return len(self.calls), len(self.marked), len(self.declared), self.why_stopped
-
-    def calls_in(self, cell: Cell) -> list[Call]:
-        return self.calls[cell.span.start : cell.span.stop]
 
     def earlier_calls(self) -> list[Call]:
         """Those from before the trace, oldest first."""

@@ -1,13 +1,11 @@
 """`trace_steps()`, and the questions that a recorded run can answer."""
 
-import functools
-import gc
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Never, TypeVar
+from typing import TYPE_CHECKING, Never
 
 import numpy as np
 
@@ -29,7 +27,6 @@ if TYPE_CHECKING:
     from ..diagnosis.report import Findings
 
 MAX_BYTES_IN_A_TABLE = 500_000_000
-Class = TypeVar("Class", bound=type)
 
 
 @contextmanager
@@ -46,32 +43,6 @@ def trace_steps(*model: Never) -> Iterator["Trace"]:
         yield Trace(tape)
 
 
-def _taking_what_the_tape_knows(cls: Class) -> Class:
-    """Each public method's arguments go through `Tape.ours`, so that a run of PyTorch's is asked in its own terms.
-
-    The cycle collector is paused meanwhile: an analysis keeps all that it makes, so it would walk the tape for nothing.
-    """
-
-    def taking(method: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(method)
-        def with_ours(self: "Trace", *args: Any, **options: Any) -> Any:
-            ours, was_on = self._analysis.tape.ours, gc.isenabled()
-            gc.disable()
-            try:
-                return method(self, *map(ours, args), **{name: ours(option) for name, option in options.items()})
-            finally:
-                if was_on:
-                    gc.enable()
-
-        return with_ours
-
-    for name, method in list(vars(cls).items()):
-        if callable(method) and not name.startswith("_"):
-            setattr(cls, name, taking(method))
-    return cls
-
-
-@_taking_what_the_tape_knows
 class Trace:
     """A recorded run. Arrays have time as axis 0, and go on across chunks.
 
@@ -110,25 +81,25 @@ class Trace:
 
     def weight_grads(self, weight: Tensor, *, loss: Loss = None) -> Array:
         """dW_t, what step t's use of the weight adds to its gradient: (T, *weight.shape)."""
-        flow = self._analysis.flow(loss)
-        shares = self._analysis.shares(flow, self._analysis.used(weight))
+        flow, used = self._analysis.flow(loss), self._analysis.used(weight)
+        shares = self._analysis.shares(flow, used)
         remainder = norm(shares.pop(NO_STEP, np.zeros(())))
         if not shares:
-            raise ValueError(f"{called(weight)} was used, but at no step. See weight_grad_remainder().")
+            raise ValueError(f"{called(used)} was used, but at no step. See weight_grad_remainder().")
         if loss is None and remainder > 0:
             warn(
-                f"{called(weight)} also gets a gradient of norm {remainder:.3g} from no step, as from weight "
+                f"{called(used)} also gets a gradient of norm {remainder:.3g} from no step, as from weight "
                 "decay. Add weight_grad_remainder() to the sum of the steps for the whole."
             )
         at_work = [own for own in flow.structure.layers if any(cell.column in shares for cell in own.cells)]
         columns = sorted({cell.column for own in at_work for cell in own.cells} | shares.keys())
-        zero = np.zeros(weight.shape, weight.dtype)
+        zero = np.zeros(used.shape, used.dtype)
         return np.array([shares.get(column, zero) for column in columns])
 
     def weight_grad_remainder(self, weight: Tensor) -> Array:
         """The part of the gradient that belongs to no step, such as a penalty on the weight. Usually 0."""
-        shares = self._analysis.shares(self._analysis.flow(None), self._analysis.used(weight))
-        return np.array(shares.get(NO_STEP, np.zeros(weight.shape, weight.dtype)))
+        flow, used = self._analysis.flow(None), self._analysis.used(weight)
+        return np.array(self._analysis.shares(flow, used).get(NO_STEP, np.zeros(used.shape, used.dtype)))
 
     def losses(self) -> Array:
         """L_t, each step's part of the loss: (T,). What reads several steps and cannot be split counts at the last."""
@@ -162,8 +133,8 @@ class Trace:
 
         Summed over k it is ∂L_t/∂W; summed over t, dW_k. Both add up to ∂L/∂W.
         """
-        steps = self._analysis.grid_with_loss().structure.steps
-        size = steps**2 * math.prod(self._analysis.used(weight).shape) * weight.dtype.itemsize
+        steps, used = self._analysis.grid_with_loss().structure.steps, self._analysis.used(weight)
+        size = steps**2 * math.prod(used.shape) * used.dtype.itemsize
         if size > MAX_BYTES_IN_A_TABLE:
             raise ValueError(
                 f"This table would take {size / 1e6:,.0f} MB, and the limit is {MAX_BYTES_IN_A_TABLE / 1e6:,.0f}. "
@@ -194,9 +165,8 @@ class Trace:
         last = _part(final, final.carried, state)
         states = [_part(cell, cell.computed, state) for cell in cells]
         _check_shapes([value.shape for value in states])
-        return experiments.jacobians(
-            analysis.grid().structure, last, states, row, batch_axis(analysis.grid().structure, layers[0])
-        )
+        structure = analysis.grid().structure
+        return experiments.jacobians(structure.tape, last, states, row, batch_axis(structure, layers[0]))
 
     def singular_values(self, layer: int = 0, *, state: str | None = None, of: Which = None, row: int = 0) -> Array:
         """Those of each ∂h_T/∂h_t, largest first: (T, hidden). NaN where the Jacobian is not finite."""
@@ -212,17 +182,8 @@ class Trace:
         If W_hh was updated during the run, it is the product of each later step's own σ_max.
         """
         analysis = self._analysis.unfused()
-        own = analysis.layers(0, weight_hh)[0]
-        if weight_hh.ndim != 2 or weight_hh.shape[0] != weight_hh.shape[1]:
-            raise ValueError(f"The bound holds for a vanilla RNN's square W_hh, not for shape {weight_hh.shape}.")
-        weight = analysis.used(weight_hh)
-        structure = analysis.grid().structure
-        if not all(experiments.is_vanilla(structure, cell, weight) for cell in own.cells):
-            raise ValueError(
-                f"The state does not go from step to step through {called(weight_hh)} and an activation alone, as in "
-                "a vanilla RNN without padding, so its singular values may exceed this bound. Use singular_values()."
-            )
-        return experiments.singular_value_bound(structure, own, weight)
+        layer = analysis.layers(0, weight_hh)[0]
+        return experiments.singular_value_bound(analysis.grid().structure, layer, analysis.used(weight_hh))
 
     def truncation_errors(self, weight: Tensor, windows: Sequence[int]) -> Array:
         """For each window, how far the truncated gradient is from full BPTT's, relative to its size."""
@@ -279,13 +240,9 @@ class Trace:
 
     def _by_loss(self, row: Callable[[int], Array]) -> Array:
         grid = self._analysis.grid_with_loss()
-        table = None
-        for part in grid.losses.parts:
-            own = row(part.column)
-            if table is None:
-                table = np.zeros((grid.structure.steps, *own.shape), own.dtype)
-            table[part.column] = own
-        return np.asarray(table)
+        rows = {part.column: row(part.column) for part in grid.losses.parts}
+        zero = np.zeros_like(next(iter(rows.values())))
+        return np.array([rows.get(t, zero) for t in range(grid.structure.steps)])
 
 
 def analysis_of(run: Trace) -> Analysis:

@@ -35,7 +35,6 @@ def recorded_steps(run: Trace) -> int:
 
 def one_step(run: Trace, t: int, layer: int, of: Which, loss: Loss) -> Ops:
     analysis = analysis_of(run).unfused()
-    of, loss = analysis.tape.ours(of), analysis.tape.ours(loss)
     flow, cells = analysis.flow_to_draw(loss), analysis.cells(layer, of)
     columns = [cell.column for cell in cells]
     wanted = t if t >= 0 else max(columns) + 1 + t
@@ -65,8 +64,7 @@ def _steps_of_values(run: Trace) -> dict[Value, tuple[int, int]]:
 
 
 def state_names(run: Trace, layer: int, of: Which) -> list[str]:
-    analysis = analysis_of(run)
-    return list(analysis.cells(layer, analysis.tape.ours(of))[0].computed)
+    return list(analysis_of(run).cells(layer, of)[0].computed)
 
 
 def units_over_time(
@@ -76,7 +74,7 @@ def units_over_time(
     analysis = analysis_of(run).unfused()
     if not all(isinstance(name, str) for name in names):
         raise TypeError('Give the names one by one, as in "forget gate f", "c", and the labels as inputs=.')
-    structure, cells = analysis.grid().structure, analysis.cells(layer, analysis.tape.ours(of))
+    structure, cells = analysis.grid().structure, analysis.cells(layer, of)
     columns = [cell.column for cell in cells]
     tables: dict[str, Array] = {
         name: over_time(structure, cells, name, row) for name in names or names_in_every_step(cells)

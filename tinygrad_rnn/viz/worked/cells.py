@@ -97,7 +97,7 @@ def _core(structure: Structure, cell: Cell, position: dict[Value, int]) -> Core 
     core = cell.core
     if core is None or core.formula is None or core.x is None:
         return None
-    calls = structure.tape.calls_in(core)
+    calls = core.calls
     if not set(cell.calls).issuperset(calls):
         return None
     gates = {value.name.split()[-1]: value for call in calls for value in call.results if value.name}

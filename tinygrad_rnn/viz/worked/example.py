@@ -82,7 +82,7 @@ class Example:
         """The cells of each stop, in the order they ran."""
         start_of = {t: slot.start for slot in slots for t in slot}
         stops: dict[str, list[Cell]] = defaultdict(list)
-        for cell in sorted(self._structure.cells, key=lambda cell: cell.span.start):
+        for cell in sorted(self._structure.cells, key=lambda cell: cell.order):
             layer = self._structure.layer_of[cell]
             gap = f"gap_{layer.row}_{max(start_of[cell.column], layer.columns.start)}"
             stops[self._ids[cell] if cell.column in self._shown else gap].append(cell)
