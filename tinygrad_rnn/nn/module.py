@@ -37,9 +37,9 @@ class Parameter(Tensor):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """As in PyTorch, a copy has memory of its own, and no `.grad`."""
-        twin = memo[id(self)] = object.__new__(type(self))
-        vars(twin).update(copy.deepcopy(self.__getstate__(), memo))
-        return twin.requires_grad_(self.requires_grad)
+        clone = memo[id(self)] = object.__new__(type(self))
+        vars(clone).update(copy.deepcopy(self.__getstate__(), memo))
+        return clone.requires_grad_(self.requires_grad)
 
 
 def uniform_parameter(*shape: int, fan: int, dtype: Any) -> Parameter:

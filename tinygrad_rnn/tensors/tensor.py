@@ -288,10 +288,10 @@ class Tensor(autograd.Tensor, metaclass=Advising, advice=advice.TENSOR):
         return data
 
     def __copy__(self) -> Self:
-        twin, storage = object.__new__(type(self)), self._shared()
-        vars(twin).update(self.__getstate__(), value=self.value, _base=self._base)
-        storage.add(twin)
-        return twin
+        clone, storage = object.__new__(type(self)), self._shared()
+        vars(clone).update(self.__getstate__(), value=self.value, _base=self._base)
+        storage.add(clone)
+        return clone
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickles and deep copies leave the graph behind, so the result of an op comes back detached."""
@@ -302,16 +302,16 @@ class Tensor(autograd.Tensor, metaclass=Advising, advice=advice.TENSOR):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """As in PyTorch, it keeps its `.grad`, and copies of tensors that share memory share theirs."""
-        twin = memo[id(self)] = object.__new__(type(self))
+        clone = memo[id(self)] = object.__new__(type(self))
         storage, state = self._shared(), self.__getstate__()
         if id(storage) not in memo:
             memo[id(storage)] = Storage(storage.memory.copy())
-        twin.array, twin.value = self._own_window().onto(memo[id(storage)].memory), state.pop("value")
-        memo[id(storage)].add(twin)
-        vars(twin).update(copy.deepcopy({name: x for name, x in state.items() if name != "array"}, memo))
+        clone.array, clone.value = self._own_window().onto(memo[id(storage)].memory), state.pop("value")
+        memo[id(storage)].add(clone)
+        vars(clone).update(copy.deepcopy({name: x for name, x in state.items() if name != "array"}, memo))
         if self.is_leaf:
-            twin.value.grad = copy.deepcopy(self.value.grad, memo)
-        return twin
+            clone.value.grad = copy.deepcopy(self.value.grad, memo)
+        return clone
 
     # Changing a tensor. Each method returns the tensor itself.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any, Self
 
 from ..autograd.ops import Array, Op, Vjp
@@ -10,6 +11,8 @@ from ..autograd.tensor import dispatch, run_op
 from .graph import Node, Value
 from .scope import Step, current_step
 from .tensor import Tensor
+
+_value_of, _array_of = attrgetter("value"), attrgetter("array")  # quicker than a comprehension, at every op
 
 
 class Call(Node):
@@ -52,11 +55,13 @@ class Recorder(Watcher):
 
     def __call__(self, op: Op, inputs: Sequence[Tensor], options: dict[str, Any]) -> tuple[Any, Vjp | None]:
         result, vjp = self.outer(op, inputs, options)
-        outputs = result if type(result) is tuple else [result]
-        call = Call(op.__name__, [x.value for x in inputs], vjp, result)
+        call = Call(op.__name__, list(map(_value_of, inputs)), vjp, result)
         call.function, call.options, call.tracked, call.step = op, options, grad_enabled.get(), current_step.get()
-        call.arrays = [x.array for x in inputs]
-        call.results, call.result_arrays = [y.value for y in outputs], [y.array for y in outputs]
+        call.arrays = list(map(_array_of, inputs))
+        if type(result) is tuple:
+            call.results, call.result_arrays = list(map(_value_of, result)), list(map(_array_of, result))
+        else:
+            call.results, call.result_arrays = [result.value], [result.array]
         self.keep(call, inputs)
         return result, vjp
 

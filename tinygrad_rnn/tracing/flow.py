@@ -22,7 +22,7 @@ class Flow:
     """One replay of backward, from `seeds`. `parts` are the parts of the loss that they make up.
 
     To try other cuts than the run's own, it also goes through the calls in `ignored_cuts`, and stops at each cell's
-    port in `stopped`.
+    input in `stopped`.
     """
 
     def __init__(
@@ -32,11 +32,11 @@ class Flow:
         self.grid, self.structure, self.seeds, self.parts = grid, grid.structure, seeds, set(parts)
         self.ignored_cuts = ignored_cuts
         self.sent: dict[Cell, Totals] = defaultdict(Totals)  # by each cell, to what it read from outside
-        owner, home = self.structure.cell_of, self.structure.producing_cell
+        cell_of, producing_cell = self.structure.cell_of, self.structure.producing_cell
 
         def note(call: Call, i: int, grad: Array) -> bool:
-            cell, value = owner.get(call), call.inputs[i]
-            if cell is not None and home.get(value) is not cell:
+            cell, value = cell_of.get(call), call.inputs[i]
+            if cell is not None and producing_cell.get(value) is not cell:
                 self.sent[cell].add(value, grad)
             return (cell, value) not in stopped
 
@@ -65,39 +65,39 @@ class Flow:
     def along_links(self) -> dict[Link, Array]:
         """The gradient that goes back along each link. At a cut, the one that is stopped."""
         grads: dict[Link, Array] = {}
-        through_glue: dict[tuple[Target, bool], list[Link]] = defaultdict(list)
+        indirect: dict[tuple[Target, bool], list[Link]] = defaultdict(list)
         for link in self.grid.links:
             if link.passage == "choice" or (isinstance(link.target, Output) and link.target not in self.parts):
                 continue
             if isinstance(link.target, Cell) and link.inputs == [link.value]:
                 grads[link] = self.sent[link.target][link.value]
             else:
-                through_glue[link.target, link.as_state].append(link)
-        for passage, through in ("open", self._is_open_glue), ("cut", self._is_smooth_glue):
-            groups = [[link for link in links if link.passage == passage] for links in through_glue.values()]
+                indirect[link.target, link.as_state].append(link)
+        for passage, through in ("open", self._is_open_outside), ("cut", self._is_smooth_outside):
+            groups = [[link for link in links if link.passage == passage] for links in indirect.values()]
             for batch in _with_no_source_in_common(groups):
                 arrived = replay(self.structure.tape, self.sent_by(batch), through)
                 grads.update({link: arrived[link.value] for link in batch})
         return grads
 
     def sent_by(self, links: Iterable[Link], scale: Callable[[Target], float] = lambda target: 1) -> dict[Value, Array]:
-        """What these links' targets put on their ports."""
-        entrances = {(link.target, port): None for link in links for port in link.inputs}
+        """What these links' targets send to their inputs."""
+        entrances = {(link.target, value): None for link in links for value in link.inputs}
         parts = {target: None for target, _ in entrances if isinstance(target, Output)}
         sent = self.grid.losses.seeds_of(parts, scale)
-        for target, port in entrances:
+        for target, value in entrances:
             if isinstance(target, Cell):
-                sent[port] = sent.get(port, 0) + scale(target) * self.sent[target][port]
+                sent[value] = sent.get(value, 0) + scale(target) * self.sent[target][value]
         return sent
 
-    def _is_open_glue(self, call: Call) -> bool:
+    def _is_open_outside(self, call: Call) -> bool:
         return call not in self.structure.cell_of and self.passes(call)
 
-    def _is_smooth_glue(self, call: Call) -> bool:
+    def _is_smooth_outside(self, call: Call) -> bool:
         return call not in self.structure.cell_of and (call.vjp is not None or facts_of(call).cuts)
 
     def to_the_cells(self, seeds: Mapping[Value, Array]) -> Totals:
-        return replay(self.structure.tape, seeds, self._is_open_glue)
+        return replay(self.structure.tape, seeds, self._is_open_outside)
 
 
 def _with_no_source_in_common(groups: Iterable[list[Link]]) -> list[list[Link]]:

@@ -153,7 +153,7 @@ class Structure:
             return False
         if self._cells_reading[value] >= len(layer.cells) > 1 and value in layer.cells[0].inputs:
             return value not in layer.cells[-1].inputs  # one that is the same at every step is a constant
-        state_is_a_number = not next(iter(cell.computed.values())).shape
+        state_is_a_number = not cell.h.shape
         return bool(value.shape) or value.dtype.kind == "i" or state_is_a_number  # else a lone number is a constant
 
     @cached_property

@@ -35,7 +35,8 @@ class Turn:
             turn = turn.outer
 
 
-class Site(NamedTuple):
+@dataclass(slots=True)
+class Site:
     """Where in the user's program an op came from."""
 
     code: CodeType
@@ -56,10 +57,24 @@ class _Loop(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _loops_in(code: CodeType) -> list[_Loop]:
+def _places_in(code: CodeType) -> dict[int, tuple[int, list[_Loop]]]:
+    """For each `f_lasti`, its instruction and the loops around that.
+
+    As code warms up, `f_lasti` moves on to a call's cache, or back to PRECALL.
+    """
+    instructions = list(dis.get_instructions(code))
+    places, loops, start, end = {}, _loops_in(instructions), 0, len(code.co_code)
+    for instruction in reversed(instructions):
+        start = start if instruction.opname == "PRECALL" else instruction.offset
+        around = [loop for loop in loops if loop.start <= start <= loop.end]
+        places.update(dict.fromkeys(range(instruction.offset, end, 2), (start, around)))
+        end = instruction.offset
+    return places
+
+
+def _loops_in(instructions: list[dis.Instruction]) -> list[_Loop]:
     """Outer loops first. An exception handler also jumps backward, but no ordinary jump leads to it."""
-    instructions, ends = list(dis.get_instructions(code)), dict[int, int]()
-    targets, is_reached = set(), True
+    ends, targets, is_reached = dict[int, int](), set(), True
     for instruction in instructions:
         is_reached = is_reached or instruction.offset in targets
         if is_reached and instruction.opcode in dis.hasjrel:
@@ -70,17 +85,6 @@ def _loops_in(code: CodeType) -> list[_Loop]:
                 ends[instruction.argval if start is None else start] = instruction.offset
         is_reached = is_reached and not instruction.opname.startswith(_NEVER_FALL_THROUGH)
     return [_loop([i for i in instructions if start <= i.offset <= ends[start]]) for start in sorted(ends)]
-
-
-@lru_cache(maxsize=256)
-def _instructions_in(code: CodeType) -> dict[int, int]:
-    """The instruction for each `f_lasti`, which moves on to a call's cache, or back to PRECALL, as code warms up."""
-    found, start, end = {}, 0, len(code.co_code)
-    for instruction in reversed(list(dis.get_instructions(code))):
-        start = start if instruction.opname == "PRECALL" else instruction.offset
-        found.update(dict.fromkeys(range(instruction.offset, end, 2), start))
-        end = instruction.offset
-    return found
 
 
 def _loop(instructions: list[dis.Instruction]) -> _Loop:
@@ -106,68 +110,69 @@ class _Execution:
     def __init__(self, loop: _Loop) -> None:
         self.loop, self.identity = loop, object()  # the tape keeps the identity, and not the user's variables
         self.turn: Turn | None = None
-        self.first_values: list[Any] | None = None
-        self.values: list[Any] = []  # of its variables
-        self.repeats: list[Turn] | None = None  # the turns that have had ops from only one instruction
-
-    def changed(self, names: Any) -> list[bool]:
-        return [names.get(name) is not value for name, value in zip(self.loop.variables, self.values)]
+        self.values: dict[str, Any] = {}  # of its variables, in this turn
+        self.first_values: dict[str, Any] = {}
+        self.repeats: list[Turn] = []  # the turns that have had ops from only one instruction
 
     def starts_again(self, names: Any) -> bool:
         """Whether a variable has gone back to its first value, so that the loop around this one has turned."""
-        firsts = zip(self.loop.variables, self.first_values or (), self.changed(names))
-        return any(changed and names.get(name) is first for name, first, changed in firsts)
+        return any(names.get(name) is first is not self.values[name] for name, first in self.first_values.items())
 
 
 class _Frame:
     """One call of a function of the user's."""
 
     def __init__(self, frame: FrameType, outer: Turn | None) -> None:
-        self.frame, self.loops = frame, _loops_in(frame.f_code)
-        self.instructions = _instructions_in(frame.f_code)
+        self.frame, self.places = frame, _places_in(frame.f_code)
         self.call = Turn(id(frame.f_code), None, outer)
         self.site = Site(frame.f_code, -1, self.call)
         self.running: list[_Execution] = []  # the outermost first
         self.callee: FrameType | None = None
         self.inner: _Frame | None = None
 
-    def move(self, callee: FrameType) -> None:
-        """An op is coming from the present instruction, which has called `callee`."""
-        at, turn = self.instructions[self.frame.f_lasti], self.call
-        around = [loop for loop in self.loops if loop.start <= at <= loop.end]
-        self.running = [execution for execution in self.running if execution.loop in around]
-        names = self.frame.f_locals if around else None
-        if self.running:
+    def move(self, at: int, around: list[_Loop]) -> None:
+        """An op is coming from this instruction, which lies in these loops."""
+        running, turn = self.running, self.call
+        while running and running[-1].loop not in around:
+            running.pop()
+        names: Any = self.frame.f_locals if around else None
+        if running:
             self._end_turns(at, names)
-        self.running += map(_Execution, around[len(self.running) :])
-        for execution in self.running:
+        for loop in around[len(running) :]:
+            running.append(_Execution(loop))
+        for execution in running:
             if execution.turn is None and at >= execution.loop.body:
                 execution.turn = Turn((id(self.frame.f_code), execution.loop.start), execution.identity, turn)
-                execution.values = [names.get(name) for name in execution.loop.variables]  # type: ignore[union-attr]
+                execution.values = {name: names.get(name) for name in execution.loop.variables}
                 execution.first_values = execution.first_values or execution.values
-                execution.repeats = [*(execution.repeats or ()), execution.turn]
+                execution.repeats = [*execution.repeats, execution.turn]
             turn = execution.turn or turn
-        self.site, self.callee = Site(self.frame.f_code, at, turn), callee
+        self.site = Site(self.frame.f_code, at, turn)
 
     def _end_turns(self, at: int, names: Any) -> None:
-        last, running = self.site.instruction, self.running
-        turned = next((i for i, execution in enumerate(running) if any(execution.changed(names))), None)
+        last, running, turned = self.site.instruction, self.running, self._outermost_that_turned(names)
         if turned is None and at < last:
             turned = len(running) - 1
         if turned is not None:
             if turned and not running[turned - 1].loop.variables and running[turned].starts_again(names):
                 turned -= 1
             del running[turned + 1 :]
-            running[turned].turn = running[turned].repeats = None
+            running[turned].turn, running[turned].repeats = None, []
         elif at == last and running[-1].repeats:
             # The same instruction again is the next turn, or else a function such as sum() making several ops.
             running[-1].turn = None
         else:
-            repeats = running[-1].repeats or []
-            for turn in repeats[1:] if running[-1].loop.variables else ():
-                turn.part_of = repeats[0]
+            for turn in running[-1].repeats[1:] if running[-1].loop.variables else ():
+                turn.part_of = running[-1].repeats[0]
             for execution in running:
-                execution.repeats = None
+                execution.repeats = []
+
+    def _outermost_that_turned(self, names: Any) -> int | None:
+        for i, execution in enumerate(self.running):
+            for name, value in execution.values.items():
+                if names.get(name) is not value:
+                    return i
+        return None
 
 
 class CallStack:
@@ -183,7 +188,7 @@ class CallStack:
 
     def site(self) -> Site:
         """That of the op that is running."""
-        pairs, callee = [], sys._getframe()
+        pairs, callee = [], sys._getframe(1)
         while (frame := callee.f_back) is not None:
             if not is_library(frame) or frame.f_back is None:
                 pairs.append((frame, callee))
@@ -192,14 +197,20 @@ class CallStack:
             callee = frame
         caller: _Frame | None = None
         for frame, callee in reversed(pairs):
-            known = caller.inner if caller and caller.inner and caller.inner.frame is frame else None
-            known = known or self._resumable.get(frame) or _Frame(frame, caller.site.turn if caller else None)
-            if caller is None or frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE):
-                self._resumable[frame] = known
+            known = caller.inner if caller else None
+            if known is None or known.frame is not frame:
+                known = self._resumable.get(frame) or self._entered(frame, caller)
+            at, around = known.places[frame.f_lasti]
+            if callee is not known.callee or at != known.site.instruction:
+                known.move(at, around)
             if caller is not None:
                 caller.inner = known
-            if callee is not known.callee or known.instructions[frame.f_lasti] != known.site.instruction:
-                known.move(callee)
-            caller = known
+            known.callee, caller = callee, known
         assert caller is not None
         return caller.site
+
+    def _entered(self, frame: FrameType, caller: _Frame | None) -> _Frame:
+        known = _Frame(frame, caller.site.turn if caller else None)
+        if caller is None or frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE):
+            self._resumable[frame] = known
+        return known

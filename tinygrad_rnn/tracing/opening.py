@@ -108,7 +108,7 @@ def leading_to_names(structure: Structure, cell: Cell) -> list[Call]:
 
 
 def _highways(cell: Cell) -> set[Value | Call]:
-    """The ops and values on each state's ways from step to step that only add and scale."""
+    """The ops and values on each state's paths from step to step that only add and scale."""
     highway: set[Value | Call] = set()
     for name, start in cell.before.items():
         ahead: set[Value | Call] = {start}

@@ -13,7 +13,7 @@ def batch_axis(structure: Structure, layer: Layer) -> int | None:
     """The axis whose rows do not mix: the state's first, or its last where states are columns. None for a vector."""
     if layer not in structure.batch_axes:
         cell = layer.cells[len(layer.cells) // 2]
-        axes = len(next(iter(cell.computed.values())).shape)
+        axes = len(cell.h.shape)
         in_columns = axes > 1 and not cell.core and _mixes(structure, cell, 0) and not _mixes(structure, cell, -1)
         structure.batch_axes[layer] = None if axes < 2 else -1 if in_columns else 0
     return structure.batch_axes[layer]
@@ -21,7 +21,7 @@ def batch_axis(structure: Structure, layer: Layer) -> int | None:
 
 def _mixes(structure: Structure, cell: Cell, axis: int) -> bool:
     """Whether a gradient on some rows of the state goes back to another row of the old state, or of an input."""
-    state = next(iter(cell.computed.values()))
+    state = cell.h
     axes = dict.fromkeys(structure.data_inputs(cell), (0, -1)) | dict.fromkeys(cell.before.values(), (axis,))
     for parity in 0, 1:
         seed = 1 + np.asarray(np.random.default_rng(0).random(state.shape))  # unequal, so that none cancel
@@ -39,7 +39,7 @@ def as_table(structure: Structure, cell: Cell, array: Array) -> Array:
     axis = batch_axis(structure, structure.layer_of[cell])
     if axis is None or array.ndim < 2:
         return array.reshape(1, -1)
-    rows = next(iter(cell.computed.values())).shape[axis]
+    rows = cell.h.shape[axis]
     if array.shape[axis] != rows == array.shape[~axis]:  # as W @ h.T is, on the way to a state in rows
         axis = ~axis
     return np.moveaxis(array, axis, 0).reshape(array.shape[axis], -1)

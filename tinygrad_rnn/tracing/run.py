@@ -93,7 +93,7 @@ class Quantity(NamedTuple):
     role: Literal["input", "weight", "value", "state", "loss"]
     numbers: Array | None
     grad: Array | None  # the whole gradient or, for what a step reads, what this step sends back to it
-    carries_state: bool = False  # it lies on a state's way through the step that meets no weight
+    carries_state: bool = False  # it lies on a state's path through the step that meets no weight
 
 
 class Operation(NamedTuple):

@@ -22,11 +22,11 @@ from .timing import NO_STEP, Timing
 @np.errstate(all="ignore")
 def shares_by_step(flow: Flow, timing: Timing) -> dict[int, Array]:
     """The weight's gradient by column, for the steps that use it. What belongs to none is under NO_STEP."""
-    tape, owner, weight = flow.structure.tape, flow.structure.cell_of, timing.forms[0]
+    tape, cell_of, weight = flow.structure.tape, flow.structure.cell_of, timing.forms[0]
     forms = set(timing.forms)
     sent: dict[int, Totals] = defaultdict(Totals)
     for form in timing.forms:
-        for cell in {owner[call]: None for call in tape.readers[form] if call in owner}:
+        for cell in {cell_of[call]: None for call in tape.readers[form] if call in cell_of}:
             sent[cell.column].add(form, flow.sent[cell][form])
         if form in flow.seeds:
             sent[NO_STEP].add(form, flow.seeds[form])
@@ -47,9 +47,9 @@ def share_of_a_cell(flow: Flow, cell: Cell, weights: Sequence[Value]) -> list[Ar
     """What the cell's own ops add to each weight's gradient, directly or through a form of it such as W.T."""
     structure, sent = flow.structure, flow.sent[cell]
     given = [cell.x, *cell.before.values()]
-    forms = [port for port in cell.inputs if port in structure.forms_of_weights and port not in given]
+    forms = [value for value in cell.inputs if value in structure.forms_of_weights and value not in given]
     if forms:
-        seeds = {port: sent[port] for port in [*weights, *forms]}
+        seeds = {value: sent[value] for value in [*weights, *forms]}
         sent = replay(structure.tape, seeds, lambda call: passes_gradient(call) and call not in structure.cell_of)
     return [sent[weight] for weight in weights]
 

@@ -26,8 +26,8 @@ class Snapshot:
     def __init__(self, grid: Grid, only: Value | None = None) -> None:
         self.grid, self.structure, self.only = grid, grid.structure, only
         self.ids: dict[Cell | Output, str] = {part: f"output_{part.column}" for part in grid.losses.parts}
-        for strip in self.structure.layers:
-            self.ids.update({cell: f"cell_{strip.row}_{cell.column}" for cell in strip.cells})
+        for layer in self.structure.layers:
+            self.ids.update({cell: f"cell_{layer.row}_{cell.column}" for cell in layer.cells})
         self._inputs = {cell: self.structure.data_inputs(cell) for cell in self.structure.cells}
         self._steps_read: dict[tuple[Cell | Output, Layer], set[int]] = defaultdict(set)
         for link in grid.links:
@@ -36,64 +36,49 @@ class Snapshot:
 
     def run(self, flow: Flow | None) -> Run:
         structure, losses = self.structure, self.grid.losses
-        weights = list({weight: None for strip in structure.layers for weight in self._weights(strip)})
-        band_numbers = {strip: number for number, strip in enumerate(structure.layers)}
+        weights = list({weight: None for layer in structure.layers for weight in self._weights(layer)})
         is_loss = bool(losses.seeds) and (losses.looks_like_a_loss or flow is not None)
         outputs = [plain.Output(self.ids[p], p.column, losses.value(p) if is_loss else None) for p in losses.parts]
         return Run(
             steps=structure.steps,
             weights=tuple(Weight(weight.name, weight.shape, weight.requires_grad) for weight in weights),
-            layers=tuple(self._band(strip, weights) for strip in structure.layers),
-            cells={self.ids[cell]: self._cell(cell, band_numbers[structure.layer_of[cell]]) for cell in self._in_order},
+            layers=tuple(self._layer(layer, weights) for layer in structure.layers),
+            cells={self.ids[cell]: self._cell(cell) for cell in sorted(structure.cells, key=lambda cell: cell.order)},
             outputs={output.id: output for output in outputs},
             links=tuple(map(self._link, self.grid.links)),
             rest=losses.value(losses.rest) if is_loss else 0.0,
             gradients=None if flow is None else self.gradients(flow),
         )
 
-    @property
-    def _in_order(self) -> list[Cell]:
-        return sorted(self.structure.cells, key=lambda cell: cell.order)
+    def _weights(self, layer: Layer) -> list[Value]:
+        return [weight for weight in layer.weights if self.only in (None, weight)]
 
-    def _weights(self, strip: Layer) -> list[Value]:
-        return [weight for weight in strip.weights if self.only in (None, weight)]
-
-    def _band(self, strip: Layer, all_weights: list[Value]) -> plain.Layer:
-        weights = self._weights(strip)
-        users = Counter(port for cell in strip.cells for port in cell.inputs)
-        shared = all(users[weight] in (0, len(strip.cells) - 1, len(strip.cells)) for weight in weights)
+    def _layer(self, layer: Layer, all_weights: list[Value]) -> plain.Layer:
+        weights, users = self._weights(layer), Counter(value for cell in layer.cells for value in cell.inputs)
+        shared = all(users[weight] in (0, len(layer.cells) - 1, len(layer.cells)) for weight in weights)
         shared = shared and any(users[weight] != 1 for weight in weights)
-        cells = tuple(self.ids[cell] for cell in strip.cells)
-        numbers = tuple(map(all_weights.index, weights))
-        return plain.Layer(
-            strip.depth,
-            strip.row,
-            strip.reverse,
-            strip.columns,
-            cells,
-            numbers,
-            shared,
-            batch_axis(self.structure, strip),
-        )
+        cells, numbers = tuple(self.ids[cell] for cell in layer.cells), tuple(map(all_weights.index, weights))
+        axis = batch_axis(self.structure, layer)
+        return plain.Layer(layer.depth, layer.row, layer.reverse, layer.columns, cells, numbers, shared, axis)
 
-    def _cell(self, cell: Cell, layer: int) -> plain.Cell:
-        data = self.structure.tape.data
+    def _cell(self, cell: Cell) -> plain.Cell:
+        data, layer = self.structure.tape.data, self.structure.layers.index(self.structure.layer_of[cell])
         states = {name: read_only(data[value]) for name, value in cell.carried.items()}
         starts = {name: read_only(data[value]) for name, value in self.structure.starts(cell).items()}
         inputs = tuple(read_only(data[value]) for value in self._inputs[cell])
         return plain.Cell(self.ids[cell], layer, cell.column, states, starts, inputs)
 
     def _link(self, link: Link) -> plain.Link:
-        lane = link.source.state_name(link.value)
-        if lane is None:  # a value from inside the cell, such as h before its mask
-            lane = link.value.name or self.structure.tape.producer[link.value].op
-            lane = f"inner {lane}" if lane in link.source.computed else lane
+        name = link.source.state_name(link.value)
+        if name is None:  # a value from inside the cell, such as h before its mask
+            name = link.value.name or self.structure.tape.producer[link.value].op
+            name = f"inner {name}" if name in link.source.computed else name
         through_output_layer = not link.as_state and all(via & Via.WEIGHT for via in link.paths)
         source, target = self.ids[link.source], self.ids[link.target]
-        return plain.Link(source, target, lane, self._kind(link), link.passage, through_output_layer)
+        return plain.Link(source, target, name, self._kind(link), link.passage, through_output_layer)
 
     def _kind(self, link: Link) -> LinkKind:
-        source, target, strip = link.source, link.target, self.structure.layer_of[link.source]
+        source, target, layer = link.source, link.target, self.structure.layer_of[link.source]
         if link.as_state:
             return "state"
         if source.column == target.column:
@@ -102,13 +87,13 @@ class Snapshot:
         if isinstance(target, Output):
             return "attention" if is_mixed and link.passage == "open" else "output"
         own = self.structure.layer_of[target]
-        if source.column in own.columns and abs(source.column - target.column) == 1 and strip.depth >= own.depth:
+        if source.column in own.columns and abs(source.column - target.column) == 1 and layer.depth >= own.depth:
             is_query = link.passage != "choice" and all(via & Via.SOFTMAX and via & Via.MIXING for via in link.paths)
             return "query" if is_query else "fed back"
         if link.passage == "choice":
             return "fed back"
         attends = is_mixed or any(facts_of(call).is_softmax for call in target.calls)
-        return "attention" if attends and len(self._steps_read[target, strip]) > 1 else "context"
+        return "attention" if attends and len(self._steps_read[target, layer]) > 1 else "context"
 
     def _holds_its_start(self, cell: Cell) -> bool:
         """Whether the padded rows are held at the same start that the cell reads.
@@ -136,10 +121,10 @@ class Snapshot:
                     starts[ids[cell]] = {}
 
         share_norms, layer_norms = {}, {}
-        for number, strip in enumerate(structure.layers):
-            if weights := [weight for weight in self._weights(strip) if weight.requires_grad]:
+        for number, layer in enumerate(structure.layers):
+            if weights := [weight for weight in self._weights(layer) if weight.requires_grad]:
                 sums = [np.zeros(weight.shape) for weight in weights]
-                for cell in strip.cells:
+                for cell in layer.cells:
                     shares = share_of_a_cell(flow, cell, weights)
                     share_norms[ids[cell]] = joint_norm(shares)
                     for total, share in zip(sums, shares):

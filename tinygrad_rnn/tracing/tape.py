@@ -84,8 +84,7 @@ class Tape(StepRecorder):
         cell.carried = cell.computed if mark.carried is None else self._state(names, mark.carried)
         if mark.equations is not None:
             self.equations[cell] = mark.equations
-            h, *_ = cell.computed.values()
-            self._bytes += VALUES_IN_A_STEP * self.data[h].nbytes  # count now what its equations will take
+            self._bytes += VALUES_IN_A_STEP * self.data[cell.h].nbytes  # count now what its equations will take
         self.marked.append(cell)
 
     def declare(self, step: Step, parts: dict[str, Any]) -> None:
