@@ -28,7 +28,7 @@ class Batch:
     def name(self, layer: Layer) -> str:
         """Its number, and what tells it from the other layers of that depth."""
         peers = [other for other in self.structure.layers if other.depth == layer.depth]
-        alike = sorted((other for other in peers if other.reverse == layer.reverse), key=lambda x: x.cells[0].span[0])
+        alike = sorted((other for other in peers if other.reverse == layer.reverse), key=lambda x: x.cells[0].order)
         details = ["reverse" if layer.reverse else "forward"] if any(other.reverse for other in peers) else []
         if len(alike) > 1:
             weight = f", with {layer.weights[0].name}" if layer.weights and layer.weights[0].name else ""
