@@ -11,7 +11,6 @@ its default settings. So the checker is the only thing that differs.
 import argparse
 import sys
 import time
-import warnings
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -42,27 +41,26 @@ LOSSES = {
 
 def ours(function, inputs, params=()):
     """("passed", "undecided" or "failed"; the error)."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", testing.UndecidedWarning)
-        try:
-            testing.gradcheck(function, inputs, params=params)
-        except testing.GradientError as error:
-            return "failed", error
-    return "undecided" if any(w.category is testing.UndecidedWarning for w in caught) else "passed", None
+    try:
+        testing.gradcheck(function, inputs, params=params)
+    except testing.UndecidedWarning:
+        return "undecided", None
+    except testing.GradientError as error:
+        return "failed", error
+    return "passed", None
 
 
 class Wrapped(torch.autograd.Function):
     @staticmethod
     def forward(context, function, *tensors):
         inputs = [tr.tensor(x.detach().numpy()) for x in tensors]
-        context.shapes = [x.shape for x in inputs]
         context.subject = Subject(lambda: function(*inputs), {str(i): x for i, x in enumerate(inputs)})
         return torch.from_numpy(context.subject.y)
 
     @staticmethod
     def backward(context, g):
-        grad, spans = context.subject.gradient(g.numpy()), context.subject.spans.values()
-        return None, *[torch.from_numpy(grad[span].reshape(shape)) for span, shape in zip(spans, context.shapes)]
+        grad = context.subject.gradient(g.numpy())
+        return None, *[torch.as_tensor(grad[at]) for at in context.subject.positions.values()]
 
 
 @np.errstate(all="ignore")

@@ -9,8 +9,6 @@ import tinygrad_rnn as tr
 from tinygrad_rnn import nn, testing
 from tinygrad_rnn.nn import functional as F
 
-pytestmark = pytest.mark.filterwarnings("error::tinygrad_rnn.testing.UndecidedWarning")
-
 each_layer = pytest.mark.parametrize(
     "kind",
     [nn.RNN, lambda *a, **k: nn.RNN(*a, nonlinearity="relu", **k), nn.LSTM, nn.GRU],

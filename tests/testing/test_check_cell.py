@@ -8,7 +8,6 @@ import pytest
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, testing
 from tinygrad_rnn.nn import functional as F
-from tinygrad_rnn.testing import cell_checks
 from tinygrad_rnn.tracing import Trace
 
 check_cell = partial(testing.check_cell, input_size=2, max_steps=3, max_examples=3)
@@ -105,14 +104,14 @@ def test_memory_kept_outside_the_state():
 def test_a_cell_that_reads_the_future():
     def cell(x, h):
         whole_sequence = x.array.base
-        return x + whole_sequence[-1]
+        return x + whole_sequence.size  # how many steps will follow
 
     with pytest.raises(testing.GradientError, match="not causal"):
-        cell_checks.Case(cell, np.arange(6.0).reshape(3, 1, 2), None).check_causal()
+        check_cell(cell)
 
 
 def test_shares_that_do_not_add_up(monkeypatch):
     whole = Trace.weight_grads
-    monkeypatch.setattr(Trace, "weight_grads", lambda self, weight: whole(self, weight)[1:])
+    monkeypatch.setattr(Trace, "weight_grads", lambda *given, **named: whole(*given, **named)[1:])
     with pytest.raises(testing.GradientError, match=r"Σ dW_t is not weight\.grad"):
         check_cell(Cell())

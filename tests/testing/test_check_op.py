@@ -87,10 +87,9 @@ def test_a_fault_that_only_broadcasting_shows():
         testing.check_op(add)
 
 
-def test_mostly_undecided_cases_warn_once():
-    with pytest.warns(testing.UndecidedWarning, match="10 of 10 cases") as caught:
+def test_mostly_undecided_cases_do_not_pass():
+    with pytest.raises(testing.UndecidedWarning, match="10 of 10 cases"):
         testing.check_op(lambda x: 1 + 1e-20 * x, max_examples=10)
-    assert len(caught) == 1
 
 
 def test_inputs_that_do_not_suit_the_op_are_explained():

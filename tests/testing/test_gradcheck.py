@@ -8,8 +8,6 @@ from tinygrad_rnn import nn
 from tinygrad_rnn.nn import functional as F
 from tinygrad_rnn.testing import GradientError, UndecidedWarning, gradcheck
 
-pytestmark = pytest.mark.filterwarnings("error::tinygrad_rnn.testing.UndecidedWarning")
-
 
 @tr.op
 def off(x, by=1.01):
@@ -144,7 +142,7 @@ def test_a_fault_beside_a_kink_is_not_excused_by_it():
         gradcheck(lambda x: x.relu() * x[1].item(), [tr.tensor([0.0, 2])])
 
 
-# What cannot be decided warns
+# What cannot be decided does not pass
 
 
 @pytest.mark.parametrize(
@@ -158,8 +156,15 @@ def test_a_fault_beside_a_kink_is_not_excused_by_it():
     ],
 )
 def test_undecided(function, values, words):
-    with pytest.warns(UndecidedWarning, match=words):
+    with pytest.raises(UndecidedWarning, match=words) as caught:
         gradcheck(function, [tr.tensor(values)])
+    assert isinstance(caught.value, GradientError) and caught.value.op is None
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_wrong_gradient_that_rounding_hides_does_not_pass():
+    with pytest.raises(UndecidedWarning):
+        gradcheck(lambda x: 1 + 1e-20 * x * x.item(), [tr.ones(1)])
 
 
 # What is checked

@@ -12,8 +12,6 @@ from tests.testing.faults import scan
 from tinygrad_rnn import nn, testing
 from tinygrad_rnn.testing import GradientError, UndecidedWarning, gradcheck
 
-pytestmark = pytest.mark.filterwarnings("error::tinygrad_rnn.testing.UndecidedWarning")
-
 
 def failure(check, *args, **kwargs):
     with pytest.raises(GradientError) as caught:
@@ -30,7 +28,7 @@ def failure(check, *args, **kwargs):
 def test_an_exploding_layer_is_undecided(layer, gain, steps):
     rnn, x = layer(1, 32, dtype=tr.float64), tr.zeros(steps, 1, 1).double()
     rnn.weight_hh_l0.data = tr.randn(*rnn.weight_hh_l0.shape).double() * gain / 32**0.5
-    with pytest.warns(UndecidedWarning, match="exploding RNN"):
+    with pytest.raises(UndecidedWarning, match="exploding RNN"):
         gradcheck(lambda: rnn(x)[1], params=rnn.weight_hh_l0)
 
 
@@ -38,7 +36,7 @@ def test_a_small_loss_does_not_hide_that_the_states_are_chaotic():
     tr.manual_seed(44)
     xs, rnn = 0.3 * tr.randn(111, 2, 2), nn.RNN(2, 32)
     rnn.weight_hh_l0.data = tr.randn(32, 32) * 2.4 / 32**0.5
-    with pytest.warns(UndecidedWarning, match="exploding RNN"):
+    with pytest.raises(UndecidedWarning, match="exploding RNN"):
         gradcheck(lambda xs: 1e-3 * rnn(xs)[0].mean(), [xs], params=rnn)
 
 
@@ -83,7 +81,7 @@ def test_chaos_hides_no_cut_in_the_graph():
 
 def test_a_wrong_op_that_is_chaotic_in_itself():
     inputs = [tr.randn(120, 32) / 10, tr.randn(32, 32) * 3 / 32**0.5]
-    with pytest.warns(UndecidedWarning, match="exploding RNN"):
+    with pytest.raises(UndecidedWarning, match="exploding RNN"):
         gradcheck(tr.op(scan), inputs)
     assert failure(gradcheck, lambda xs, w: tr.op(scan)(xs, w, shift=1), inputs).op == "scan"
 

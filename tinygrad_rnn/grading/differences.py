@@ -4,8 +4,8 @@
 suits every function, so we try a ladder of them and let each rung's neighbours say how good it is.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -27,17 +27,25 @@ CHAOS_RTOL = 1e-3  # it magnifies its own rounding too, so its slopes are equal 
 class Slope:
     """Of each loss along one direction: every array has one entry per upstream gradient."""
 
+    where: Array  # the elements of x that move
+    direction: Array  # and how fast
     claimed: Array  # by backward()
     measured: Array
     error: Array  # how far apart the two may be
     bend: Array | None = None  # at a kink, how far the slopes on either side are from `measured`
     moved: int = 0  # how many outputs the direction changes
 
+    def __post_init__(self) -> None:
+        self.miss, self.is_finite = abs(self.claimed - self.measured), np.isfinite(self.claimed).all()
+
+    @property
+    def room(self) -> Array:
+        """The error of the measurement. At a kink, any value between the two slopes is right too."""
+        return self.error if self.bend is None else self.error + self.bend
+
     @property
     def agrees(self) -> bool:
-        """Whether backward() is within the error of the measurement, or at a kink, between the two slopes."""
-        room = self.error if self.bend is None else self.error + self.bend
-        return bool((abs(self.claimed - self.measured) <= room).all())
+        return bool((self.miss <= self.room).all())
 
 
 class FiniteDifferences:
@@ -66,7 +74,7 @@ class FiniteDifferences:
                 return True
         return False
 
-    def values_here_and_at(self, x: Array) -> list[tuple[Array, Array]]:
+    def values_here_and_at(self, x: Array) -> Iterable[tuple[Array, Array]]:
         """Each value that we can see, at our own point and at another."""
         return [(self.y, self.function(x))]
 
@@ -79,8 +87,9 @@ class FiniteDifferences:
         x[where] += step
         return np.where(self.counted, self.function(x) - self.y, 0)
 
-    def slope(self, where: Array, direction: Array) -> Slope:
-        """Along the line on which x[where] moves by `direction` and the rest stays."""
+    def slope(self, where: Array, direction: Array | None = None) -> Slope:
+        """Along the line on which x[where] moves by `direction`, or by ones, and the rest stays."""
+        direction = np.ones(len(where)) if direction is None else direction
         terms = self.grads[:, where] * direction
         claimed = terms.sum(1)
         allowed = RTOL * np.hypot.reduce(terms, 1, initial=0)
@@ -95,12 +104,12 @@ class FiniteDifferences:
         short, long = 1e-5 * scale, 1e-3 * max(scale, 1)
         if not terms.any():
             if not (central(short).any() or central(long).any()):
-                return Slope(claimed, claimed, allowed)
+                return Slope(where, direction, claimed, claimed, allowed)
         elif np.isfinite(claimed).all():
             for h in short, long, short / 100:
                 measured = central(h)
                 if (abs(measured - claimed) <= allowed).all():
-                    return Slope(claimed, measured, allowed)
+                    return Slope(where, direction, claimed, measured, allowed)
         return self._climb(where, direction, _steps(scale), claimed, allowed)
 
     def measure(self, index: int, rungs: Array) -> Slope:
@@ -131,8 +140,12 @@ class FiniteDifferences:
         # An output too large to register even the longest step may still have a slope, and backward() rounds too.
         unseen = abs(self.y[self.counted]).max(initial=0) / h[-1] + _finite(self.grads).max(1)
         room = error[best] + _finite(allowed) + SAFETY * EPS * unseen
-        slope = Slope(claimed, measured[best], room, bend[best] if kinked else None, int(moved[best].sum()))
-        return _in_chaos(slope, shortest=central[0]) if self.is_chaotic else slope
+        # Chaos looks like noise on a gentle slope, however steep it is. Trust only what the shortest step saw too.
+        if self.is_chaotic and (abs(central[0] - measured[best]) <= 0.1 * abs(measured[best])).all():
+            room += CHAOS_RTOL * abs(measured[best])
+        elif self.is_chaotic:
+            room[:], kinked = np.inf, False
+        return Slope(where, direction, claimed, measured[best], room, bend[best] if kinked else None, moved[best].sum())
 
     def _rounding(self, where: Array, moved: Array) -> Array:
         """The least noise to expect in each loss, on each rung."""
@@ -154,13 +167,6 @@ def _best_rung(h: Array, measured: Array, error: Array, claimed: Array) -> int:
     is_credible = (h < h[best]) | (error < abs(claimed))  # a longer step must see a slope at all
     rivals = (sides_with_backward & contradicts_best & is_credible).all(1)
     return int(np.where(rivals, error.sum(1), np.inf).argmin()) if rivals.any() else best
-
-
-def _in_chaos(slope: Slope, shortest: Array) -> Slope:
-    """Chaos looks like noise on a gentle slope, however steep it is. Trust only what the shortest step saw too."""
-    if (abs(shortest - slope.measured) <= 0.1 * abs(slope.measured)).all():
-        return replace(slope, error=slope.error + CHAOS_RTOL * abs(slope.measured))
-    return replace(slope, error=np.full_like(slope.error, np.inf), bend=None)
 
 
 def _steps(scale: float) -> Array:

@@ -109,8 +109,8 @@ class Key:
         upstream = np.concatenate(self.upstream, axis=None)[None]
         differences = FiniteDifferences(function, x.ravel(), y, upstream, grads=np.zeros((1, x.size)))
         slopes = [differences.measure(index, rungs) for index in range(x.size)]
-        errors = [slope.error if slope.bend is None else slope.error + slope.bend for slope in slopes]
-        return Answer(np.reshape([slope.measured for slope in slopes], x.shape), float(np.max(errors)))
+        error = float(np.max([slope.room for slope in slopes]))
+        return Answer(np.reshape([slope.measured for slope in slopes], x.shape), error)
 
     def _cut_together(self) -> list[str]:
         """The sequence, and any targets that must be cut short with it. Empty if forward takes no other length."""

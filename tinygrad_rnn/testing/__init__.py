@@ -1,6 +1,6 @@
 """Is this gradient right, and if not, where?
 
-In reading order: subject, differences, comparison, blame, hints, audit, gradients. Then, for drawn inputs:
+In reading order: subject, comparison, hints, blame, audit, gradients. Then, for drawn inputs:
 strategies, op_checks, cell_checks. `grade` and `check_engine` come from the package `grading`.
 """
 

@@ -1,7 +1,7 @@
-"""`gradcheck`: choose what to check, compare it with finite differences, and pass, warn or blame."""
+"""`gradcheck`: choose what to check, compare it with finite differences, and pass or blame."""
 
-import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,13 +11,19 @@ from ..nests import tensors_in
 from ..nn import Module
 from ..tensors import Tensor, as_tensor
 from ..tensors.foreign import refuse_torch
-from .blame import CALMER, GradientError, OpsChecked, UndecidedWarning, check_each_op, check_ops_in_context, unexplained
-from .comparison import Comparison, compare, nudged
+from .audit import audit
+from .blame import SCALED_DOWN, GradientError, UndecidedWarning, check_each_op, unexplained
+from .comparison import Comparison, nudged
 from .subject import Subject
 
 Params: TypeAlias = Module | Tensor | Mapping[str, Tensor] | Iterable[Tensor]
 
 MAX_ELEMENTS = 256  # up to this many in all, each is checked by itself
+CANNOT_DECIDE = """Finite differences cannot decide the gradient of {}, though no op was found wrong alone:
+{}
+Try a shorter sequence, smaller weights, or inputs away from saturation and from the edge of the domain."""
+CHAOS = "the least change of the inputs moves the outputs too far, as in an exploding RNN or at a jump."
+ROUNDING = "the gradient is lost in the rounding of the outputs, or the function is not smooth here."
 
 
 def gradcheck(fn: Callable[..., Any], inputs: Any = (), *, params: Params = (), hold_detached: bool = True) -> bool:
@@ -26,32 +32,24 @@ def gradcheck(fn: Callable[..., Any], inputs: Any = (), *, params: Params = (), 
     The inputs that require their gradient are checked; if none does, all the floating ones are. So
     are the parameters of `fn`, if it is a module, and `params`, for those that it uses by closure.
     What `detach` returns is held fixed, as truncated BPTT assumes, unless `hold_detached` is false.
+    A gradient that cannot be verified does not pass: that raises UndecidedWarning, a kind of GradientError.
     """
     __tracebackhide__ = True
-    if doubt := verify(fn, inputs, params, hold_detached):
-        warnings.warn(doubt, UndecidedWarning, stacklevel=2)
+    with subject_of(fn, inputs, params, hold_detached) as subject:
+        judge(subject)
     return True
 
 
-def verify(
-    fn: Callable[..., Any], inputs: Any, params: Params, hold_detached: bool, max_elements: int = MAX_ELEMENTS,
-    scales: Iterable[float] = (),
-) -> str | None:  # fmt: skip
-    """`gradcheck`, returning what it could not decide instead of warning of it.
-
-    The user's VJPs must also be linear when the outputs get a gradient of each of these `scales`.
-    """
-    __tracebackhide__ = True
+@contextmanager
+def subject_of(fn: Callable[..., Any], inputs: Any, params: Params = (), hold: bool = True) -> Iterator[Subject]:
+    """`gradcheck`'s arguments as a function that can be checked. Afterwards the random state is as it was."""
     arguments = [as_tensors(x) for x in (inputs if type(inputs) in (list, tuple) else [inputs])]
-    checked = _to_check(arguments, named_parameters(fn, params))
-    random_state = rng.get_state()
+    checked, random_state = _to_check(arguments, named_parameters(fn, params)), rng.get_state()
     try:
         with np.errstate(all="ignore"):  # a step may leave the domain, and the NaN is dealt with
-            subject = Subject(lambda: fn(*arguments), checked, hold_detached)
+            subject = Subject(lambda: fn(*arguments), checked, hold)
             _require_checkable(subject)
-            for scale in scales:
-                check_ops_in_context(subject, scale * np.isfinite(subject.y)[None])
-            return _judge(subject, max_elements)
+            yield subject
     finally:
         rng.set_state(random_state)
 
@@ -76,71 +74,50 @@ def named_parameters(fn: Any, params: Params) -> dict[str, Tensor]:
     return _each_once(named)
 
 
-def _judge(subject: Subject, max_elements: int) -> str | None:
+def judge(subject: Subject, max_elements: int = MAX_ELEMENTS) -> None:
+    """Raise GradientError unless the gradient is shown to be right."""
     __tracebackhide__ = True
-    found = _compared(subject, max_elements)
-    if not (found.mismatch or found.kinked or found.faint or found.undecided or found.flat):
-        return _doubt(found)
-    # An op alone is one step from its output, so it can be judged even where the whole gradient has vanished.
-    ops = check_each_op(subject, found)
-    if found.mismatch or found.lost_in_chaos:
-        check_ops_in_context(subject, found.differences.upstream, found)
-    if found.lost_in_chaos and not found.mismatch:
-        return _judge_in_chaos(found, ops, max_elements)
-    on_kink = ops.any_on_a_kink or found.kinked
-    if on_kink and (not found.mismatch or np.isfinite(found.mismatch.slope.claimed).all()):
-        was_wrong = found.mismatch is not None
+    found, ops = _compared(subject, max_elements), []
+    if found.mismatch or found.kinked or found.faint or found.undecided or found.flat:
+        # An op alone is one step from its output, so it can be judged even where the whole gradient has vanished.
+        ops = check_each_op(subject, found)
+    for upstream in found.upstream if found.mismatch or found.lost_in_chaos else []:
+        audit(subject, upstream, found)
+
+    if found.lost_in_chaos:
+        # Each op is right, so only a cut in the graph could spoil the gradient. That would show at a calm point too.
+        if np.isfinite(subject(SCALED_DOWN * subject.x)).all():
+            calm = _compared(subject.at(SCALED_DOWN * subject.x), max_elements)
+            if calm.mismatch and not calm.kinked:
+                raise unexplained(calm, "The function is chaotic, so this is with its inputs scaled down.")
+            if not (calm.mismatch or calm.undecided or any(op.lost_in_chaos for op in ops)):
+                return
+        raise UndecidedWarning(CANNOT_DECIDE.format(", ".join(found.undecided), CHAOS))
+
+    if any(each.kinked for each in [found, *ops]) and (not found.mismatch or found.mismatch.is_finite):
         # On a kink the chain rule gives one of many valid answers. Close by there is only one.
-        subject = nudged(subject)
-        found = _compared(subject, max_elements)
+        on_the_kink, found = found, _compared(nudged(subject), max_elements)
         if found.mismatch:
-            check_each_op(subject, found)
-        elif was_wrong:
-            return (
+            check_each_op(found.subject, found)
+        elif on_the_kink.mismatch:
+            raise UndecidedWarning(
                 "Kinks meet at this point, as in relu(x) − relu(−x) at 0, and the chain rule's answer is not the "
-                "function's slope. Each op is right, and so is the gradient close by."
+                "function's slope. Each op is right, and so is the gradient close by. Check at another point."
             )
     if found.mismatch:
-        raise unexplained(subject, found)
-    return _doubt(found)
-
-
-def _judge_in_chaos(found: Comparison, ops: OpsChecked, max_elements: int) -> str | None:
-    """If each op is right, only a cut in the graph could spoil the gradient. That would show at a calm point too."""
-    __tracebackhide__ = True
-    subject = found.differences.subject
-    if np.isfinite(subject(CALMER * subject.x)).all():
-        calm = _compared(subject.at(CALMER * subject.x), max_elements)
-        if calm.mismatch and not calm.kinked:
-            error = unexplained(calm.differences.subject, calm)
-            raise GradientError(f"{error}\nThe function is chaotic, so this is with its inputs scaled down.", error.op)
-        if not (calm.mismatch or calm.undecided or ops.any_chaotic):
-            return None
-    return (
-        f"Finite differences cannot decide the gradient of {', '.join(found.undecided)}: the least change of the "
-        "inputs moves the outputs too far, as in an exploding RNN or at a jump. No op was found wrong alone. "
-        "Try a shorter sequence, or smaller weights."
-    )
+        raise unexplained(found)
+    if count := np.isnan(found.y).sum():
+        raise UndecidedWarning(f"{count} outputs are NaN, and were not checked. Choose inputs inside the domain.")
+    if found.undecided:
+        raise UndecidedWarning(CANNOT_DECIDE.format(", ".join(found.undecided), ROUNDING))
 
 
 def _compared(subject: Subject, max_elements: int) -> Comparison:
     try:
-        return compare(subject, max_elements)
+        return Comparison(subject).run(max_elements)
     except Exception:
         check_each_op(subject, None)  # if a VJP raised, say whose
         raise
-
-
-def _doubt(found: Comparison) -> str | None:
-    if unusable := int(np.isnan(found.differences.subject.y).sum()):
-        return f"{unusable} outputs are NaN, and were not checked. Choose inputs inside the function's domain."
-    if not found.undecided:
-        return None
-    return (
-        f"Finite differences cannot decide the gradient of {', '.join(found.undecided)}: it is lost in the rounding "
-        "of the outputs, or the function is not smooth here. No op was found wrong alone. "
-        "Try a shorter sequence, or inputs away from saturation and from the edge of the domain."
-    )
 
 
 def _require_checkable(subject: Subject) -> None:
@@ -170,14 +147,10 @@ def _require_checkable(subject: Subject) -> None:
 def _to_check(arguments: list[Any], parameters: dict[str, Tensor]) -> dict[str, Tensor]:
     floats = []
     for i, argument in enumerate(arguments):
-        try:
-            tensors = tensors_in(argument)
-        except TypeError:  # an option, such as a slice or a function
-            continue
-        for j, x in enumerate(tensors):
-            if x.dtype.kind == "f":
-                place = f"input {i}" if x is argument else f"input {i}[{j}]"
-                floats.append((x.name or place, x))
+        with suppress(TypeError):  # an option, such as a slice or a function
+            for j, x in enumerate(tensors_in(argument)):
+                if x.dtype.kind == "f":
+                    floats.append((x.name or (f"input {i}" if x is argument else f"input {i}[{j}]"), x))
     marked = [(name, x) for name, x in floats if x.requires_grad]
     checked = _each_once([*(marked or floats), *parameters.items()])
     if not any(np.isfinite(x.array).any() for x in checked.values()):

@@ -1,9 +1,9 @@
 """`check_op`: a gradient check on many drawn inputs, with any failure shrunk to the plainest that shows it."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from ..tensors import Shape, Tensor
 from ..tensors.foreign import refuse_torch
+from .audit import audit
 from .blame import GradientError, UndecidedWarning
-from .gradients import verify
+from .gradients import judge, subject_of
 from .strategies import Domain, broadcastable_shapes, named_shapes, tensors
 
 
@@ -30,53 +31,57 @@ def check_op(
     __tracebackhide__ = True
     refuse_torch(fn)
     drawn = _arguments(inputs or ("real",) * _arity(fn), shapes)
-    doubts: list[str | None] = []
-    cases = []
+    cases, verified = Cases(), []
 
-    def check(arguments: list[Any]) -> None:
-        case = f"The smallest case found:\n  {_pasted(fn, arguments)}"
-        with explained(case, "If that is no valid input, give domains or shapes=."):
-            doubts.append(verify(fn, arguments, (), hold_detached=True))
-        cases.append(arguments)
-
-    _for_all(drawn, check, max_examples)
-    for arguments in cases[-5:]:  # a gradient near 1 reaches neither a limit that clips nor one that flushes to 0
-        verify(fn, arguments, (), hold_detached=True, scales=[2.0**30, 2.0**-60])
-    warn_if_mostly_undecided(doubts)
-    return True
-
-
-def _for_all(cases: st.SearchStrategy[Any], check: Callable[[Any], None], max_examples: int) -> None:
-    """Seeded. Hypothesis also draws on the constants in the user's modules, so an edit there can change the cases."""
-    __tracebackhide__ = True
-    seeded = settings(
+    # Seeded. But Hypothesis also draws on the constants in the user's modules, so an edit there can change the cases.
+    @settings(
         max_examples=max_examples, derandomize=True, database=None, deadline=None, report_multiple_bugs=False,
         phases=[Phase.generate, Phase.shrink], suppress_health_check=list(HealthCheck), verbosity=Verbosity.quiet,
     )  # fmt: skip
+    @given(drawn)
+    def check(arguments: list[Any]) -> None:
+        case = f"The smallest case found:\n  {_pasted(fn, arguments)}"
+        advice = "If that is no valid input, give domains or shapes=."
+        with cases.checking(case, advice), subject_of(fn, arguments) as subject:
+            judge(subject)
+            verified.append(arguments)
+
     try:
-        seeded(given(cases)(check))()
+        check()
     except GradientError as error:
         raise GradientError(str(error), error.op) from None  # without Hypothesis's own frames and notes
+    # A gradient near 1 reaches neither a limit that clips nor one that flushes to 0.
+    for arguments, scale in product(verified[-5:], [2.0**30, 2.0**-60]):
+        with subject_of(fn, arguments) as subject:
+            audit(subject, scale * np.isfinite(subject.y))
+    return cases.mostly_decided()
 
 
-@contextmanager
-def explained(case: str, advice: str) -> Iterator[None]:
-    """Say which case failed. Any error but a GradientError may mean that the case was unfit, so advise on that."""
-    try:
-        yield
-    except GradientError as error:
-        raise GradientError(f"{error}\n{case}", error.op) from None
-    except Exception as error:
-        error.add_note(f"{case}\n{advice}")
-        raise
+class Cases:
+    """Drawn cases reach for extremes, so some are bound to be undecided. The others must make up for them."""
 
+    def __init__(self) -> None:
+        self.count, self.undecided = 0, list[UndecidedWarning]()
 
-def warn_if_mostly_undecided(doubts: list[str | None]) -> None:
-    """Drawn cases reach for extremes, so some are bound to be undecided. The others make up for them."""
-    undecided = [doubt for doubt in doubts if doubt]
-    if 2 * len(undecided) > len(doubts):
-        message = f"{len(undecided)} of {len(doubts)} cases were undecided. The first: {undecided[0]}"
-        warnings.warn(message, UndecidedWarning, stacklevel=3)
+    @contextmanager
+    def checking(self, case: str, advice: str) -> Iterator[None]:
+        """Say which case failed. Any error but a GradientError may mean that the case was unfit, so advise on that."""
+        self.count += 1
+        try:
+            yield
+        except UndecidedWarning as error:
+            self.undecided.append(error)
+        except GradientError as error:
+            raise GradientError(f"{error}\n{case}", error.op) from None
+        except Exception as error:
+            error.add_note(f"{case}\n{advice}")
+            raise
+
+    def mostly_decided(self) -> bool:
+        """Returns True, or raises UndecidedWarning."""
+        if 2 * (count := len(self.undecided)) > self.count:
+            raise UndecidedWarning(f"{count} of {self.count} cases were undecided. The first: {self.undecided[0]}")
+        return True
 
 
 def _arguments(inputs: tuple[Any, ...], shapes: Any) -> st.SearchStrategy[list[Any]]:
@@ -110,18 +115,13 @@ def _pasted(fn: Callable[..., Any], arguments: list[Any]) -> str:
 
 def _as_code(x: Any) -> str:
     if type(x) in (list, tuple):
-        items = ", ".join(map(_as_code, x))
-        if type(x) is list:
-            return f"[{items}]"
-        return f"({items},)" if len(x) == 1 else f"({items})"
+        items = f"[{', '.join(map(_as_code, x))}]"
+        return items if type(x) is list else f"tuple({items})"
     if not isinstance(x, (Tensor, np.ndarray)):
         return repr(x)
     array = x.array if isinstance(x, Tensor) else x
     # Through a string, a float32 keeps only the digits that it needs.
     numbers = array.astype(str).astype(float) if array.dtype == np.float32 else array
-    arguments = [str(numbers.tolist())]
-    if array.dtype == np.float64:
-        arguments.append("dtype=tr.float64")
-    if isinstance(x, Tensor) and x.requires_grad:
-        arguments.append("requires_grad=True")
-    return f"tr.tensor({', '.join(arguments)})"
+    dtype = ", dtype=tr.float64" if array.dtype == np.float64 else ""
+    requires_grad = ", requires_grad=True" if isinstance(x, Tensor) and x.requires_grad else ""
+    return f"tr.tensor({numbers.tolist()}{dtype}{requires_grad})"

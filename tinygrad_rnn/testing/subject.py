@@ -1,7 +1,7 @@
 """The function under test, seen as a map from one float64 vector to another."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,36 +21,23 @@ OUTSIDE_THE_DOMAIN = ValueError, ArithmeticError, AssertionError  # what a funct
 
 
 @dataclass(eq=False)
-class Suspect:
+class OpCall:
     """One use of one op on the way from the checked tensors to the outputs."""
 
     call: Call
     arrays: list[Array]  # its inputs, in float64
     wanted: list[bool]  # which of them depend on a tensor that is being checked
 
-    @property
-    def op(self) -> Op:
-        """The function from arrays to a result and its VJP."""
-        assert self.call.function is not None
-        return self.call.function
-
-    @property
-    def is_built_in(self) -> bool:
-        """Whether the op is the library's, and not the user's."""
-        return (self.op.__module__ or "").startswith("tinygrad_rnn.")
-
-    def __str__(self) -> str:
-        return str(self.call)
-
-    def with_floats(self, change: Callable[[Array], Array]) -> "Suspect":
+    def with_floats(self, change: Callable[[Array], Array]) -> "OpCall":
         """The same call, with `change` applied to each of its floating inputs."""
         return replace(self, arrays=[np.asarray(change(x)) if x.dtype.kind == "f" else x for x in self.arrays])
 
     def alone(self) -> "Subject":
         """A new call of this op on the same inputs, as a function to check."""
-        inputs = [wrap(array) for array in self.arrays]
+        op, inputs = self.call.function, [wrap(array) for array in self.arrays]
+        assert op is not None
         checked = {f"input {i}": x for i, x in enumerate(inputs) if self.wanted[i]}
-        return Subject(lambda: apply_many(self.op, inputs, self.call.options), checked)
+        return Subject(lambda: apply_many(op, inputs, self.call.options), checked)
 
 
 class InFloat64(Watcher):
@@ -72,126 +59,114 @@ class InFloat64(Watcher):
             return tuple(map(widened, result)) if type(result) is tuple else widened(result), vjp
 
         widening.__name__ = op.__name__
-        is_a_view = op.__name__ in VIEWS and (op.__module__ or "").startswith("tinygrad_rnn.")
-        return self.outer(op if is_a_view else widening, inputs, options)
+        return self.outer(op if op.__name__ in VIEWS and is_built_in(op) else widening, inputs, options)
 
 
+@dataclass
 class Subject:
-    """`function()` as a function of the `checked` tensors, at the point `x`: by default, their present values.
+    """`function()` as a function of the `checked` tensors, at the `point` x: by default, their present values.
 
     During a call, each checked tensor's array is swapped for a float64 one that holds its part of `x`. The tensor
     stays the same object, so the function may get it as an argument, from a module or through a closure.
     """
 
-    def __init__(
-        self,
-        function: Callable[[], Any],
-        checked: dict[str, Tensor],
-        hold_detached: bool = True,
-        x: Array | None = None,
-    ) -> None:
-        self.function, self.checked, self.hold_detached = function, checked, hold_detached
-        self.spans: dict[str, slice] = {}
-        end = 0
-        for name, tensor in checked.items():
-            self.spans[name] = slice(end, end + tensor.numel())
-            end += tensor.numel()
-        self.x = flat([tensor.array for tensor in checked.values()]) if x is None else x
-        self.leaves = [Value(array) for array in self._split(self.x)]
-        for leaf, tensor in zip(self.leaves, checked.values()):
+    function: Callable[[], Any]
+    checked: dict[str, Tensor]
+    hold_detached: bool = True
+    point: Array | None = None
+
+    def __post_init__(self) -> None:
+        self.x = flat([tensor.array for tensor in self.checked.values()]) if self.point is None else self.point
+        # For each checked tensor, where its elements are in x.
+        self.positions = dict(zip(self.checked, _split_like(np.arange(self.x.size), self.checked.values())))
+        self.leaves = [Value(self.x[at]) for at in self.positions.values()]
+        for leaf, tensor in zip(self.leaves, self.checked.values()):
             leaf.requires_grad, leaf.name = True, tensor.name
-        self.random_state = rng.get_state()
-        recorder = Recorder()
-        arrays, self.outputs = self._call(self.x, with_graph=True, recorder=recorder)
-        self.detached = [call.result_arrays[0] for call in recorder.calls if call.function is detach]
-        self.reached, self.ran = _downstream(self.leaves, recorder.calls)
-        self.y = flat(arrays)
+        self.random_state, recorder = rng.get_state(), Recorder()
+        self.y, self.outputs = self._call(self.x, recorder)
         self.is_random = rng.get_state() != self.random_state
+        self.detached = [call.result_arrays[0] for call in recorder.calls if call.function is detach]
+
+        self.reached = set(self.leaves)  # the values whose gradient goes back to a checked tensor
+        self.ran: list[OpCall] = []  # the calls that read one
+        for call in recorder.calls:
+            wanted = [value in self.reached for value in call.inputs]
+            if any(wanted) and any(value.dtype.kind == "f" for value in call.results):
+                self.ran.append(OpCall(call, [widened(array) for array in call.arrays], wanted))
+                self.reached.update(value for value in call.results if value.requires_grad)
 
     def at(self, x: Array) -> "Subject":
         """The same function at another point."""
-        return Subject(self.function, self.checked, self.hold_detached, x)
+        return replace(self, point=x)
 
     def __call__(self, x: Array) -> Array:
         """The outputs at another point, which are NaN if the function is not defined there."""
         if self.is_random:
             rng.set_state(self.random_state)
         try:
-            y = flat(self._call(x, with_graph=False, held=self.detached if self.hold_detached else ())[0])
+            y = self._call(x, held=self.detached if self.hold_detached else ())[0]
         except OUTSIDE_THE_DOMAIN:
             return np.full_like(self.y, np.nan)
         return y if y.shape == self.y.shape else np.full_like(self.y, np.nan)
 
     def repeats(self) -> bool:
         """Whether further calls give the same outputs. Two small dropout masks may well be equal; twenty are not."""
-        again = (flat(self._call(self.x, with_graph=True)[0]) for _ in range(20 if self.is_random else 1))
+        again = (self.at(self.x).y for _ in range(20 if self.is_random else 1))
         return all(np.array_equal(y, self.y, equal_nan=True) for y in again)
 
-    def gradient(self, upstream: Array) -> Array:
-        """What backward() gives for the loss upstream · y. Nothing is stored, and nothing freed."""
-        return _gathered(self._backward(upstream), self.leaves)
-
-    def upstreams(self, upstream: Array) -> dict[Suspect, Array]:
-        """The gradient that each op's results get in that backward pass."""
-        results = {s: [y for y in s.call.results if y.dtype.kind == "f"] for s in self.suspects()}
-        grads = self._backward(upstream)
-        return {suspect: _gathered(grads, values) for suspect, values in results.items()}
-
-    def suspects(self) -> list[Suspect]:
-        """The ops between the checked tensors and the outputs, in the order that backward() meets them."""
-        nodes = set(graph.ancestors(self.outputs))
-        return [suspect for suspect in reversed(self.ran) if any(y.node in nodes for y in suspect.call.results)]
-
-    def bypassed(self) -> list[str]:
-        """The checked tensors that the function never reads, though it reads something made from them earlier."""
-        read = {*self.outputs, *(value for suspect in self.ran for value in suspect.call.inputs)}
-        behind = {value for node in graph.ancestors(self.outputs) for value in node.inputs}
-        tensors = zip(self.checked.items(), self.leaves)
-        return [name for (name, tensor), leaf in tensors if leaf not in read and tensor.value in behind]
-
-    def op_results(self) -> list[Array]:
-        """The outputs, and then the results of each op on the way to them."""
-        return [self.y, *(flat(suspect.call.result_arrays) for suspect in self.suspects())]
-
-    def locate(self, index: int) -> tuple[str, tuple[int, ...]]:
-        """Which element of which tensor `x[index]` is."""
-        name = next(name for name, span in self.spans.items() if index < span.stop)
-        return name, tuple(map(int, np.unravel_index(index - self.spans[name].start, self.checked[name].shape)))
-
-    def _backward(self, upstream: Array) -> dict[Value, Array]:
+    def backward(self, upstream: Array) -> dict[Value, Array]:
+        """Every gradient of the loss upstream · y. Nothing is stored, and nothing freed."""
         one = np.ones(())
         loss = Node("loss", self.outputs, lambda _: _split_like(upstream, self.outputs), one)
         return dict(gradients({Value(one, loss): one}))
 
-    def _split(self, x: Array) -> list[Array]:
-        return [x[span].reshape(t.array.shape) for span, t in zip(self.spans.values(), self.checked.values())]
+    def gradient(self, upstream: Array) -> Array:
+        """That of x, as backward() gives it."""
+        return gathered(self.backward(upstream), self.leaves)
+
+    def op_calls(self) -> list[OpCall]:
+        """The ops between the checked tensors and the outputs, in the order that backward() meets them."""
+        nodes = set(graph.ancestors(self.outputs))
+        return [op for op in reversed(self.ran) if any(y.node in nodes for y in op.call.results)]
+
+    def bypassed(self) -> list[str]:
+        """The checked tensors that the function never reads, though it reads something made from them earlier."""
+        read = {*self.outputs, *(value for op in self.ran for value in op.call.inputs)}
+        behind, tensors = values_behind(self.outputs), zip(self.checked.items(), self.leaves)
+        return [name for (name, tensor), leaf in tensors if leaf not in read and tensor.value in behind]
+
+    def locate(self, index: int) -> tuple[str, list[int]]:
+        """Which element of which tensor `x[index]` is."""
+        name = next(name for name, at in self.positions.items() if index in at)
+        return name, np.argwhere(self.positions[name] == index)[0].tolist()
 
     def _call(
-        self, x: Array, with_graph: bool, held: Sequence[Array] = (), recorder: Recorder | None = None
-    ) -> tuple[list[Array], list[Value]]:
+        self, x: Array, recorder: Recorder | None = None, held: Sequence[Array] = ()
+    ) -> tuple[Array, list[Value]]:
+        """The outputs, and their places in the graph. Only a recorded call builds a graph."""
         with (
-            standing_in(self.checked.values(), self._split(x), self.leaves),
-            setting(grad_enabled, with_graph),
+            standing_in(self.checked.values(), _split_like(x, self.checked.values()), self.leaves),
+            setting(grad_enabled, recorder is not None),
             InFloat64(held).watching(alone=True),  # a trace around the check would record every one of its calls
             recorder.watching() if recorder else nullcontext(),
         ):
             outputs = [y for y in tensors_in(self.function()) if y.array.dtype.kind == "f"]
-            return [y.array for y in outputs], [y.value for y in outputs]
+            return flat([y.array for y in outputs]), [y.value for y in outputs]
 
 
-def _downstream(leaves: list[Value], calls: list[Call]) -> tuple[set[Value], list[Suspect]]:
-    """The values whose gradient goes back to these leaves, and the calls that read one."""
-    reached, suspects = set(leaves), []
-    for call in calls:
-        wanted = [value in reached for value in call.inputs]
-        if any(wanted) and any(value.dtype.kind == "f" for value in call.results):
-            suspects.append(Suspect(call, [widened(array) for array in call.arrays], wanted))
-            reached.update(value for value in call.results if value.requires_grad)
-    return reached, suspects
+def is_built_in(op: Op | None) -> bool:
+    """Whether the op is the library's, and not the user's."""
+    return (op.__module__ or "").startswith("tinygrad_rnn.")
 
 
-def _gathered(grads: dict[Value, Array], values: list[Value]) -> Array:
-    return flat([np.asarray(grads[value]) if value in grads else np.zeros(value.shape) for value in values])
+def values_behind(values: list[Value]) -> set[Value]:
+    """All that these values were computed from."""
+    return {value for node in graph.ancestors(values) for value in node.inputs}
+
+
+def gathered(grads: dict[Value, Array], values: list[Value]) -> Array:
+    """The gradients of the floating ones among these values, end to end."""
+    return flat([np.asarray(grads.get(y, np.zeros(y.shape))) for y in values if y.dtype.kind == "f"])
 
 
 def widened(array: Array) -> Array:
@@ -204,7 +179,10 @@ def flat(arrays: Sequence[Array]) -> Array:
     return np.concatenate(arrays, axis=None, dtype=np.float64) if arrays else np.zeros(0)
 
 
-def _split_like(vector: Array, values: Sequence[Value]) -> list[Array]:
-    """The reverse of `flat`: an array in the shape of each value."""
-    ends = np.cumsum([math.prod(value.shape) for value in values], dtype=int)
-    return [piece.reshape(value.shape) for piece, value in zip(np.split(vector, ends), values)]
+def _split_like(vector: Array, like: Iterable[Value | Tensor]) -> list[Array]:
+    """The reverse of `flat`."""
+    pieces, end = [], 0
+    for x in like:
+        start, end = end, end + math.prod(x.shape)
+        pieces.append(vector[start:end].reshape(x.shape))
+    return pieces
