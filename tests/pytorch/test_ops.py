@@ -40,6 +40,7 @@ STEP_BY_STEP = {
     "padding": lambda x: (
         torch.hstack([x.triu(), x]) + F.pad(x, (0, 0, 0, 2), value=-1) + F.pad(x, (0, 0, 1, 1), value=2)
     ),
+    "padding with −∞": lambda x: F.pad(x, (0, 1), value=-np.inf).softmax(2),
     "pad_sequence": lambda x: nn.utils.rnn.pad_sequence([x[:, 0], x[:2, 1]]),
     "casts": lambda x: x.to("cpu", copy=True).type_as(W) + x.new_ones(3) + torch.zeros_like(x) + (x > 0).double(),
     "activations": lambda x: F.gelu(x) + F.leaky_relu(x) + F.glu(x[..., :2]) + x.clamp(-0.2, 0.2),

@@ -9,31 +9,31 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import tinygrad_rnn as tr
-from tests.pytorch.runs import assert_states, randn, traced_cell_loop
+from tests.pytorch.runs import randn, traced_cell_loop
 from tinygrad_rnn import optim, pytorch, testing, viz
 from tinygrad_rnn.pytorch.translations.table import OF_FLOATS
 from tinygrad_rnn.tracing import tape
 
+COUNTS = torch.zeros(1)
 
-class Spike(torch.autograd.Function):
+
+class DoubledInPlace(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
-        ctx.save_for_backward(x)
-        return (x > 0).to(x.dtype)
+        ctx.mark_dirty(x)
+        return x.mul_(2)
 
     @staticmethod
     def backward(ctx, grad):
-        return grad / (1 + ctx.saved_tensors[0].abs()) ** 2
+        return 2 * grad
 
 
-class Reversed(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, x):
-        return x.view_as(x)
+class Running(torch.autograd.Function):
+    """It runs any code, as a hand-written checkpoint does."""
 
     @staticmethod
-    def backward(ctx, grad):
-        return -grad
+    def forward(ctx, code, x):
+        return code(x)
 
 
 def clipped_by_a_hook(h):
@@ -49,8 +49,9 @@ def clamped_through_data(h):
 @pytest.mark.parametrize(
     ("loss", "words"),
     [
-        (lambda h: Spike.apply(h).sum(), r"sum at test_refusals.py:\d+.*Spike, a torch.autograd.Function"),
-        (lambda h: Reversed.apply(h).sum(), "Reversed, a torch.autograd.Function"),
+        (lambda h: DoubledInPlace.apply(h + 1).sum(), r"sum at test_refusals.py:\d+.*DoubledInPlace changed its"),
+        (lambda h: Running.apply(nn.Linear(3, 3).double(), h), r"Running.apply at test_refusals.py:\d+.*not given"),
+        (lambda h: Running.apply(lambda x: x * COUNTS[0].add_(1), h), "changes a tensor"),
         (lambda h: h.half().sum(), r"half at test_refusals.py:\d+.*float16"),
         (lambda h: torch.fft.rfft(h).abs().sum(), "rfft at.*complex"),
         (lambda h: h.to_sparse().sum(), "to_sparse at.*sparse"),
@@ -68,13 +69,6 @@ def test_the_error_names_the_call(loss, words):
 def test_autocast():
     with pytest.raises(ValueError, match="under autocast"), pytorch.trace_steps(), torch.autocast("cpu"):
         nn.GRU(2, 3)(torch.randn(3, 1, 2))
-
-
-def test_a_function_is_followed_once_it_is_wrapped_as_the_error_says():
-    spike = torch.overrides.wrap_torch_function(lambda *args: args)(Spike.apply)
-    run, hs, _ = traced_cell_loop(lambda hs: spike(torch.stack(hs)).sum())
-    assert_states(run, hs)
-    assert run.losses().tolist() == [(h > 0).sum().item() for h in hs]
 
 
 def test_after_a_refusal_there_is_no_picture():
@@ -114,8 +108,8 @@ def test_torchscript():
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        (lambda call, x: x.sin() * 1.001, r"sin at .* from PyTorch's"),
-        (lambda call, x: x.sin().detach() + (x - x.detach()), r"backward at .* gradient of weight_ih"),
+        (lambda x: x.sin() * 1.001, r"sin at .* from PyTorch's"),
+        (lambda x: x.sin().detach() + (x - x.detach()), r"backward at .* gradient of weight_ih"),
     ],
 )
 def test_a_wrong_translation_is_caught(monkeypatch, fault, words):

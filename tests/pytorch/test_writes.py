@@ -98,6 +98,13 @@ def test_a_write_through_data_is_a_cut():
     assert {("cell_0_0", "cell_1_0", "cut"), ("cell_0_1", "cell_1_1", "cut")} <= links(run)
 
 
+def test_a_result_from_before_the_trace_may_be_written_to():
+    rnn, xs = torch.nn.RNN(2, 3).double(), randn(3, 1, 2, requires_grad=True) * 2
+    with pytorch.trace_steps(rnn) as run:
+        rnn(xs.relu_())[0].sum().backward()
+    assert_close(run.weight_grads(rnn.weight_ih_l0).sum(0), rnn.weight_ih_l0.grad.numpy())
+
+
 def test_an_input_buffer_that_numpy_refills():
     cell, x, h, hs = torch.nn.RNNCell(2, 3).double().requires_grad_(False), randn(1, 2), None, []
     with pytorch.trace_steps(cell) as run:
@@ -113,8 +120,7 @@ WRITES = [torch.Tensor.add_, torch.Tensor.copy_, lambda x, v: x.zero_(), lambda 
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_random_writes_through_random_views_are_followed_or_refused(seed):
-    """Only a write through a detached view may be refused. Otherwise each state's gradient is PyTorch's."""
+def test_random_writes_through_random_views_are_followed(seed):
     detaches = seed % 3 == 0
 
     def loss(hs):
@@ -126,8 +132,6 @@ def test_random_writes_through_random_views_are_followed_or_refused(seed):
 
     try:
         run, hs, whole = traced_cell_loop(loss)
-    except ValueError as error:
-        assert detaches and "behind autograd's back" in str(error)
     except RuntimeError as error:  # PyTorch forbids some of these programs, with or without a trace
         with pytest.raises(RuntimeError, match=re.escape(str(error))):
             loss(list(randn(4, 2, 3, requires_grad=True)))

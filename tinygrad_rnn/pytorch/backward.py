@@ -15,23 +15,20 @@ from ..tracing.tape import Tape
 from .calls import CannotFollow, TorchCall, is_among, tensors_in, working_aside
 from .checks import differing_gradient
 from .memory import numbers_in
-from .twins import Twin, Twins
+from .shadows import Shadow, Shadows
 
 
 class Backward:
     """One call of `loss.backward(gradient)` or `torch.autograd.backward(losses, gradients)`."""
 
-    def __init__(self, call: TorchCall, twins: Twins) -> None:
+    def __init__(self, call: TorchCall, shadows: Shadows) -> None:
         self.call = call
-        self.losses = [twins.of(loss).tensor for loss in tensors_in(call.args[0])]
-        self.leaves = [
-            twin
-            for twin in twins.known.values()
-            if twin.tensor.is_leaf and twin.tensor.requires_grad and twin.source.requires_grad
-        ]
+        self.losses = [shadows.of(loss).tensor for loss in tensors_in(call.args[0])]
+        roots = (x for x in shadows.known.values() if x.source.requires_grad and (x.root is x or x.history is None))
+        self.leaves = [shadow for shadow in roots if shadow.tensor.is_leaf and shadow.tensor.requires_grad]
         if only := tensors_in(call.kwargs.get("inputs")):
             self.leaves = [leaf for leaf in self.leaves if is_among(leaf.source, only)]
-        self.arrived: dict[Twin, Array] = {}
+        self.arrived: dict[Shadow, Array] = {}
 
     def run(self) -> Any:
         """PyTorch's pass. Hooks note what it sends to each leaf, as `.grad` would hold earlier passes too."""
@@ -41,14 +38,14 @@ class Backward:
             return self.call.run()
 
     def repeat_on(self, tape: Tape, last_hook: str | None) -> None:
-        """If the gradients agree, the losses count as the trace's. If not, the user's last hook is a suspect."""
+        """If the gradients agree, the losses count as the trace's. If not, the user's last hook may be why."""
         seeds = self._seeds()
         if difference := differing_gradient(tape, seeds, self.leaves, self.arrived):
-            raise CannotFollow(f"{difference} {self._suspects(last_hook)}")
+            raise CannotFollow(f"{difference} {self._likely_causes(last_hook)}")
         for value, seed in seeds.items():
             value.add_seed(seed)
 
-    def _note(self, leaf: Twin, grad: torch.Tensor | None) -> None:
+    def _note(self, leaf: Shadow, grad: torch.Tensor | None) -> None:
         if grad is not None:
             self.arrived[leaf] = numbers_in(grad.to_dense().clone())
 
@@ -61,7 +58,7 @@ class Backward:
             seeds[loss.value] = np.array(seeds.get(loss.value, 0) + seed, loss.dtype)
         return seeds
 
-    def _suspects(self, last_hook: str | None) -> str:
+    def _likely_causes(self, last_hook: str | None) -> str:
         if any(leaf.history is not None for leaf in self.leaves):
             return "Part of the graph was made before the trace. Detach the state first, or compute it inside."
         if last_hook:

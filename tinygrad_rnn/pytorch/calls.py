@@ -30,12 +30,12 @@ class TorchCall:
     def __init__(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         self.function, self._given_args, self._given_kwargs = function, args, kwargs
         self.kwargs = {key: option for key, option in kwargs.items() if key != "out"}
-        self.spelling = getattr(function, "__name__", type(function).__name__)
-        if self.spelling in ("__get__", "__set__"):  # an attribute, such as x.T
-            self.spelling = function.__self__.__name__ + ("=" if self.spelling == "__set__" else "")  # type: ignore[attr-defined]
-        has_underscore = self.spelling.endswith("_") and not self.spelling.endswith("__")
-        self.in_place = has_underscore or self.spelling in _OPERATORS_IN_PLACE or bool(kwargs.get("inplace"))
-        self.name: str = _OPERATORS_IN_PLACE.get(self.spelling, self.spelling.strip("_"))
+        self.raw_name = getattr(function, "__name__", type(function).__name__)
+        if self.raw_name in ("__get__", "__set__"):  # an attribute, such as x.T
+            self.raw_name = function.__self__.__name__ + ("=" if self.raw_name == "__set__" else "")  # type: ignore[attr-defined]
+        has_underscore = self.raw_name.endswith("_") and not self.raw_name.endswith("__")
+        self.in_place = has_underscore or self.raw_name in _OPERATORS_IN_PLACE or bool(kwargs.get("inplace"))
+        self.name: str = _OPERATORS_IN_PLACE.get(self.raw_name, self.raw_name.strip("_"))
         self.is_torchs_own = (getattr(function, "__module__", None) or "torch").partition(".")[0] == "torch"
         self.args = args[:1] if self.name == "deepcopy" else args  # its memo holds all that was copied before
         self.inputs = tensors_in((self.args, self.kwargs))
@@ -45,7 +45,7 @@ class TorchCall:
 
     def __str__(self) -> str:
         frame = user_frame()
-        name = self.spelling if self.spelling != "__setitem__" else "item assignment"
+        name = self.raw_name if self.raw_name != "__setitem__" else "item assignment"
         return f"{name} at {Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
 
     def run(self) -> Any:
@@ -55,10 +55,14 @@ class TorchCall:
         self.results = self.written or tensors_in(returned)
         return returned
 
+    def arguments_with(self, inputs: Sequence[Any]) -> Any:
+        """The arguments and the keyword arguments, with these in place of `self.inputs`."""
+        remaining = iter(inputs)
+        return map_tensors(lambda _: next(remaining), (self.args, self.kwargs))
+
     def run_again(self, inputs: Sequence[torch.Tensor], **changes: Any) -> list[torch.Tensor]:
         """The results for other tensors in place of `self.inputs`, with some keyword arguments changed."""
-        remaining = iter(inputs)
-        args, kwargs = map_tensors(lambda _: next(remaining), (self.args, self.kwargs))
+        args, kwargs = self.arguments_with(inputs)
         with self.repeating():
             returned = self.function(*args, **kwargs | changes)
         return self._first_argument(args, kwargs) if self.in_place else tensors_in(returned)

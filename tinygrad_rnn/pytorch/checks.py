@@ -10,7 +10,7 @@ from ..tensors import Array, Tensor, Value, wrap
 from ..tracing.replay import replay
 from ..tracing.tape import Tape
 from .calls import CannotFollow
-from .twins import Twin
+from .shadows import Shadow
 
 
 def match_values(tape: Tape, ours: Tensor, theirs: Array, inputs: Iterable[Tensor] = ()) -> None:
@@ -34,7 +34,7 @@ def match_values(tape: Tape, ours: Tensor, theirs: Array, inputs: Iterable[Tenso
 
 
 def differing_gradient(
-    tape: Tape, seeds: dict[Value, Array], leaves: Sequence[Twin], theirs: dict[Twin, Array]
+    tape: Tape, seeds: dict[Value, Array], leaves: Sequence[Shadow], theirs: dict[Shadow, Array]
 ) -> str | None:
     """A sentence on the first leaf whose gradient over the tape is not PyTorch's, if there is one."""
     totals = replay(tape, seeds)

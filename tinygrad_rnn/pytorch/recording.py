@@ -17,8 +17,9 @@ from ..tracing import Trace
 from ..tracing.tape import Tape
 from .backward import warn_of_a_late_backward
 from .calls import CannotFollow, working_aside
+from .functions import functions_as_calls
 from .mirror import Mirror
-from .twins import Twins
+from .shadows import Shadows
 
 
 @contextmanager
@@ -33,7 +34,7 @@ def trace_steps(*models: Any, **named: Any) -> Iterator[Trace]:
         raise RuntimeError("A trace of PyTorch is running already, and they do not nest. End that one first.")
     tape = TorchTape()
     for prefix, model in [*zip(_prefixes(models), models), *named.items()]:
-        _name_weights(tape.twins, model, prefix)
+        _name_weights(tape.shadows, model, prefix)
     hooks = ModuleHooks(tape.mirror)
     try:
         with (
@@ -41,13 +42,14 @@ def trace_steps(*models: Any, **named: Any) -> Iterator[Trace]:
             register_module_forward_pre_hook(hooks.before),
             register_module_forward_hook(hooks.after, always_call=True),
             _nothing_compiled(),
+            functions_as_calls(),
             tape.mirror,
         ):
             yield Trace(tape)
         if not (tape.why_stopped or tape.seeds()):
-            warn_of_a_late_backward(tape.twins.followed - {None})
+            warn_of_a_late_backward(tape.shadows.followed - {None})
     finally:
-        tape.twins.finish()
+        tape.shadows.finish()
 
 
 def _nothing_compiled() -> Any:
@@ -64,12 +66,12 @@ def _prefixes(models: tuple[Any, ...]) -> list[str]:
     return [f"{kind}{i}" if counts[kind] > 1 else kind for i, kind in enumerate(kinds)]
 
 
-def _name_weights(twins: Twins, model: Any, prefix: str) -> None:
+def _name_weights(shadows: Shadows, model: Any, prefix: str) -> None:
     if isinstance(model, torch.nn.Module):
         for name, weight in model.named_parameters(prefix):
-            twins.name(weight, name)
+            shadows.name(weight, name)
     elif isinstance(model, torch.Tensor) and prefix not in ("", "Tensor"):
-        twins.name(model, prefix)
+        shadows.name(model, prefix)
     else:
         raise TypeError(
             f"pytorch.trace_steps() was given a {type(model).__name__}. It takes PyTorch's modules themselves, as in "
@@ -83,23 +85,23 @@ class TorchTape(Tape):
 
     def __init__(self) -> None:
         super().__init__()
-        self.twins = Twins()
-        self.mirror = Mirror(self, self.twins)
+        self.shadows = Shadows()
+        self.mirror = Mirror(self, self.shadows)
 
     def declare(self, step: Step, parts: dict[str, Any]) -> None:
         if self.why_stopped:
             return
         with self.mirror.refusing(f"the state of {step}"):
-            ours = {name: self.twins.of(x).tensor if isinstance(x, torch.Tensor) else x for name, x in parts.items()}
+            ours = {name: self.shadows.of(x).tensor if isinstance(x, torch.Tensor) else x for name, x in parts.items()}
         super().declare(step, ours)
 
     def ours(self, argument: Any) -> Any:
         if isinstance(argument, torch.nn.Module):
-            weights = map(self.twins.latest, argument.parameters())
+            weights = map(self.shadows.latest, argument.parameters())
             return _Weights([weight for weight in weights if weight is not None])
         if not isinstance(argument, torch.Tensor):
             return argument
-        if (tensor := self.twins.latest(argument)) is None:
+        if (tensor := self.shadows.latest(argument)) is None:
             raise ValueError(
                 self.why_stopped
                 or f"This run neither made nor used that tensor of shape {tuple(argument.shape)}. Is it a parameter "
@@ -134,7 +136,7 @@ class ModuleHooks:
                 )
             if not self.mirror.modules and module not in self.named:  # one that trace_steps() was not given
                 self.named.add(module)
-                _name_weights(self.mirror.twins, module, type(module).__name__)
+                _name_weights(self.mirror.shadows, module, type(module).__name__)
         self.mirror.modules.append(module)
 
     def after(self, module: torch.nn.Module, args: tuple[Any, ...], output: Any) -> None:

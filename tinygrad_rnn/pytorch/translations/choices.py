@@ -1,6 +1,5 @@
 """Comparing and choosing. The choices are PyTorch's own, so that a tie goes the same way."""
 
-import operator
 from typing import Any
 
 import torch
@@ -9,10 +8,10 @@ from ...tensors import Tensor, apply, ops
 from ..calls import TorchCall
 from ..memory import numbers_in
 from .moves import gather
-from .table import OF_ANY_DTYPE, OF_FLOATS, of_two, translates
+from .table import OF_ANY_DTYPE, OF_FLOATS, translates
 
 for _name in "eq", "ne", "lt", "le", "gt", "ge":
-    OF_ANY_DTYPE[_name] = of_two(getattr(operator, _name))
+    OF_ANY_DTYPE[_name] = getattr(Tensor, f"__{_name}__")
 
 
 def _choice(x: Tensor, chosen: torch.Tensor, dim: int | None) -> Tensor:
@@ -32,7 +31,7 @@ def _extreme(call: TorchCall, input: Tensor, dim: Any = None, keepdim: bool = Fa
     if not input.ndim:
         return None
     indices = _choice(input, call.results[1], dim)
-    values = gather(call, input, dim, indices if keepdim else indices.unsqueeze(dim))
+    values = gather(input, dim, indices if keepdim else indices.unsqueeze(dim))
     return values if keepdim else values.squeeze(dim), indices
 
 
@@ -41,4 +40,4 @@ def _topk(call: TorchCall, input: Tensor, k: int, dim: int = -1, largest: bool =
     if not input.ndim:
         return None
     indices = _choice(input, call.results[1], dim)
-    return gather(call, input, dim, indices), indices
+    return gather(input, dim, indices), indices

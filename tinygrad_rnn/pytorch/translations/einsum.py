@@ -5,17 +5,16 @@ import string
 from typing import Any
 
 from ...tensors import Tensor
-from ..calls import TorchCall
 from .table import OF_FLOATS, translates
 
 
 @translates(OF_FLOATS, "einsum")
-def _einsum(call: TorchCall, equation: Any, *operands: Any) -> Tensor | None:
+def _einsum(equation: Any, *operands: Any) -> Tensor | None:
     operands = tuple(operands[0]) if isinstance(operands[0], (tuple, list)) else operands
     if not isinstance(equation, str) or len(operands) != 2 or "->" not in equation:
         return None
     a, b = operands
-    left, right, out = _spelled_out(equation, a, b)
+    left, right, out = _letters(equation, a, b)
     sizes = dict(zip(left + right, a.shape + b.shape))
     takes_a_diagonal = len(set(left)) < len(left) or len(set(right)) < len(right)
     sums_one_operand = not (set(left) ^ set(right)).issubset(out)
@@ -38,7 +37,7 @@ def _einsum(call: TorchCall, equation: Any, *operands: Any) -> Tensor | None:
     return product.reshape([sizes[letter] for letter in order]).permute([order.index(letter) for letter in out])
 
 
-def _spelled_out(equation: str, a: Tensor, b: Tensor) -> list[str]:
+def _letters(equation: str, a: Tensor, b: Tensor) -> list[str]:
     """The letters of a, of b and of the result, with a digit for each axis that "..." stands for."""
     left, right, out = equation.replace(" ", "").replace("...", ".").replace("->", ",").split(",")
     unnamed_axes = [x.ndim - len(letters) + 1 for x, letters in [(a, left), (b, right)] if "." in letters]

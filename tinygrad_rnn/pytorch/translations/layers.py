@@ -16,13 +16,13 @@ from .table import OF_FLOATS, in_result_dtype, translates
 
 
 @translates(OF_FLOATS, "linear")
-def _linear(call: TorchCall, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
     return F.linear(input, weight, bias) if weight.ndim == 2 and (bias is None or bias.ndim == 1) else None
 
 
 @translates(OF_FLOATS, "embedding")
 def _embedding(
-    call: TorchCall, input: Tensor, weight: Tensor,
+    input: Tensor, weight: Tensor,
     *, padding_idx: int | None, max_norm: Any, norm_type: Any, scale_grad_by_freq: bool, sparse: bool,
 ) -> Tensor | None:  # fmt: skip
     """`max_norm` has changed the weight by now, and has no other effect."""
@@ -40,7 +40,7 @@ def _softmax(call: TorchCall, input: Tensor, dim: int | None = None, dtype: Any 
 
 @translates(OF_FLOATS, "layer_norm")
 def _layer_norm(
-    call: TorchCall, input: Tensor, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+    input: Tensor, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
 ) -> Tensor:
     return F.layer_norm(input, as_ints(normalized_shape), weight, bias, eps)
 
@@ -54,7 +54,7 @@ def _dropout(call: TorchCall, input: Tensor, p: float = 0.5, training: bool = Tr
 
 @translates(OF_FLOATS, "scaled_dot_product_attention")
 def _attention(
-    call: TorchCall, query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None,
+    query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None,
     dropout_p: float = 0, is_causal: bool = False, scale: float | None = None,
 ) -> Tensor | None:  # fmt: skip
     mask = None if attn_mask is None else attn_mask.array

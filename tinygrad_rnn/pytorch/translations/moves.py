@@ -1,4 +1,4 @@
-"""Moving elements about. Where the arguments only spell out a shape, it is read off PyTorch's result."""
+"""Moving elements about. Where the arguments only give a shape, it is read off PyTorch's result."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,10 @@ from ...tensors import Tensor, apply, ops, wrap
 from ...tensors.ops import take
 from ..calls import TorchCall
 from ..memory import numbers_in
-from .table import OF_ANY_DTYPE, OF_FLOATS, in_result_dtype, of_one, translates
+from .table import OF_ANY_DTYPE, OF_FLOATS, in_result_dtype, translates
+
+OF_ANY_DTYPE.update(dict.fromkeys(["transpose", "swapaxes", "swapdims"], Tensor.transpose))
+OF_ANY_DTYPE.update(t=Tensor.t, T=lambda x: x.T, mT=lambda x: x.transpose(-2, -1), stack=stack, unbind=Tensor.unbind)
 
 
 @translates(OF_ANY_DTYPE, "detach data deepcopy tensor")
@@ -56,17 +59,8 @@ def _fill_anew(call: TorchCall, *others: Any, **options: Any) -> Tensor | None:
 
 
 @translates(OF_ANY_DTYPE, "permute")
-def _permute(call: TorchCall, input: Tensor, *axes: Any, dims: Any = None) -> Tensor:
+def _permute(input: Tensor, *axes: Any, dims: Any = None) -> Tensor:
     return input.permute(*axes or [dims])
-
-
-@translates(OF_ANY_DTYPE, "transpose swapaxes swapdims")
-def _transpose(call: TorchCall, input: Tensor, dim0: int, dim1: int) -> Tensor:
-    return input.transpose(dim0, dim1)
-
-
-OF_ANY_DTYPE["t"] = OF_ANY_DTYPE["T"] = of_one(lambda x: x.T)
-OF_ANY_DTYPE["mT"] = of_one(lambda x: x.transpose(-2, -1))
 
 
 @translates(OF_ANY_DTYPE, "cat concat concatenate")
@@ -74,18 +68,8 @@ def _cat(call: TorchCall, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return cat([x for x in tensors if x.shape != (0,)] or tensors, dim if call.results[0].ndim > 1 else 0)
 
 
-@translates(OF_ANY_DTYPE, "stack")
-def _stack(call: TorchCall, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    return stack(tensors, dim)
-
-
-@translates(OF_ANY_DTYPE, "unbind")
-def _unbind(call: TorchCall, input: Tensor, dim: int = 0) -> Sequence[Tensor]:
-    return input.unbind(dim)
-
-
 @translates(OF_ANY_DTYPE, "chunk")
-def _chunk(call: TorchCall, input: Tensor, chunks: int, dim: int = 0) -> Sequence[Tensor]:
+def _chunk(input: Tensor, chunks: int, dim: int = 0) -> Sequence[Tensor]:
     return input.chunk(int(chunks), dim)
 
 
@@ -95,24 +79,19 @@ def _split(call: TorchCall, input: Tensor, split_size: Any, dim: int = 0) -> Seq
 
 
 @translates(OF_ANY_DTYPE, "narrow")
-def _narrow(call: TorchCall, input: Tensor, dim: int, start: Any, length: Any) -> Tensor:
+def _narrow(input: Tensor, dim: int, start: Any, length: Any) -> Tensor:
     return input.narrow(dim, int(start), int(length))
 
 
-@translates(OF_ANY_DTYPE, "select")
-def _select(call: TorchCall, input: Tensor, dim: int, index: Any) -> Tensor:
-    return input[*[slice(None)] * (dim % input.ndim), int(index)]
-
-
-@translates(OF_ANY_DTYPE, "index_select")
-def _index_select(call: TorchCall, input: Tensor, dim: int, index: Tensor) -> Tensor | None:
-    if not (input.ndim and index.ndim):
+@translates(OF_ANY_DTYPE, "select index_select")
+def _select(call: TorchCall, input: Tensor, dim: int, index: Any) -> Tensor | None:
+    if call.name == "index_select" and not (input.ndim and index.ndim):
         return None
-    return input[*[slice(None)] * (dim % input.ndim), index]
+    return input[*[slice(None)] * (dim % input.ndim), int(index) if call.name == "select" else index]
 
 
 @translates(OF_ANY_DTYPE, "gather")
-def gather(call: TorchCall, input: Tensor, dim: int, index: Tensor) -> Any:
+def gather(input: Tensor, dim: int, index: Tensor) -> Any:
     """`torch.gather`, as indexing."""
     if not (input.ndim and index.ndim and index.numel()):
         return None
@@ -122,9 +101,20 @@ def gather(call: TorchCall, input: Tensor, dim: int, index: Tensor) -> Any:
 
 
 @translates(OF_ANY_DTYPE, "getitem")
-def _getitem(call: TorchCall, input: Tensor, key: Any) -> Tensor | None:
+def _getitem(input: Tensor, key: Any) -> Tensor | None:
     parts = [_plain_index(part) for part in (key if isinstance(key, tuple) else [key])]
     return None if any(part is NotImplemented for part in parts) else input[tuple(parts)]
+
+
+@translates(OF_ANY_DTYPE, "setitem")
+def _setitem(call: TorchCall, input: Tensor, key: Any, values: Any) -> Tensor:
+    numbers = torch.arange(input.numel(), device=call.inputs[0].device).reshape(input.shape)
+    positions = numbers_in(numbers[call.args[1]]).copy()
+    if not isinstance(values, Tensor):
+        values = wrap(np.array(numbers_in(call.results[0]).take(positions)))
+    if values.ndim > positions.ndim:  # PyTorch drops leading axes of size 1
+        values = values.reshape(values.shape[values.ndim - positions.ndim :])
+    return apply(ops.put, input, values.to(input.dtype), positions=positions)
 
 
 def _plain_index(part: Any) -> Any:
@@ -139,29 +129,19 @@ def _plain_index(part: Any) -> Any:
 
 
 @translates(OF_ANY_DTYPE, "flip repeat tile repeat_interleave roll movedim moveaxis diagonal masked_select")
-def moved(call: TorchCall, input: Tensor, *others: Any, **options: Any) -> Tensor | None:
-    """Number the input's elements, and let PyTorch show where they go."""
-    if call.name == "repeat_interleave" and not (others or "repeats" in options):
-        return None
-    numbers = torch.arange(input.numel(), device=call.inputs[0].device).reshape(input.shape)
-    landed = call.run_again([numbers, *call.inputs[1:]])[0]
-    return apply(take, input, positions=numbers_in(landed).copy())
-
-
 @translates(OF_FLOATS, "vstack hstack dstack column_stack pad pad_sequence tril triu diag diag_embed")
-def _joined_or_padded(call: TorchCall, *args: Any, **options: Any) -> Tensor | None:
-    """The same for several inputs. An element that stays as it was when the numbers change is padding."""
-    inputs = tensors_in(args[:1])
-    if len(inputs) != len(call.inputs):
+def moved(call: TorchCall, input: Any, *others: Any, **options: Any) -> Tensor | None:
+    """Number the elements, and let PyTorch show where they go. What stays when the numbers change is padding."""
+    inputs = tensors_in(input)
+    rest = [x.cpu() for x in call.inputs[len(inputs) :]]
+    has_only_counts = call.name == "repeat_interleave" and not (others or "repeats" in options)
+    if has_only_counts or any(x.is_floating_point() for x in rest):
         return None
     sizes = [x.numel() for x in inputs]
     pieces = torch.arange(sum(sizes), dtype=torch.float64).split(sizes)
-    landed, shifted = (
-        numbers_in(call.run_again([piece.reshape(x.shape) + shift for piece, x in zip(pieces, inputs)])[0])
-        for shift in (0, 1)
-    )
-    is_padding = shifted != landed + 1
-    parts = [x.flatten() for x in inputs]
-    if is_padding.any():
-        parts.append(wrap(numbers_in(call.results[0])[is_padding][0]).flatten())
-    return apply(take, cat(parts), positions=np.where(is_padding, sum(sizes), landed).astype(int))
+    numbers = [piece.reshape(x.shape) for piece, x in zip(pieces, inputs)]
+    landed, shifted = (numbers_in(call.run_again([*(x + shift for x in numbers), *rest])[0]) for shift in (0, 1))
+    if (is_padding := shifted - landed != 1).any():
+        inputs.append(wrap(numbers_in(call.results[0])[is_padding][:1]))
+    whole = inputs[0] if len(inputs) == 1 else cat([x.flatten() for x in inputs])
+    return apply(take, whole, positions=np.where(is_padding, sum(sizes), landed).astype(int))

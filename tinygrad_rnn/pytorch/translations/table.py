@@ -24,11 +24,15 @@ def translated(call: TorchCall, args: Sequence[Any], options: dict[str, Any]) ->
     if translation is None:
         return None
     options = {_OUR_KEYWORDS.get(key, key): option for key, option in options.items() if key != "inplace"}
+    if not args and "input" in options:
+        args = [options.pop("input"), *args]
+    if "call" in _signature(translation).parameters:
+        args = [call, *args]
     try:
-        _signature(translation).bind(call, *args, **options)
+        _signature(translation).bind(*args, **options)
     except TypeError:
         return None
-    found = translation(call, *args, **options)
+    found = translation(*args, **options)
     if found is None:
         return None
     return [found] if isinstance(found, Tensor) else list(found)
@@ -42,16 +46,6 @@ def translates(table: dict[str, Translation], names: str) -> Callable[[Translati
         return translation
 
     return add
-
-
-def of_one(function: Callable[[Any], Any]) -> Translation:
-    """The translation of a call that takes one tensor and no option."""
-    return lambda call, input: function(input)
-
-
-def of_two(function: Callable[[Any, Any], Any]) -> Translation:
-    """The translation of a call that takes two operands and no option."""
-    return lambda call, input, other: function(input, other)
 
 
 def in_result_dtype(call: TorchCall, x: Tensor) -> Tensor:
