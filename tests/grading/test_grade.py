@@ -234,8 +234,9 @@ def test_two_known_mistakes_are_both_named():
         RNN.changed("+ dh_next", "+ 0.999 * dh_next"),
         LSTM.changed("dc * g * i", "dc * f * i"),
         SINE.changed(*FORGOTTEN),
+        RNN.changed("dWx, dWh, db\n", "dWx / np.linalg.norm(dWx), 0 * dWh, db\n"),
     ],
-    ids=["three", "known and unknown", "a factor is no clipping", "nearly right", "unknown", "unknown cell"],
+    ids=["three", "known and unknown", "a factor", "nearly right", "unknown", "unknown cell", "0 is no clipping"],
 )
 def test_no_mistake_is_named_unless_it_gives_the_numbers(student):
     report = student.graded()

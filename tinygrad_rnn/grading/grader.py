@@ -10,7 +10,7 @@ import numpy as np
 
 from .arrays import Array, Inputs, as_inputs, floating, generic_inputs, same
 from .key import Key
-from .mistakes import explain
+from .naming import explain
 from .places import facts_about
 from .recognition import possible_targets, recognise
 from .report import Report, Verdict
@@ -112,7 +112,7 @@ def _other_distributions(x: Array) -> Array | None:
 def _data_and_state(key: Key) -> list[str]:
     """The inputs that training does not change, so that backward need not return their gradients."""
     if key.model:
-        return [name for name in key.inputs if name not in key.model.parameters]
+        return [name for name in key.inputs if not key.model.is_parameter(name)]
     is_data = key.time_axis is not None or key.sequence in ("x", "X")
     return [name for name in key.inputs if _DATA_OR_STATE.fullmatch(name) or (name == key.sequence and is_data)]
 

@@ -7,9 +7,9 @@ from itertools import permutations
 import numpy as np
 
 from .arrays import Array, Forward, Inputs, floating, generic_inputs
-from .equations import Arrays, CellType
+from .equations import Arrays, CellType, forward_pass
 from .layouts import as_vector, layouts, positions_of
-from .model import LOSSES, Model, Reading, computed
+from .model import LOSSES, Model, Reading
 from .submission import Problem
 
 CLOSE = 1e-5  # outputs this close are the same: a forward pass may round to float32, or add 1e-8 inside a log
@@ -105,7 +105,7 @@ def _points_needed(layout: Arrays, outputs: list[Array]) -> int | None:
 
 def _matched(cell: CellType, layout: Arrays, samples: _Samples, points: int) -> Model | None:
     vectors, outputs = samples.first(points)
-    values = computed(cell, layout, vectors)
+    values = forward_pass(cell, {name: vectors[:, at] for name, at in layout.items()})
     positions = {name: at for name, at in positions_of(samples.inputs).items() if name not in samples.targets}
     model = Model(cell, layout, positions, [])
     for y in outputs:
@@ -146,7 +146,7 @@ def _as_loss(name: str, terms: Array, losses: Array) -> Iterator[tuple[Reading, 
         return
     weights = np.linalg.lstsq(terms, losses)[0]
     kept = np.arange(len(weights))
-    if name == "log p":  # only the targets count, so fit again without the weights that were only rounding
+    if name == "log_p":  # only the targets count, so fit again without the weights that were only rounding
         kept = np.flatnonzero(weights <= 1e-3 * weights.min())
         weights = np.linalg.lstsq(terms[:, kept], losses)[0]
     yield Reading(name, kept, weights), terms[:, kept] @ weights
