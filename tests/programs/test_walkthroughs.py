@@ -13,7 +13,6 @@ from tests.programs.program import Program
 from tests.programs.recipes import choose
 from tests.viz.frames import off_the_page, printed_sums, slides
 from tinygrad_rnn import viz
-from tinygrad_rnn.viz.worked.data import Key
 
 SEEDS = range(14)
 
@@ -30,19 +29,19 @@ def test_a_walkthrough_shows_the_oracles_numbers(seed):
     with library.trace() as run:
         Program(library).run()
     frames = viz.walkthrough(run, row=-1, weight=library.weights[name])
-    worked = frames._example.worked
+    worked, grads = frames._example.worked, frames._example.gradients.tables
     [number] = worked.followed
 
-    for stop in worked.stops:
+    for stop in worked.stops.values():
         layer = worked.run.layers[stop.layer]
         reverse = recipe.reversals[layer.row % len(recipe.reversals)]  # a run of one step shows no direction
-        place, key = Place(layer.depth, reverse, stop.columns.start), Key("state", stop.id, "h")
+        place, key = Place(layer.depth, reverse, stop.columns.start), ("state", stop.id, "h")
         state = oracle.run.handed_on[place, "h"].detach().numpy()[-1]
-        assert close(worked.values[key], state)
-        assert close(worked.grads.get(key, 0 * state), oracle.gradient((place, "h"))[-1])
-        if stop.weights:
+        assert close(stop.states["h"], state)
+        assert close(grads.get(key, 0 * state), oracle.gradient((place, "h"))[-1])
+        if stop in worked.followed[number]:
             share = oracle.share(name, place.column)
-            assert close(worked.grads.get(Key("share", stop.id, number), 0 * share), share)
+            assert close(grads.get(("share", stop.id, number), 0 * share), share)
     assert worked.weights[number].is_its_grad
     figures = list(frames)
     assert not any(map(off_the_page, figures))
@@ -52,5 +51,5 @@ def test_a_walkthrough_shows_the_oracles_numbers(seed):
     for window in frames._example.windows() if only_the_state_crosses and not recipe.decay else ():
         if truncation := frames._example.truncation(window):
             expected = oracle.truncated_gradient(name, window)
-            shares = [table for key, table in truncation.grads.items() if key.what in ("share", "rest")]
+            shares = [table for key, table in truncation.of_all.tables.items() if key[0] in ("share", "rest")]
             assert close(sum(shares, 0 * np.atleast_2d(expected)), expected)

@@ -16,6 +16,7 @@ class Read(NamedTuple):
     words: list[str]
     board: list
     panel: list
+    rows: dict  # of a grid: the tables of each, by its name
 
     def tables(self, where="panel"):
         """Numbers by label, without a formula that follows the label."""
@@ -37,11 +38,15 @@ def decimals(texts):
 
 def read(written):
     """From each text's class and content, in the order they were painted."""
-    frame, parts = Read(written[0][1], [], [], []), None
+    frame, parts = Read(written[0][1], [], [], [], {}), None
     for kind, text in written[1:]:
         parts = frame.panel if kind == "panel" else frame.board if parts is None else parts
         if kind == "label":
             parts.append((text.strip(), []))
+            if frame.rows:
+                list(frame.rows.values())[-1].append(parts[-1])
+        elif kind == "row":
+            frame.rows[text] = []
         elif kind == "number":
             parts[-1][1].append(text)
         elif kind == "sign":

@@ -95,10 +95,11 @@ class ByHand:
             n = np.tanh(from_x[-self.n :] + r * from_h[-self.n :])
             new = (1 - z) * n + z * h
             shown = {"r": r, "z": z, "n": n, "(1 − z) ⊙ n": (1 - z) * n, f"z ⊙ h{old}": z * h, f"h{now}": new}
-            return new, shown | {"from h": from_h[-self.n :]}
+            return new, shown | {f"a{now}": from_x, f"a{now}′": from_h}
         i, f, g, o = np.split(from_x + from_h, 4)
         i, f, g, o = sigmoid(i), sigmoid(f), np.tanh(g), sigmoid(o)
         shown = {"i": i, "f": f, "g": g, "o": o, f"f ⊙ c{old}": f * c, "i ⊙ g": i * g, f"c{now}": (c := f * c + i * g)}
+        shown |= {f"W_ih x{now} + b_ih": from_x, f"W_hh h{old} + b_hh": from_h, f"a{now}": from_x + from_h}
         return np.concatenate([o * np.tanh(c), c]), shown | {f"h{now}": o * np.tanh(c)}
 
     def output(self, t, loss, count):
@@ -128,12 +129,16 @@ class ByHand:
                 da = da_h = dh * at[f"1 − h{now}²"]
             elif self.kind == "gru":
                 r, z, n = at["r"], at["z"], at["n"]
-                at |= {"dn": dh * (1 - z), "dz": dh * (h - n), "dr": dh * (1 - z) * (1 - n**2) * at["from h"]}
+                at |= {
+                    "dn": dh * (1 - z),
+                    "dz": dh * (h - n),
+                    "dr": dh * (1 - z) * (1 - n**2) * at[f"a{now}′"][-self.n :],
+                }
                 da = np.concatenate([at["dr"] * r * (1 - r), at["dz"] * z * (1 - z), at["dn"] * (1 - n**2)])
                 da_h = at[f"da{now}′"] = da * np.concatenate([np.ones(2 * self.n), r])
             else:
                 i, f, g, o, squashed = *(at[gate] for gate in "ifgo"), np.tanh(at[f"c{now}"])
-                through_h = at[f"dh{now} ⊙ o ⊙ (1 − tanh² c{now})"] = dh * o * (1 - squashed**2)
+                through_h = at[f"dh{now} ⊙ o ⊙ (1 − tanh(c{now})²)"] = dh * o * (1 - squashed**2)
                 dc = at[f"dc{now}"] = later_c + through_h
                 at |= {"di": dc * g, "df": dc * c, "dg": dc * i, "do": dh * squashed, f"to c{old}": (later_c := dc * f)}
                 slopes = i * (1 - i), f * (1 - f), 1 - g**2, o * (1 - o)
@@ -160,7 +165,7 @@ class ByHand:
     def expected(self, frame):
         """For each table of the frame, in order: its label, what it shows, and what it should."""
         t, weight, seen = None, None, []
-        if step := re.search(r"step (\d)", frame.caption):
+        if step := re.search(r"step (\d)", frame.caption) or re.search(r"Jacobian of step (\d)", frame.text):
             t = int(step[1])
         elif step := re.search(r"back to \(?h(.)", frame.text):
             t = SUB.index(step[1]) + 1

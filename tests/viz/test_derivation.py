@@ -35,7 +35,7 @@ def test_every_number_follows_from_the_opening_frame(kind, units, loss, mean):
     text = "\n".join(frame.text for frame in frames)
     assert ("÷ 4" in find(frames, "Forward, step 2: the output").text) == mean
     assert ("p₂\n−\ny₂: ‘l’" if loss.startswith("cross") else "ŷ₂\n−\ny₂") in text
-    assert "to h₂: W_hzᵀ d" in text and "3 Jacobians" in text
+    assert "to h₂: W_hzᵀ d" in text and re.search(r"From h₄ back to \(?h₁", text)
     assert re.search(r"dW_ih,2 = da₂ x₂ᵀ.*dW_hh,2 = da₂′? h₁ᵀ.*dW_hz,2 = d.₂ h₂ᵀ", text, re.DOTALL)
     for W, sums in by_hand.sums.items():  # a total is rounded as it would be alone
         assert np.allclose(sums[f"∂L/∂{W}"], weights[W].grad.numpy())
@@ -49,29 +49,11 @@ def test_loss_and_window_choose_what_slides_show(kind, window, only):
     hello.check(frames, kind, window=window, only=only)
     assert ("with no cut" in frames[-1].text) == (window < 4)
     assert sum(frame.caption.startswith("The loss") for frame in frames) == -(-4 // window)
-    assert sum("Jacobian" in word for frame in frames for word in frame.words if "back to" in word) == (
-        ((only or 4) - 1) % window
-    )
+    steps_back = [word for frame in frames if "The chain" in frame.caption for word in frame.words if "back to" in word]
+    assert len(steps_back) == ((only or 4) - 1) % window
     if only:
         backward = [frame.caption for frame in frames if frame.caption.startswith("Backward")]
         assert all(f"from L{hello.SUB[only]}" in caption and "meet" not in caption for caption in backward)
-
-
-@pytest.mark.parametrize(("kind", "window"), [("rnn", 4), ("rnn", 2), ("lstm", 4)])
-def test_the_table_of_terms_adds_up_to_each_steps_share(kind, window):
-    frames = slides(viz.walkthrough(hello.traced(kind)[0], **hello.LABELS, window=window))
-    by_hand, frame = hello.ByHand(frames, kind, window), find(frames, "The terms")
-    element = re.search(r"row (\d+) and column (\d+)", frame.text)
-    assert bool(element) == (kind == "lstm")
-    pick = (int(element[1]) - 1, int(element[2]) - 1) if element else ...
-    pairs = [(t, k) for t in range(1, 5) for k in range(1, t + 1) if (t - 1) // window == (k - 1) // window]
-    shown = [numbers for _, numbers in frame.tables()]
-    assert len(shown) == len(pairs) + 4
-    for (t, k), numbers in zip(pairs, shown):
-        assert np.abs(numbers - by_hand.terms[t]["W_hh"][k][pick].ravel()).max() < 0.001
-    for k, total in enumerate(shown[-4:], 1):
-        assert np.allclose(sum(numbers for (_, own), numbers in zip(pairs, shown) if own == k), total, atol=1e-9)
-        assert element or np.array_equal(total, find(frames, "The sum")[f"dW_hh,{k}"])
 
 
 def test_what_a_cell_sends_back_is_printed_the_same_where_it_arrives():

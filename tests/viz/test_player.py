@@ -109,7 +109,10 @@ def test_one_losss_gradient_fades_along_the_arrows(player):
     drawn = sorted(float(line.get_attribute("stroke-width")) for line in lines)
     at = hello.ByHand(every_frame(page), "rnn", only=4).at
     norms = np.linalg.norm([at[4]["from above"], *(at[t][f"to h{hello.SUB[t - 1]}"] for t in at)], axis=1)
-    assert np.allclose(drawn, sorted(1 + 4 * np.maximum(0, 1 + np.log10(norms / norms.max()) / 3)), atol=0.001)
+    logs, drawn = np.log10(norms), [width for width in drawn if width != 1]  # the dotted ones carry 0
+    assert np.allclose(
+        drawn, sorted(np.interp(logs, [min(logs.min(), logs.max() - 1), logs.max()], [0.8, 4.4])), atol=0.001
+    )
 
 
 def test_all_of_a_cell_and_of_a_loss_takes_a_click(player):
@@ -185,7 +188,7 @@ def test_it_explains_a_table_that_has_the_focus_and_plays(player):
     page.clock.install()
     page.focus("#panel .target")
     W_ih = hello.traced()[1]["W_ih"].detach().numpy()
-    assert page.inner_text("#explanation").endswith(", ".join(f"{x:#.4g}" for x in W_ih.flat).replace("-", "−"))
+    assert page.inner_text("#explanation").endswith(", ".join(f"{x:.4g}" for x in W_ih.flat).replace("-", "−"))
     page.keyboard.press(" ")
     page.clock.run_for(3700)
     assert page.input_value("#frame") == "2"
@@ -220,7 +223,7 @@ def test_a_tap_on_a_heat_map_gives_that_element(player, lstm, torch):
         page.touchscreen.tap(box["x"] + box["width"] * (column + 0.5) / 6, box["y"] + box["height"] * (row + 0.5) / 24)
         text = page.inner_text("#explanation").replace("−", "-")
         assert f"[{row}, {column}]" in text
-        assert float(text.rpartition("= ")[2]) == pytest.approx(expected[row, column], abs=0.006 * abs(expected).max())
+        assert float(text.rpartition("≈ ")[2]) == pytest.approx(expected[row, column], abs=0.006 * abs(expected).max())
 
 
 MEASURE = """() => {

@@ -66,16 +66,16 @@ def tanh(x):
     [
         (
             lambda x, h, W: (h @ W + x).sigmoid(),
-            ["h₂ (1 − h₂)", "to h₁: da₂ Wᵀ", "dW₂ = h₁ᵀ da₂", "diag(h₂ (1 − h₂)) Wᵀ"],
+            ["h₂ ⊙ (1 − h₂)", "to h₁: da₂ Wᵀ", "dW₂ = h₁ᵀ da₂", "diag(h₂ ⊙ (1 − h₂)) Wᵀ"],
             [],
         ),
-        (lambda x, h, W: 0.5 * h + (W @ h + x).tanh(), ["0.5 · h₁", "tanh(W h₁ + x₂)"], ["1 − h₂²", "Wᵀ", "diag"]),
-        (lambda x, h, W: (W @ (W @ h) + x).tanh(), ["W (W h₁)", "1 − h₂²"], ["dW₂ =", "Wᵀ"]),
-        (lambda x, h, W: (2 * (W @ h) + x).tanh(), ["2 · (W h₁)"], ["dW₂ =", "Wᵀ"]),
-        (lambda x, h, W: (x - (W @ h - x) ** 2).relu(), ["a₂ = x₂ − (W h₁ − x₂)^2", "[h₂ > 0]"], []),
+        (lambda x, h, W: 0.5 * h + (W @ h + x).tanh(), ["0.5 · h₁", "tanh(W h₁ + x₂)"], ["1 − h₂²"]),
+        (lambda x, h, W: (W @ (W @ h) + x).tanh(), ["W (W h₁)", "to h₁: Wᵀ (Wᵀ da₂)"], ["dW₂ ="]),
+        (lambda x, h, W: (2 * (W @ h) + x).tanh(), ["2 · (W h₁)", "dW₂ = (da₂ · 2) h₁ᵀ"], []),
+        (lambda x, h, W: (x - (W @ h - x) ** 2).relu(), ["a₂ = x₂ − (W h₁ − x₂)^2", "[h₂ > 0]"], ["Wᵀ"]),
         (lambda x, h, W: x - (W @ h - x), ["h₂ = x₂ − (W h₁ − x₂)"], []),
         (lambda x, h, W: (W @ tr.cat([x[:1], h[1:]], -1)).tanh(), ["W ["], ["cat("]),
-        (lambda x, h, W: tanh(W @ h + x), [], ["1 − h₂²"]),
+        (lambda x, h, W: tanh(W @ h + x), [], ["1 − h₂²", "Wᵀ", "diag"]),
     ],
 )
 def test_only_formulas_that_the_run_computed_are_shown(cell, shown, not_shown):

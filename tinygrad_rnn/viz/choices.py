@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ..tracing.run import Link, Run
+from ..tracing.run import Link, Output, Run
 from .text import visible
 
 MAX_UNFOLDED = 12  # steps; a longer run shows only its ends, unless steps are chosen
@@ -23,6 +23,12 @@ def cuts_the_state(link: Link) -> bool:
 
 def column_of(run: Run, box: str) -> int:
     return run.cells[box].column if box in run.cells else run.outputs[box].column
+
+
+def outputs_by_slot(run: Run, slots: Iterable[range]) -> list[list[Output]]:
+    """Those of one gap share a box."""
+    groups = ([output for output in run.outputs.values() if output.column in slot] for slot in slots)
+    return list(filter(None, groups))
 
 
 def shown_steps(run: Run, steps: Iterable[int] | None) -> set[int]:

@@ -3,15 +3,15 @@
 import html
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
 from .figure import Figure
-from .scene import Arrow, Line, Point, Scene, Shape, Text, toward
+from .scene import Arrow, Item, Line, Point, Shape, Text, toward
 from .style import FONT, FORWARD, PAPER, for_dark_paper
-from .text import LOWER, RAISE, number, visible, width_of
+from .text import LOWER, RAISE, visible, width_of
 
 _COLOUR = re.compile(r'(?<=(?:COLOR|color)=")#[0-9A-F]{6}(?=")')
 _SUBSCRIPT = re.compile(f"{LOWER}([^{RAISE}]+){RAISE}")
@@ -63,34 +63,30 @@ class Dot:
         return Figure(_COLOUR.sub(lambda match: for_dark_paper(match[0]), source) if dark else source)
 
 
-def figure_of(scene: Scene, dark: bool = False) -> Figure:
-    """Everything is pinned, so Graphviz only draws it."""
-    writer = _SceneWriter(scene)
-    for item in scene.items:
-        if isinstance(item, Shape):
-            writer.shape(item)
-        elif isinstance(item, Text):
-            writer.text(item)
-        else:
-            writer.arrow(item)
-    return writer.dot.figure(dark)
+class PinnedDot(Dot):
+    """Items at fixed places, so that Graphviz only draws them. No text is smaller than `least_font`."""
 
+    def __init__(self, name: str, items: Iterable[Item], margin: float, least_font: float = 0) -> None:
+        super().__init__(name, margin / 72, margin=0, layout="nop2", outputorder="nodesfirst")
+        self._least_font = least_font
+        for item in items:
+            if isinstance(item, Shape):
+                self._shape(item)
+            elif isinstance(item, Text):
+                self._text(item)
+            else:
+                self._arrow(item)
 
-class _SceneWriter:
-    def __init__(self, scene: Scene) -> None:
-        self.dot = Dot(scene.name, scene.margin / 72, margin=0, layout="nop2", outputorder="nodesfirst")
-        self.least_font, self.texts = scene.least_font, 0
+    def _legible(self, *lines: Line) -> list[Line]:
+        return [line._replace(size=max(line.size, self._least_font)) for line in lines]
 
-    def legible(self, lines: Sequence[Line]) -> list[Line]:
-        return [line._replace(size=max(line.size, self.least_font)) for line in lines]
-
-    def shape(self, shape: Shape) -> None:
+    def _shape(self, shape: Shape) -> None:
         box = shape.box
         styles = ["rounded" if shape.form == "rounded" else "", "filled" if shape.fill else "", shape.dashes]
-        self.dot.node(
-            box.name,
+        self.node(
+            box.name or f"shape{len(self._lines)}",
             shape.kind,
-            *self.legible(shape.lines),
+            *self._legible(*shape.lines),
             pos=_points([(box.x, box.y)]),
             width=box.width / 72,
             height=box.height / 72,
@@ -103,29 +99,26 @@ class _SceneWriter:
             penwidth=shape.pen if shape.outline else 0,
         )
 
-    def text(self, text: Text) -> str:
-        self.texts += 1
-        name, (x, y), lines = f"text{self.texts}", text.at, self.legible(text.lines)
+    def _text(self, text: Text) -> str:
+        name, (x, y), lines = f"text{len(self._lines)}", text.at, self._legible(*text.lines)
         written = label(*lines)
         if text.align != "centre":  # Graphviz places by the centre, so give the text a box that is wide enough
             width = max(width_of(line.text, line.size * (1.15 if line.bold else 1)) for line in lines)
             x += width / 2 if text.align == "left" else -width / 2
             written = label(*lines, align=text.align.upper(), width=width)
-        self.dot.node(name, text.kind, label=written, pos=_points([(x, y)]), shape="plain", style="")
+        self.node(name, text.kind, label=written, pos=_points([(x, y)]), shape="plain", style="")
         return name
 
-    def arrow(self, arrow: Arrow) -> None:
-        tail, head = arrow.ends or [self.text(Text(arrow.path[end], (), "anchor")) for end in (0, -1)]
+    def _arrow(self, arrow: Arrow) -> None:
+        tail, head = arrow.ends or [self._text(Text(arrow.path[end], (), "anchor")) for end in (0, -1)]
         size = 0.6 + 0.08 * arrow.width
         look: dict[str, Any] = {"pos": _spline(arrow, 10 * size), "penwidth": arrow.width, "arrowsize": size}
-        look |= {"color": arrow.colour, "style": arrow.dashes}
-        if arrow.tip != "filled":
-            look["arrowhead"] = arrow.tip
-        if arrow.number is not None:
-            look |= {"tooltip": f"{arrow.meaning} {number(arrow.number)}"}
+        look |= {"color": arrow.colour, "style": arrow.dashes, "arrowhead": arrow.tip}
+        if arrow.meaning:
+            look["tooltip"] = arrow.meaning
         if arrow.label and arrow.label.text and arrow.label_at:
-            look |= {"label": label(*self.legible([arrow.label])), "lp": _points([arrow.label_at])}
-        self.dot.edge(tail, head, arrow.kind, **look)
+            look |= {"label": label(*self._legible(arrow.label)), "lp": _points([arrow.label_at])}
+        self.edge(tail, head, arrow.kind, **look)
 
 
 def _spline(arrow: Arrow, tip_length: float) -> str:

@@ -13,7 +13,7 @@ from .text import number
 MAX_LIST = 22  # characters
 
 
-def layer_heading(run: Run, layer: Layer, count_from: int) -> list[Line]:
+def layer_heading(run: Run, layer: Layer, count_from: int) -> tuple[Line, ...]:
     name = f"layer {layer.depth + count_from}"
     texts = []
     if layer.weights:
@@ -30,7 +30,7 @@ def layer_heading(run: Run, layer: Layer, count_from: int) -> list[Line]:
         total = run.gradients.layer_norms.get(run.layers.index(layer))
         texts.append("frozen" if total is None else f"‖Σₜ dWₜ‖ = {number(total)}")
     heading = Line(f"{name} reverse" if layer.reverse else name, 12, PAPER, bold=True)
-    return [heading, *(Line(text, 9.5, PAPER) for text in texts)]
+    return heading, *(Line(text, 9.5, PAPER) for text in texts)
 
 
 def _names(weights: Sequence[Weight]) -> str:

@@ -1,11 +1,9 @@
-"""A picture as geometry: shapes, text and arrows at fixed places. Renderers only write it out.
+"""A picture as geometry: shapes, text and arrows at fixed places, painted in order. Renderers only write it out.
 
 Units are points, and y grows upward.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from .style import FORWARD, INK, PAPER
@@ -21,8 +19,7 @@ class Line(NamedTuple):
     bold: bool = False
 
 
-@dataclass(frozen=True)
-class Box:
+class Box(NamedTuple):
     """A named rectangle, by its centre."""
 
     name: str
@@ -48,13 +45,12 @@ class Box:
         return self.y + self.height / 2
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(NamedTuple):
     """`kind`, here and below, is the element's class in the DOT and in the SVG."""
 
     box: Box
     kind: str
-    lines: Sequence[Line] = ()
+    lines: tuple[Line, ...] = ()
     fill: str | None = PAPER
     outline: str | None = None
     pen: float = 1
@@ -62,43 +58,27 @@ class Shape:
     form: Literal["rounded", "square", "circle"] = "rounded"
 
 
-@dataclass(frozen=True)
-class Text:
+class Text(NamedTuple):
     at: Point
-    lines: Sequence[Line]
+    lines: tuple[Line, ...]
     kind: str = "note"
     align: Literal["left", "centre", "right"] = "centre"
 
 
-@dataclass(frozen=True)
-class Arrow:
-    path: Sequence[Point]
+class Arrow(NamedTuple):
+    path: tuple[Point, ...]
     kind: str
     ends: tuple[str, str] | None = None  # the names of the boxes that it joins
     width: float = 1.1
     colour: str = FORWARD
     dashes: Dashes = "solid"
-    tip: Literal["filled", "empty", "none"] = "filled"
+    tip: Literal["normal", "empty", "none"] = "normal"
     label: Line | None = None
     label_at: Point | None = None
-    number: float | None = None  # what it carries, unrounded
-    meaning: str = ""  # of the number
+    meaning: str = ""  # its tooltip
 
 
 Item = Shape | Text | Arrow
-
-
-@dataclass
-class Scene:
-    """Items are painted in order. No text is smaller than `least_font`."""
-
-    name: str
-    least_font: float = 0
-    margin: float = 18
-    items: list[Item] = field(default_factory=list)
-
-    def add(self, *items: Item) -> None:
-        self.items += items
 
 
 def toward(start: Point, end: Point, distance: float) -> Point:

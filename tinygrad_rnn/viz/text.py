@@ -12,7 +12,7 @@ from ..tensors import Array
 # A subscript stands between these two. `visible` replaces them, so no user's text can hold one.
 LOWER, RAISE = "\x0e", "\x0f"
 _SIGNS = {" ": "␣", "\n": "↵", "\t": "⇥"}
-_BELOW = str.maketrans("0123456789t-+", "₀₁₂₃₄₅₆₇₈₉ₜ₋₊")
+_BELOW = str.maketrans("0123456789tk-+", "₀₁₂₃₄₅₆₇₈₉ₜₖ₋₊")
 _ABOVE = str.maketrans("0123456789()-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾⁻")
 
 

@@ -18,7 +18,6 @@ from ..text import visible
 from ..worked.data import Worked
 from ..worked.example import Example
 from .deck import Storyboard
-from .pieces import largest
 from .sequence import Walkthrough
 from .wording import Wording
 
@@ -65,14 +64,7 @@ def walkthrough(
         raise ValueError("loss= chooses a gradient, and this run has none. Call backward() inside the trace.")
     wording = Wording(example.worked, *labels, _class_names(example.worked, classes), count_from)
     window, chosen = window and min(int(window), data.steps), chosen if len(data.outputs) > 1 else None
-    return Walkthrough(
-        example, Storyboard(wording, slots, int(digits or _enough_digits(example.worked))), window, chosen, dark
-    )
-
-
-def _enough_digits(worked: Worked) -> int:
-    size = largest(table for key, table in worked.grads.items() if key.what == "share")
-    return 3 if not 0 < size < 0.02 else 4 if size >= 0.002 else 5
+    return Walkthrough(example, Storyboard(wording, slots, example.gradients, digits), window, chosen, dark)
 
 
 def _chosen_loss(run: Run, loss: int | None) -> str | None:

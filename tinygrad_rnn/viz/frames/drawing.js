@@ -1,34 +1,21 @@
 // Painting what player.py packs, as slide.py does for slides. Text only ever goes in as text, never as markup.
 
 /**
- * The items are those of items.py and scene.py. A number in place of a thing is its position in the pool.
+ * The items are those of items.py and scene.py.
  * @typedef {[number, number]} Point  y grows upward
  * @typedef {{x: number, y: number, width: number, height: number}} Box  by its centre
  * @typedef {{text: string, size: number, colour: string, bold: boolean}} Line
  * @typedef {"solid" | "dashed" | "dotted"} Dashes
- * @typedef {{unit: number, levels: (number | string)[]}} Numbers
  * @typedef {{type: "Shape", box: Box, kind: string, lines: Line[], fill: string | null, outline: string | null,
  *   pen: number, dashes: Dashes, form: string}} Shape
  * @typedef {{type: "Text", at: Point, lines: Line[], kind: string, align: "left" | "centre" | "right"}} Label
- * @typedef {{type: "Arrow", path: Point[], kind: string, width: number, colour: string, dashes: Dashes,
- *   number: number | null, meaning: string}} Arrow
- * @typedef {{type: "Table", box: Box, columns: number, numbers: Numbers | number, texts: string[], darkest: number,
- *   is_gradient: boolean, label: string, meaning: string}} Table
+ * @typedef {{type: "Arrow", path: Point[], kind: string, width: number, colour: string, dashes: Dashes, meaning: string}} Arrow
+ * @typedef {{type: "Table", box: Box, columns: number, numbers: [power: number, written: string], texts: string[],
+ *   darkest: number, is_gradient: boolean, label: string, meaning: string}} Table
  * @typedef {{type: "Hint", box: Box, meaning: string, cell: string | null, loss: string | null}} Hint
- * @typedef {{name: string, caption: string, moment: number, panel: number, has_board: boolean, focus: number,
- *   cell: string | null, ops: number | null}} Frame
- *
- * @typedef {object} Example
- * @property {[width: number, height: number]} board
- * @property {string} footer
- * @property {{window: string, loss: string}} start
- * @property {[value: string, name: string][]} windows
- * @property {[value: string, name: string][]} losses
- * @property {Record<string, {cues: [item: number, start: number, stop: number][], frames: Frame[]}>} decks
- * @property {any[]} pool
- * @property {[string, string][]} heatColours  of values and of gradients: positive, negative
- * @property {string} ink
- * @property {Record<string, string>} dark  each colour's counterpart
+ * @typedef {Shape | Label | Arrow | Table | Hint} Item
+ * @typedef {({text: string, kind: string} | {width: number, items: Item[], height: number}[])[]} Panel
+ * @typedef {{heatColours: [positive: string, negative: string][], ink: string, dark: Record<string, string>}} Palette
  */
 
 const [FONT_SIZE, LINE_HEIGHT, SHADES, BEHIND_NUMBERS] = [16, 21, 16, 0.3];
@@ -89,17 +76,17 @@ function write(element, text) {
 
 class Painter {
   /**
-   * @param {Example} example
+   * @param {Palette} palette
    * @param {number} stretch  widens all but the text
    */
-  constructor(example, stretch = 1) {
-    this.example = example;
+  constructor(palette, stretch = 1) {
+    this.palette = palette;
     this.stretch = stretch;
   }
 
   /** @param {string | null} light */
   colour(light) {
-    return light ? (DARK.matches ? this.example.dark[light] : light) : "none";
+    return light ? (DARK.matches ? this.palette.dark[light] : light) : "none";
   }
 
   /** @param {Box} box */
@@ -109,13 +96,12 @@ class Painter {
 
   /**
    * @param {HTMLElement} parent
-   * @param {number} panel
+   * @param {Panel} panel
    */
   panel(parent, panel) {
-    const { pool } = this.example;
-    for (const block of pool[panel].map((/** @type {number} */ position) => pool[position])) {
+    for (const block of panel) {
       const element = Array.isArray(block) ? addHtml(parent, "div", "equation") : addHtml(parent, "p", block.kind, block.text);
-      for (const [width, height, items] of Array.isArray(block) ? block.map((piece) => pool[piece]) : []) {
+      for (const { width, height, items } of Array.isArray(block) ? block : []) {
         const piece = addSvg(element, "svg", { viewBox: `0 0 ${width} ${height}`, style: `--width: ${width}` });
         for (const item of items) this.item(piece, item);
       }
@@ -124,11 +110,9 @@ class Painter {
 
   /**
    * @param {Element} svg
-   * @param {number} position
+   * @param {Item} item
    */
-  item(svg, position) {
-    /** @type {Shape | Label | Arrow | Table | Hint} */
-    const item = this.example.pool[position];
+  item(svg, item) {
     if (item.type === "Shape") this.shape(svg, item);
     else if (item.type === "Text") this.lines(svg, item.at, item.lines, item.kind, item.align);
     else if (item.type === "Arrow") this.arrow(svg, item);
@@ -167,7 +151,7 @@ class Painter {
    * @param {Element} svg
    * @param {Arrow} arrow
    */
-  arrow(svg, { path, kind, width, colour, dashes, number, meaning }) {
+  arrow(svg, { path, kind, width, colour, dashes, meaning }) {
     const points = path.map(([x, y]) => [x * this.stretch, -y]);
     const [[fromX, fromY], [x, y]] = points.slice(-2);
     const distance = Math.hypot(x - fromX, y - fromY) || 1;
@@ -182,7 +166,7 @@ class Painter {
     addSvg(group, "polygon", { points: tip.join(" "), fill: this.colour(colour) });
     if (!meaning) return;
     const target = addSvg(group, "polyline", { points: points.join(" "), fill: "none", stroke: "transparent", "stroke-width": 14 });
-    meanings.set(target, () => `${meaning} ${number ?? "not finite"}`);
+    meanings.set(target, () => meaning);
   }
 
   /**
@@ -199,11 +183,9 @@ class Painter {
    * @param {Element} svg
    * @param {Table} table
    */
-  table(svg, { box, columns, numbers, texts, darkest, is_gradient, label, meaning }) {
-    /** @type {Numbers} */
-    const { unit, levels } = typeof numbers === "number" ? this.example.pool[numbers] : numbers;
-    const values = levels.map((level) => unit * Number(String(level).replace("inf", "Infinity")));
-    const [positive, negative] = this.example.heatColours[Number(is_gradient)];
+  table(svg, { box, columns, numbers: [power, written], texts, darkest, is_gradient, label, meaning }) {
+    const values = written.replaceAll("inf", "Infinity").split(" ").map((number) => Number(number) * 10 ** power);
+    const [positive, negative] = this.palette.heatColours[Number(is_gradient)];
     const [rows, gap] = [values.length / columns, texts.length ? 1 : 0];
     const [width, height] = [box.width / columns, box.height / rows];
     const group = addSvg(svg, "g", { class: "table" });
@@ -219,25 +201,25 @@ class Painter {
       const x = box.x + width * ((i % columns) - (columns - 1) / 2);
       const y = box.y - height * (Math.floor(i / columns) - (rows - 1) / 2);
       const shade = Number.isFinite(value) ? Math.round(SHADES * Math.min(Math.abs(value) / (darkest || 1), 1)) / SHADES : 1;
-      const colour = Number.isFinite(value) ? (value < 0 ? negative : positive) : this.example.ink;
+      const colour = Number.isFinite(value) ? (value < 0 ? negative : positive) : this.palette.ink;
       const look = texts.length ? `${positive} ${0.06 + BEHIND_NUMBERS * shade}` : `${colour} ${shade}`;
       const square = this.rectangle({ x, y, width: width - gap, height: height - gap });
       outlines.set(look, `${outlines.get(look) ?? ""}M${square.x} ${square.y}h${square.width}v${square.height}h${-square.width}z`);
-      if (texts.length) addText([x, y], texts[i], this.example.ink, "number");
+      if (texts.length) addText([x, y], texts[i], this.palette.ink, "number");
     });
     for (const [look, d] of outlines) {
       const [colour, opacity] = look.split(" ");
       addSvg(shades, "path", { d, class: "heat", fill: this.colour(colour), "fill-opacity": opacity });
     }
 
-    const written = (/** @type {number} */ x) => x.toPrecision(texts.length ? 4 : 3).replaceAll("-", "−");
+    const shown = (/** @type {number} */ x) => String(Number(x.toPrecision(4))).replaceAll("-", "−");
     const access = { tabindex: svg.closest("#board") ? -1 : 0, role: "img", "aria-label": parts(meaning).join("") };
     const target = addSvg(group, "rect", { ...this.rectangle(box), ...access, class: texts.length ? "target" : "target map" });
     meanings.set(target, (point) => {
-      if (!point) return `${meaning}: ${values.slice(0, 16).map(written).join(", ")}${values.length > 16 ? ", …" : ""}`;
+      if (!point) return `${meaning}: ${values.slice(0, 16).map(shown).join(", ")}${values.length > 16 ? ", …" : ""}`;
       const [column, row] = [columns, rows].map((count, axis) => Math.max(0, Math.min(Math.floor(point[axis] * count), count - 1)));
       const place = rows === 1 || columns === 1 ? row + column : `${row}, ${column}`;
-      return `${meaning}. Element [${place}] = ${written(values[row * columns + column])}`;
+      return `${meaning}. Element [${place}] ${texts.length ? "=" : "≈"} ${shown(values[row * columns + column])}`;
     });
   }
 }

@@ -3,11 +3,11 @@
 As in a scene, y grows upward. The top left corner of the board, and of each piece, is (0, 0).
 """
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ..scene import Box, Item
-from ..style import GRADIENT, LAYER_COLOURS
+from ..scene import Box, Item, Line, Point, Text
+from ..style import GRADIENT, INK, LAYER_COLOURS
+from ..text import width_of
 
 WIDTH, HEIGHT = 900, 720  # of the narrowest screen, 5:4. On a wider one, all but the text stretches.
 FONT_SIZE = 16  # the smallest: 1/45 of the height
@@ -19,8 +19,7 @@ MAX_UNITS = 4  # of a network whose tables are written as numbers
 HEAT_COLOURS = {False: (LAYER_COLOURS[0], "#A87400"), True: (GRADIENT, "#5B3FA0")}
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     """Shaded squares, row by row. With no `texts` in them, it is a heat map."""
 
     box: Box
@@ -33,8 +32,7 @@ class Table:
     meaning: str
 
 
-@dataclass(frozen=True)
-class Hint:
+class Hint(NamedTuple):
     """A place that the player explains when it is pointed at, and that may open a cell or choose a loss."""
 
     box: Box
@@ -47,8 +45,11 @@ Drawn = Item | Table | Hint
 
 
 class Cue(NamedTuple):
+    """When an item is on the board. A moment that a deck lacks never comes."""
+
     item: Drawn
-    moments: range  # in which it is on the board
+    when: Literal["before", "at", "from"] = "from"
+    moment: str = "given"
 
 
 class Piece(NamedTuple):
@@ -69,16 +70,23 @@ Panel = tuple[Block, ...]
 
 
 class Frame(NamedTuple):
-    name: str  # the same whatever the window and the loss, as in "backward cell_0_2"
+    moment: str  # the same whatever the window and the loss, as in "backward cell_0_2"
     caption: str
-    moment: int
     panel: Panel
     has_board: bool  # a tall panel takes its place
     focus: float  # the x that a narrow screen keeps in view
-    cell: str | None = None
+    ops: Panel | None  # the moment's cell, op by op
 
 
 class Deck(NamedTuple):
-    board_width: float
-    cues: list[Cue]
-    frames: list[Frame]
+    cues: tuple[tuple[Cue, ...], ...]  # in groups, which decks have in common
+    frames: tuple[Frame, ...]
+
+
+def text_at(at: Point, text: str, colour: str = INK, kind: str = "note", bold: bool = False) -> Text:
+    return Text(at, (Line(text, FONT_SIZE, colour, bold),), kind)
+
+
+def text_width(text: str) -> int:
+    """`width_of` is generous, and a frame's labels are mostly small letters and spaces."""
+    return round(0.9 * width_of(text, FONT_SIZE))

@@ -1,11 +1,13 @@
 """The order of a lecture: what is given; forward, the loss and backward for each chunk; then the chain and the sums."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from typing import Literal, NamedTuple
 
 from ...tracing.run import Run
 from ..choices import column_of
-from ..worked.data import Key, Stop, Tables, Worked
+from ..layout.slots import Slots
+from ..worked.data import Gradients, Stop, Worked
 
 
 class Moment(NamedTuple):
@@ -14,45 +16,51 @@ class Moment(NamedTuple):
     kind: Literal["given", "forward", "output", "loss", "error", "backward", "chain", "terms", "sum"]
     of: str | int | range = ""  # a stop, an output, a weight or a chunk
 
+    def __str__(self) -> str:
+        return f"{self.kind} {self.of}".strip()
+
 
 class Order:
-    def __init__(self, worked: Worked, run: Run, slots: list[range], grads: Tables, loss: str | None) -> None:
-        """`run` is the example's own, or the same with other cuts. One `loss` goes back only as far as it gets."""
-        self.stop_of = {cell: stop for stop in worked.stops for cell in stop.cells}
-        ran = {stop.id: rank for rank, stop in enumerate(worked.stops)}
-        after = dict.fromkeys(run.outputs, 0)  # an output comes after the last cell that it reads
-        reached = {key.of for key in grads if key.what == "share"}
+    """`made` says at which moment each cell or output is computed."""
+
+    def __init__(self, worked: Worked, slots: Slots) -> None:
+        self.worked, self.slots = worked, slots.slots
+        self.made = {cell: Moment("forward", stop.id) for cell, stop in worked.stop_of.items()}
+        ran, read = list(worked.stops.values()), defaultdict(set)
+        self._outputs_after: dict[Stop, list[str]] = defaultdict(list)
+        for link in worked.run.links:
+            read[link.target].add(worked.stop_of[link.source])
+        for name, output in worked.run.outputs.items():
+            last = max(read[name], key=ran.index, default=ran[0])
+            self.made[name] = Moment("forward", last.id)
+            if name in worked.readouts or (output.loss is not None and output.column in slots.shown):
+                self.made[name] = Moment("output", name)
+                self._outputs_after[last].append(name)
+
+    def moments(self, run: Run, gradients: Gradients) -> list[Moment]:
+        """`run` is the example's own, or the same with other cuts. One loss goes back only as far as it gets."""
+        worked, loss = self.worked, gradients.loss
+        reached = {key[1] for key in gradients.tables if key[0] == "share"}
         for number, link in enumerate(run.links):
-            if link.target in run.outputs:
-                after[link.target] = max(after[link.target], ran[self.stop_of[link.source].id])
-            if link.passage == "open" and Key("link", number) in grads:
-                reached.add(self.stop_of[link.source].id)
-        shown = [output for slot in slots if len(slot) == 1 for output in run.outputs.values() if output.column in slot]
+            if link.passage == "open" and ("link", number) in gradients.tables:
+                reached.add(worked.stop_of[link.source].id)
 
-        def outputs_after(stop: Stop) -> list[str]:
-            return [output.id for output in shown if after[output.id] == ran[stop.id]]
-
-        self.moments = [Moment("given")]
-        for chunk in chunks(run, [slot.start for slot in slots]):
-            stops = [stop for stop in worked.stops if stop.columns.start in chunk]
+        moments = [Moment("given")]
+        for chunk in chunks(run, [slot.start for slot in self.slots]):
+            stops = [stop for stop in worked.stops.values() if stop.columns.start in chunk]
             for stop in stops:
-                self.moments += [Moment("forward", stop.id), *(Moment("output", name) for name in outputs_after(stop))]
+                moments += [Moment("forward", stop.id), *(Moment("output", name) for name in self._outputs_after[stop])]
             if any(output.column in chunk and output.loss is not None for output in run.outputs.values()):
-                self.moments.append(Moment("loss", chunk))
+                moments.append(Moment("loss", chunk))
             for stop in reversed(stops) if run.gradients else ():
-                errors = [name for name in outputs_after(stop) if name in worked.readouts and loss in (None, name)]
-                self.moments += [Moment("error", name) for name in errors]
+                errors = [name for name in self._outputs_after[stop] if name in worked.readouts]
+                moments += [Moment("error", name) for name in errors if loss in (None, name)]
                 if loss is None or stop.id in reached:
-                    self.moments.append(Moment("backward", stop.id))
+                    moments.append(Moment("backward", stop.id))
         if run.gradients:
-            self.moments.append(Moment("chain"))
-            self.moments += [Moment(kind, weight) for weight in worked.followed for kind in ("terms", "sum")]
-        self.end = len(self.moments)
-        self.forward, self.backward, self.error = map(self._when, ["forward", "backward", "error"])
-        self.output = {name: self.forward[worked.stops[rank].id] for name, rank in after.items()} | self._when("output")
-
-    def _when(self, kind: str) -> dict[str, int]:
-        return {str(moment.of): i for i, moment in enumerate(self.moments) if moment.kind == kind}
+            moments.append(Moment("chain"))
+            moments += [Moment(kind, weight) for weight in worked.followed for kind in ("terms", "sum")]
+        return moments
 
 
 def chunks(run: Run, starts: list[int]) -> list[range]:

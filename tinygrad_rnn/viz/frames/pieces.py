@@ -8,30 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...tensors import Array
-from ..scene import Box, Line, Text
-from ..style import INK
-from ..text import width_of
-from .items import (
-    BOARD_HEIGHT,
-    EDGE,
-    FONT_SIZE,
-    LINE_HEIGHT,
-    MAX_UNITS,
-    NUMBER_HEIGHT,
-    PANEL_HEIGHT,
-    WIDTH,
-    Block,
-    Panel,
-    Piece,
-    Table,
-    Words,
-)
+from ..scene import Box
+from . import items
+from .items import LINE_HEIGHT, MAX_UNITS, NUMBER_HEIGHT, Block, Panel, Piece, Table, Words, text_at, text_width
 from .numbers import Digits, entries
 
 PADDING, BETWEEN_LINES, BETWEEN_EQUATIONS = 10, 5, 24
-ROOM, TALL = WIDTH - 2 * EDGE - 2 * PADDING, BOARD_HEIGHT + PANEL_HEIGHT
+ROOM, TALL = items.WIDTH - 2 * items.EDGE - 2 * PADDING, items.BOARD_HEIGHT + items.PANEL_HEIGHT
 MAP_WIDTH, MAP_HEIGHT, MAP_ROW = 130, 110, 18
-NARROW_LETTERS = 0.9  # `width_of` is generous, and these labels are mostly small letters and spaces
 _lines_of = lru_cache(1024)(textwrap.wrap)
 ADDS_UP_TO = "adds up to"  # a sign: the elements of the term before it make the number after it
 
@@ -45,10 +29,11 @@ class Term(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """Terms in rows and columns. The last row is the sum of the others."""
+    """Terms in rows and columns. Of the rows named in `summed`, the last is the sum of the others."""
 
     rows: dict[str, list[Term]]
     headings: list[str]
+    summed: Sequence[str] = ()
 
 
 Equation = Sequence[Term | Piece | str]  # terms, with signs between them
@@ -66,19 +51,14 @@ class Section(NamedTuple):
         return [part for part in parts if isinstance(part, Term)]
 
 
-def text_width(text: str) -> int:
-    return round(NARROW_LETTERS * width_of(text, FONT_SIZE))
-
-
-def words(text: str, colour: str = INK) -> Piece:
-    label = Text((0, -LINE_HEIGHT / 2), (Line(text, FONT_SIZE, colour),), "formula", "left")
+def words(text: str) -> Piece:
+    label = text_at((0, -LINE_HEIGHT / 2), text, kind="formula")._replace(align="left")
     return Piece(text_width(text), LINE_HEIGHT, (label,))
 
 
 def largest(tables: Iterable[Array]) -> float:
     """The size of the largest finite element."""
-    sizes = np.abs(np.concatenate([[0], *tables], axis=None))
-    return float(sizes.max() if sizes.max() < np.inf else sizes[np.isfinite(sizes)].max())
+    return max((float(np.abs(table[np.isfinite(table)]).max(initial=0)) for table in tables), default=0)
 
 
 class Typesetter:
@@ -103,7 +83,7 @@ class Typesetter:
         """Round the terms of every sum so that it adds up. This comes before any of them is set."""
         for line in (line for section in sections for line in section.lines):
             if isinstance(line, Grid):
-                for column in zip(*line.rows.values()):
+                for column in zip(*(line.rows[name] for name in line.summed)):
                     self._add_up([term.numbers for term in column])
             elif not isinstance(line, Words):
                 tables = [part.numbers for part in line if isinstance(part, Term)]
@@ -117,7 +97,7 @@ class Typesetter:
             for *terms, total in zip(*map(entries, tables)):
                 self.digits.add_up(terms, total)
 
-    def panels(self, sections: Iterable[Section], limit: float = PANEL_HEIGHT) -> list[Panel]:
+    def panels(self, sections: Iterable[Section], limit: float) -> list[Panel]:
         """A section joins the panel before it if it fits there. One that is too tall for a frame runs on."""
         panels: list[Panel] = []
         shown: set[str] = set()
@@ -147,8 +127,13 @@ class Typesetter:
             if isinstance(line, Words):
                 blocks.append(line)
             else:
-                blocks += [(self._grid(line),)] if isinstance(line, Grid) else self._equation(line)
+                blocks += [(self.grid(line),)] if isinstance(line, Grid) else self._equation(line)
         return blocks
+
+    def fits(self, section: Section) -> bool:
+        """Whether a section that starts with a grid takes only one frame."""
+        heading, grid, *notes = self.blocks(section)
+        return not isinstance(grid, Words) and grid[0].width <= ROOM and height_of((heading, grid, *notes)) <= TALL
 
     def table(self, term: Term, box: Box, darkest: float, columns: int | None = None) -> Table:
         """As numbers in so many columns, or else as a heat map."""
@@ -170,7 +155,7 @@ class Typesetter:
         for piece in pieces:
             if isinstance(piece, str):
                 width = text_width(piece) + 14
-                sign = Text((width / 2, -(LINE_HEIGHT + height) / 2), (Line(piece, FONT_SIZE),), "sign")
+                sign = text_at((width / 2, -(LINE_HEIGHT + height) / 2), piece, kind="sign")
                 signs.append(Piece(width, height, (sign,)))
                 continue
             if line and sum(other.width for other in [*line, *signs, piece]) > ROOM:
@@ -191,33 +176,27 @@ class Typesetter:
             scale = " (0 to 1)" if term.is_gate else f" (±{self.digits.size(darkest)})" * shows_scale
         term = term._replace(label=term.label + scale)
         whole_width = min(max(width, text_width(term.label) + 6), ROOM)
-        box = Box("table", whole_width / 2, -LINE_HEIGHT - height / 2, width, height)
+        box = Box("", whole_width / 2, -LINE_HEIGHT - height / 2, width, height)
         return Piece(whole_width, LINE_HEIGHT + height, (self.table(term, box, darkest, columns if shape else None),))
 
-    def grid_size(self, grid: Grid) -> tuple[float, float, float]:
-        """The width of its row names, and the pitch of its columns and of its rows."""
+    def grid(self, grid: Grid) -> Piece:
+        """A gradient of 0 leaves its place empty, unless it is a sum."""
         tables = [term.numbers for row in grid.rows.values() for term in row]
-        rows, columns = tables[0].shape
-        gap = 6 if tables[0].size > 1 else 0
-        width = self.number_width(largest(tables)) * columns + gap
-        return max(map(text_width, grid.rows)) + 6, width, NUMBER_HEIGHT * rows + gap
-
-    def _grid(self, grid: Grid) -> Piece:
-        left, across, down = self.grid_size(grid)
-        darkest = largest(term.numbers for row in grid.rows.values() for term in row)
-        xs = [left + across * (k + 0.5) for k in range(len(grid.headings))]
-        items: list[Text | Table] = [
-            Text((x, -LINE_HEIGHT / 2), (Line(heading, FONT_SIZE),)) for x, heading in zip(xs, grid.headings)
-        ]
-        for t, (name, row) in enumerate(grid.rows.items()):
-            y, is_last = -LINE_HEIGHT - down * (t + 0.5), t == len(grid.rows) - 1
-            items.append(Text((0, y), (Line(name, FONT_SIZE, bold=is_last),), align="left"))
+        darkest, columns = largest(tables), max(table.shape[1] for table in tables)
+        width, gap = self.number_width(darkest), 6 if columns > 1 else 0
+        left, pitch, top = max(map(text_width, grid.rows)) + 6, width * columns + gap, -LINE_HEIGHT
+        xs = [left + pitch * (k + 0.5) for k in range(len(grid.headings))]
+        drawn: list[items.Drawn] = [text_at((x, top / 2), heading) for x, heading in zip(xs, grid.headings)]
+        for name, row in grid.rows.items():
+            (rows, columns), is_sum = row[0].numbers.shape, name in grid.summed[-1:]
+            y = top - NUMBER_HEIGHT * rows / 2
+            drawn.append(text_at((0, y), name, kind="row", bold=is_sum)._replace(align="left"))
             for x, term in zip(xs, row):
-                rows, columns = term.numbers.shape
-                box = Box("table", x, y, across - (down - NUMBER_HEIGHT * rows), NUMBER_HEIGHT * rows)
-                if is_last or term.numbers.any():
-                    items.append(self.table(term._replace(label=""), box, darkest, columns))
-        return Piece(left + across * len(xs), LINE_HEIGHT + down * len(grid.rows), tuple(items))
+                if is_sum or term.numbers.any() or not term.is_gradient:
+                    box = Box("", x, y, width * columns, NUMBER_HEIGHT * rows)
+                    drawn.append(self.table(term._replace(label=""), box, darkest, columns))
+            top -= NUMBER_HEIGHT * rows + min(gap, 4)
+        return Piece(left + pitch * len(xs), -top, tuple(drawn))
 
 
 def wrapped(panel: Panel) -> Iterator[tuple[Words | list[tuple[Piece, ...]], float]]:

@@ -1,6 +1,12 @@
 // The controls. What is shown is a function of one small state, which the address holds.
 
-/** @typedef {{frame: number, loss: string, window: string, open: boolean}} State */
+/**
+ * @typedef {{frame: number, loss: string, window: string, open: boolean}} State
+ * @typedef {{moment: string, caption: string, panel: Panel, has_board: boolean, focus: number, ops: Panel | null}} Frame
+ * @typedef {{cues: {item: Item, when: "before" | "at" | "from", moment: string}[][], frames: Frame[]}} Deck
+ * @typedef {Palette & {board: [width: number, height: number], footer: string, start: {window: string, loss: string},
+ *   windows: string[][], losses: string[][], decks: Record<string, Deck>}} Example
+ */
 
 const SECONDS_PER_FRAME = 1.8;
 const LONG_CAPTION = 66; // characters
@@ -24,6 +30,10 @@ class Player {
   /** @param {{window: string, loss: string}} choice */
   deck({ window, loss } = this.state) {
     return this.example.decks[`${window} ${loss}`];
+  }
+
+  moments(choice = this.state) {
+    return this.deck(choice).frames.map(({ moment }) => moment);
   }
 
   get frame() {
@@ -69,9 +79,10 @@ class Player {
    * @param {{window?: string, loss?: string}} change
    */
   choose(change) {
-    const names = this.deck({ ...this.state, ...change }).frames.map(({ name }) => name);
-    const seen = this.deck().frames.slice(0, this.state.frame + 1).map(({ name }) => names.indexOf(name));
-    this.show({ ...change, frame: seen.filter((frame) => frame >= 0).pop() ?? 0 });
+    const moments = this.moments({ ...this.state, ...change });
+    const seen = this.moments().slice(0, this.state.frame + 1).filter((moment) => moments.includes(moment));
+    const [moment, pages] = [seen[seen.length - 1], seen.length - seen.indexOf(seen[seen.length - 1])];
+    this.show({ ...change, frame: Math.min(moments.indexOf(moment) + pages - 1, moments.lastIndexOf(moment)) });
   }
 
   /**
@@ -79,11 +90,9 @@ class Player {
    * @param {string} cell
    */
   open(cell) {
-    const { frames } = this.deck();
-    const own = frames.flatMap((frame, i) => (frame.cell === cell && frame.name.endsWith(" 0") ? [i] : []));
-    const isForward = /^(given|forward|output)/.test(this.frame.name);
-    const isOpen = this.state.open && this.frame.cell === cell;
-    this.show(isOpen ? { open: false } : { open: true, frame: own[isForward ? 0 : own.length - 1] });
+    const [forward, backward] = ["forward", "backward"].map((pass) => this.moments().indexOf(`${pass} ${cell}`));
+    const frame = /^(given|forward|output)/.test(this.frame.moment) || backward < 0 ? forward : backward;
+    this.show(this.state.open && this.frame.moment.endsWith(` ${cell}`) ? { open: false } : { open: true, frame });
   }
 
   /** @param {boolean} isOn */
@@ -185,7 +194,7 @@ class Player {
 
   /** Each cue has a group, which is left alone for as long as its item stays. */
   drawBoard() {
-    const [board, [width, height], { cues }] = [part("board"), this.example.board, this.deck()];
+    const [board, [width, height], cues] = [part("board"), this.example.board, this.deck().cues.flat()];
     const unit = board.getBoundingClientRect().height / height;
     const stretch = Math.max(1, part("stage").clientWidth / (width * unit) || 1);
     const drawn = `${this.state.window} ${this.state.loss} ${stretch} ${DARK.matches}`;
@@ -196,24 +205,23 @@ class Player {
       board.replaceChildren();
       cues.forEach(() => addSvg(board, "g", {}));
     }
-    const [painter, { moment }] = [new Painter(this.example, stretch), this.frame];
-    cues.forEach(([item, start, stop], cue) => {
+    const [painter, seen] = [new Painter(this.example, stretch), new Set(this.moments().slice(0, this.state.frame + 1))];
+    cues.forEach(({ item, when, moment }, cue) => {
       const group = board.children[cue];
-      if (moment < start || moment >= stop) group.replaceChildren();
+      if (!{ before: !seen.has(moment), at: moment === this.frame.moment, from: seen.has(moment) }[when]) group.replaceChildren();
       else if (!group.firstChild) painter.item(group, item);
     });
   }
 
   drawControls() {
-    const { frames } = this.deck();
-    part("frame").max = String(frames.length - 1);
+    part("frame").max = String(this.moments().length - 1);
     part("frame").value = String(this.state.frame);
     part("frame").setAttribute("aria-valuetext", part("caption").textContent);
     part("loss").value = this.state.loss;
     part("window").value = this.state.window;
     part("open").setAttribute("aria-pressed", String(this.state.open));
     for (const id of ["ticks", "legend"]) part(id).replaceChildren();
-    for (const { name } of frames) addHtml(part("ticks"), "span", name.split(" ")[0]);
+    for (const moment of this.moments()) addHtml(part("ticks"), "span", moment.split(" ")[0]);
     if (!document.querySelector(".map")) return;
     ["values", "gradients"].forEach((name, kind) => {
       part("legend").append(` ${name}`);
@@ -246,9 +254,21 @@ function explain(event) {
 }
 
 async function start() {
-  const bytes = Uint8Array.from(atob(JSON.parse(part("data").textContent)), (character) => character.charCodeAt(0));
-  const text = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  new Player(await new Response(text).json());
+  const { packed, dark } = JSON.parse(part("data").textContent);
+  const bytes = Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
+  const example = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+  /** @type {unknown[]} */
+  const tuples = [];
+  /** @type {(thing: unknown) => unknown} Undoes `_Packer` of player.py. */
+  const unpack = (thing) => {
+    if (!Array.isArray(thing)) return thing;
+    const [type, ...values] = thing.map(unpack);
+    if (typeof type === "number") return tuples[type];
+    const named = () => ({ type, ...Object.fromEntries(values.map((value, i) => [example.fields[String(type)][i], value])) });
+    return (tuples[tuples.length] = type ? named() : values);
+  };
+  for (const name in example.decks) example.decks[name] = unpack(example.decks[name]);
+  new Player({ ...example, dark });
   // In a notebook, the page around this one makes room for it.
   new ResizeObserver(() => parent.postMessage({ playerHeight: document.body.offsetHeight }, "*")).observe(document.body);
 }

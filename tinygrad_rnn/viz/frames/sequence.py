@@ -12,13 +12,12 @@ from pathlib import Path
 from typing import Any, overload
 
 from ...files import write_atomically
-from ..dot import figure_of
 from ..figure import Figure
 from ..rendering import render
 from ..worked.example import Example
 from .deck import Storyboard
 from .player import player_page
-from .slide import Slide
+from .slide import slide
 
 FORMATS = ("html", "pdf", "gif")
 GIF_SECONDS, GIF_SECONDS_AT_THE_END = 1.8, 4
@@ -36,7 +35,7 @@ class Walkthrough(Sequence[Figure]):
             raise ValueError(
                 "window= needs a run in one direction, with gradients on throughout and after backward(). Leave it out."
             )
-        self._example, self._storyboard, self._truncation = example, storyboard, truncation
+        self._example, self._storyboard, self._window = example, storyboard, window
         self._loss, self._dark, self._deck = loss, dark, storyboard.deck(truncation, loss)
 
     def __len__(self) -> int:
@@ -51,7 +50,10 @@ class Walkthrough(Sequence[Figure]):
             return [self[i] for i in range(len(self))[index]]
         if not -len(self) <= index < len(self):
             raise IndexError(f"There is no frame {index}. Choose from 0 to {len(self) - 1}.")
-        return figure_of(Slide(self._deck, index % len(self), self._storyboard.wording.footer()).scene, self._dark)
+        return self._slide(index % len(self), self._storyboard.wording.footer())
+
+    def _slide(self, index: int, footer: str) -> Figure:
+        return slide(self._deck, index, self._storyboard.layout.width, footer, self._dark)
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write the player (.html), one 16:9 page for each frame (.pdf), or an animation that loops (.gif)."""
@@ -67,10 +69,9 @@ class Walkthrough(Sequence[Figure]):
 
     @cached_property
     def _page(self) -> str:
-        own = self._truncation
-        windows = [None, *sorted({*self._example.windows(), *([own.window] if own.window else [])})]
-        truncations = [own if window == own.window else self._example.truncation(window) for window in windows]
-        return player_page(self._storyboard, list(filter(None, truncations)), own.window, self._loss)
+        windows = [None, *sorted(filter(None, {*self._example.windows(), self._window}))]
+        truncations = list(filter(None, map(self._example.truncation, windows)))
+        return player_page(self._storyboard, truncations, self._window, self._loss)
 
     def _pdf(self) -> bytes:
         writer, file = _needed("pypdf", ".pdf").PdfWriter(), io.BytesIO()
@@ -107,11 +108,10 @@ class Walkthrough(Sequence[Figure]):
     @cached_property
     def _still(self) -> bytes | None:
         """The second cell of the backward pass, where gradients first meet. None without a Graphviz that draws PNGs."""
-        names = [frame.name.split() for frame in self._deck.frames]
-        backward = [i for i, name in enumerate(names) if name[0] == "backward" and name[-1] == "0"]
-        slide = Slide(self._deck, backward[:2][-1] if backward else len(self) - 1, STILL)
+        moments = [frame.moment for frame in self._deck.frames]
+        backward = sorted({moments.index(moment) for moment in moments if moment.startswith("backward")})
         try:
-            return _png(figure_of(slide.scene, self._dark))
+            return _png(self._slide(backward[:2][-1] if backward else len(self) - 1, STILL))
         except (ImportError, OSError, ValueError):
             return None
 

@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from copy import copy
+from functools import lru_cache
 
 from ..text import LOWER, RAISE, subscript, superscript, visible
 from ..worked.data import Stop, Worked
@@ -12,22 +14,27 @@ _BUILT_IN_WEIGHT = re.compile(r"(?:.*?(\w*)\.)?(weight|bias)(?:_(ih|hh)(?:_l\d+)
 
 
 class Wording:
-    """Where a method takes `now`, that step is written as t."""
-
     def __init__(
         self, worked: Worked, inputs: dict[int, str], targets: dict[int, str], classes: Sequence[str], count_from: int
     ) -> None:
         self.worked, self.run = worked, worked.run
         self.inputs, self.targets, self.classes, self.count_from = inputs, targets, classes, count_from
         self.has_layers = len({layer.depth for layer in self.run.layers}) > 1
-        self.units = max(table.shape[1] for key, table in worked.values.items() if key.what == "state")
+        self.units = max(table.shape[1] for stop in worked.stops.values() for table in stop.states.values())
+        self.index, self.now = "", 0
         symbols = [weight_symbol(weight.name) for weight in worked.weights]
         marks = ["" if weight.layer is None else self.mark(weight.layer) for weight in worked.weights]
         self.weights = told_apart({i: name + marks[i] * (symbols.count(name) > 1) for i, name in enumerate(symbols)})
 
-    def at(self, letter: str, column: int, now: int | None = None) -> str:
+    def in_general(self, now: int, index: str = "t") -> "Wording":
+        """The same, but that step is written as the index, and the others by their distance from it."""
+        general = copy(self)
+        general.index, general.now = index, now
+        return general
+
+    def at(self, letter: str, column: int) -> str:
         """h₃, L₃, or hₜ₋₁. A letter that has a subscript gets the step after a comma."""
-        step = str(column + self.count_from) if now is None else "t" if column == now else f"t{column - now:+}"
+        step = f"{self.index}{column - self.now:+}".removesuffix("+0") if self.index else column + self.count_from
         return letter.replace(RAISE, f",{step}{RAISE}", 1) if RAISE in letter else letter + subscript(step)
 
     def mark(self, number: int) -> str:
@@ -35,11 +42,11 @@ class Wording:
         layer = self.run.layers[number]
         return superscript(f"({layer.depth + self.count_from})") * self.has_layers + "←" * layer.reverse
 
-    def read_by(self, target: str, now: int | None = None) -> str | None:
+    def read_by(self, target: str) -> str | None:
         """The states that a cell takes from the layer below, or that an output reads."""
         links = [link for link in self.run.links if link.target == target and link.kind in ("input", "output")]
         cells = sorted((self.run.cells[link.source].layer, link.source, link.state_name) for link in links)
-        names = [self.at(named(part), self.run.cells[cell].column, now) + self.mark(i) for i, cell, part in cells]
+        names = [self.at(named(part), self.run.cells[cell].column) + self.mark(i) for i, cell, part in cells]
         return names[0] if len(names) == 1 else f"[{'; '.join(names)}]" if len(names) == 2 else None
 
     def over(self, letter: str, columns: range) -> str:
@@ -48,9 +55,13 @@ class Wording:
             return self.at(letter, columns.start)
         return f"Σ {letter}, {self.steps(columns)}"
 
-    def steps(self, columns: Iterable[int]) -> str:
+    def span(self, columns: Iterable[int]) -> str:
         numbers = sorted({column + self.count_from for column in columns})
-        return f"step {numbers[0]}" if len(numbers) == 1 else f"steps {numbers[0]}–{numbers[-1]}"
+        return str(numbers[0]) if len(numbers) == 1 else f"{numbers[0]}–{numbers[-1]}"
+
+    def steps(self, columns: Iterable[int]) -> str:
+        span = self.span(columns)
+        return f"steps {span}" if "–" in span else f"step {span}"
 
     def place(self, stop: Stop) -> str:
         """ "step 3 of 4", with the layer and the direction if there are several."""
@@ -65,10 +76,7 @@ class Wording:
 
     def state(self, stop: Stop, part: str | None = None) -> str:
         """h₃⁽²⁾. By default, the first part."""
-        if stop.is_folded:
-            return "⋯"
-        part = part or next(iter(self.run.cells[stop.id].states))
-        return self.at(named(part), stop.columns.start) + self.mark(stop.layer)
+        return self.at(named(part or next(iter(stop.states))), stop.columns.start) + self.mark(stop.layer)
 
     def start(self, part: str, stop: Stop) -> str:
         is_first = stop.columns.start == 0 and not self.run.layers[stop.layer].reverse
@@ -80,23 +88,16 @@ class Wording:
     def class_name(self, number: int) -> str:
         return clipped(self.classes[number], 12) if self.classes else str(number)
 
-    def row(self) -> str:
-        return f"row {self.worked.row + self.count_from} of {self.worked.batch}"
-
     def footer(self) -> str:
-        sentences = ["Heat maps are cropped." if self.worked.is_cropped else "Rounded so that sums add up."]
-        if self.worked.batch > 1:
-            sentences.append(f"Showing {self.row()}; L and dW cover all rows.")
-        return " ".join(sentences)
+        footer = "Heat maps are cropped." if self.worked.is_cropped else "Rounded so that sums add up."
+        row = f" Showing row {self.worked.row + self.count_from} of {self.worked.batch}; L and dW cover all rows."
+        return footer + row if self.worked.batch > 1 else footer
 
 
+@lru_cache(256)
 def named(name: str) -> str:
     """A user's name, with what follows its first underscore as a subscript."""
-    return lowered(clipped(name, MAX_NAME))
-
-
-def lowered(text: str) -> str:
-    return re.sub(r"(?<=[^\W_])_(\w+)", rf"{LOWER}\1{RAISE}", text)
+    return re.sub(r"(?<=[^\W_])_(\w+)", rf"{LOWER}\1{RAISE}", clipped(name, MAX_NAME))
 
 
 def weight_symbol(name: str | None) -> str:

@@ -12,7 +12,7 @@ from ...tracing.analysis import Loss
 from ...tracing.run import Run
 from ...tracing.views import as_run
 from ..choices import is_dark, shown_steps, step_labels
-from ..dot import figure_of
+from ..dot import PinnedDot
 from ..figure import Figure
 from .picture import Picture
 
@@ -37,4 +37,4 @@ def unrolled(
     dark, data = is_dark(theme), as_run(run, loss, weight, gradients)
     labels = step_labels(data, inputs, targets)
     picture = Picture(data, shown_steps(data, steps), *labels, count_from, values, compact)
-    return figure_of(picture.draw(title), dark)
+    return PinnedDot("unrolled", picture.items(title), 2 if compact else 18, picture.least_font).figure(dark)

@@ -1,73 +1,52 @@
-"""What a worked example is made of. Its arrays are all two-dimensional tables, filed under a `Key`."""
+"""What a worked example is made of. Its arrays are all two-dimensional tables, of one row of the batch."""
 
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ...tensors import Array, Shape
-from ...tracing.run import Link, Ops, Run
+from ...tensors import Array
+from ...tracing.run import Operation, Quantity, Run
 
 
-class Key(NamedTuple):
-    """`what` the table holds, `of` which cell, stop, link or weight, and for which `part`."""
+class Opened(NamedTuple):
+    """A cell op by op. The integers are positions among its quantities."""
 
-    what: Literal[
-        "state",  # of a cell, by the part's name
-        "within",  # what reaches that state along no link: an LSTM's c gets it through h
-        "start",  # an old state that no cell made
-        "quantity",  # of an opened cell, by its position
-        "slope",  # of the activation that made that quantity
-        "jacobian",  # of a cell's state with respect to the one before, with the parts of each side by side
-        "link",
-        "link norm",
-        "weight",
-        "share",  # dW_t of a stop, by the weight's position
-        "share norm",  # its norm; then the norm and the step of the largest single share in it
-        "rest",  # of a weight's gradient, from no stop
-    ]
-    of: str | int
-    part: str | int = ""
+    quantities: tuple[Quantity, ...]
+    operations: tuple[Operation, ...]
+    tables: tuple[Array, ...]  # the quantities' numbers
+    slopes: dict[int, Array]  # of the activation that made each
+    states: dict[str, int]
+    before: dict[str, int]
+    inputs: tuple[int, ...]
+    by_row: frozenset[int]  # those that differ from row to row
+    opaque: frozenset[int]  # those whose gradient the cell's ops do not explain: read outside, or made under no_grad
+    weights: dict[int, int]  # for each that is a weight, its position among the example's
+    is_held: bool  # whether the row has ended, so that its old state is carried on
 
 
-Tables = dict[Key, Array]
-
-
-class Stop(NamedTuple):
-    """One box of the worked example: a cell, or the cells of one layer that are folded together."""
+@dataclass(eq=False)
+class Stop:
+    """One box of the worked example: a cell, or the cells of one layer that are folded together and have no states."""
 
     id: str
     layer: int
     cells: tuple[str, ...]
     columns: range
-    is_folded: bool
-    weights: tuple[int, ...]  # the followed weights that it adds to
+    states: dict[str, Array]
+    opened: Opened | None = None
+    jacobian: Array | None = None  # with respect to the state before, with the parts of each side by side
+
+    @property
+    def is_folded(self) -> bool:
+        return not self.states
 
 
 class Weight(NamedTuple):
     name: str | None
-    shape: Shape
+    table: Array
     layer: int | None  # None for one that is used outside the cells
     is_its_grad: bool  # whether `.grad` holds this run's gradient, and nothing else
-
-
-class Core(NamedTuple):
-    """The built-in cell inside an opened one. Its parts are positions among the quantities."""
-
-    formula: str
-    x: int
-    before: dict[str, int]
-    made: dict[str, int]  # its gates and new state, by letter
-
-
-class Opened(NamedTuple):
-    ops: Ops  # without numbers, which are in the tables
-    states: dict[str, int]
-    before: dict[str, int]
-    inputs: tuple[int, ...]
-    by_row: frozenset[int]  # the quantities of which one row of the batch is shown
-    weights: dict[int, int]  # for each quantity that is a weight, its position among the example's
-    core: Core | None
-    is_held: bool  # whether the row has ended, so that its old state is carried on
 
 
 class Head(NamedTuple):
@@ -108,26 +87,44 @@ class Worked(NamedTuple):
     run: Run
     row: int
     batch: int
-    stops: tuple[Stop, ...]  # in the order they ran
+    stops: dict[str, Stop]  # in the order they ran
+    stop_of: dict[str, Stop]  # by cell
     weights: tuple[Weight, ...]
-    followed: tuple[int, ...]  # the weights whose gradients are added up step by step
-    opened: dict[str, Opened]
+    followed: dict[int, list[Stop]]  # the weights whose gradients are added up, with the stops that add to each
     readouts: dict[str, Readout]
-    values: Tables
-    grads: Tables  # a gradient that is not here is 0
     is_cropped: bool
 
 
+# What gets the gradient:
+#   ("state", cell, part)    a new state; ("within", …) is what reaches it along no link, as an LSTM's c gets through h
+#   ("start", cell, part)    an old state that no cell made
+#   ("quantity", cell, i)    a quantity of an opened cell
+#   ("link", number)
+#   ("share", stop, weight)  dW_t; ("rest", weight) is what comes from no stop
+Key = tuple[str | int, ...]
+
+
+@dataclass(eq=False)
+class Gradients:
+    """Those of one `loss`, or of all. One that is not here is 0."""
+
+    loss: str | None
+    tables: dict[Key, Array]
+    norms: dict[Key, float]  # of the same, before they were cropped
+    largest: dict[int, tuple[float, int]]  # for each followed weight, the norm and the step of its largest share
+    uncut: "Gradients | None" = None  # if there is a cut that can be taken away
+
+
 class Truncation(NamedTuple):
-    """The gradients with a cut every `window` steps or, with None, with the run's own cuts."""
+    """The run with a cut every `window` steps or, with None, with its own cuts."""
 
     window: int | None
-    links: tuple[Link, ...]
-    grads: Tables
-    by_loss: dict[str, Tables]  # for each loss that is shown
-    uncut: dict[str | None, Tables]  # the shares with no cut, by loss and for all; empty if there is none to take away
+    run: Run
+    of_all: Gradients
+    by_loss: dict[str, Gradients]  # for each loss that is shown
 
 
 def is_close(found: Array, expected: Array) -> bool:
-    """Whether two ways to the same numbers agree, as far as float32 lets them."""
-    return bool(np.allclose(found, expected, rtol=1e-3, atol=1e-5 * min(np.abs(expected).max(initial=0) * 100, 1)))
+    """Whether two ways to the same table agree, as far as float32 lets them."""
+    floor = 1e-5 * min(np.abs(expected).max(initial=0) * 100, 1)
+    return found.shape == expected.shape and bool(np.allclose(found, expected, rtol=1e-3, atol=floor))

@@ -176,7 +176,5 @@ def _factor(terms: Array, slopes: Array, loss: float, grads: Array) -> float | N
     factor = float(np.sum(grads[counted] * slopes[counted]) / np.sum(slopes[counted] ** 2))
     if 0 < factor < math.inf and math.isclose(1 / factor, round(1 / factor), rel_tol=1e-3):
         factor = 1 / round(1 / factor)
-    fits = is_close(slopes[counted], grads[counted] / factor) and is_close(
-        terms[counted].sum(), np.divide(loss, factor)
-    )
-    return factor if fits else None
+    gives_the_loss = is_close(terms[counted].sum(), np.divide(loss, factor))
+    return factor if gives_the_loss and is_close(slopes[counted], grads[counted] / factor) else None
