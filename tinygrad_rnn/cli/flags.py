@@ -1,11 +1,18 @@
-"""Types for flags, which turn a senseless value into one clear line."""
+"""What the commands' parsers share. A senseless value of a flag gets one clear line."""
 
 import argparse
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Number = TypeVar("Number", int, float)
+
+
+def command(commands: Any, name: str, summary: str, run: Callable[[argparse.Namespace], None]) -> Any:
+    """A new parser among argparse's subparsers."""
+    parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+    parser.set_defaults(run=run)
+    return parser
 
 
 def between(kind: type[Number], low: float, high: float = math.inf) -> Callable[[str], Number]:

@@ -12,12 +12,15 @@ from ..files import check_distinct, check_writable, save_unnamed, write_atomical
 from ..lm.evaluation import cleaned_for, described, readable
 from ..lm.model import CELLS
 from ..lm.page import characters_read, held_out_source
-from ..lm.paths import others_in, text_files
+from ..lm.paths import files_under, text_files
 from ..lm.progress import Console
 from ..lm.settings import NUMBERS, Settings
 from ..lm.text import library_source
 from ..rng import manual_seed
-from .flags import between
+from .flags import between, command
+
+MODEL = "a file that `train` wrote"
+SKIP_UNKNOWN = "leave out characters that the model never saw"
 
 
 def add_commands(commands: Any) -> None:
@@ -27,7 +30,7 @@ def add_commands(commands: Any) -> None:
 
 
 def _add_train(commands: Any) -> None:
-    parser = _command(commands, "train", "train a character model on your text", _train)
+    parser = command(commands, "train", "train a character model on your text", _train)
     _add_files(parser, "*", "default: Python's standard library")
     parser.add_argument("--out", type=Path, default="model.safetensors", help="the checkpoint (default: %(default)s)")
     existing = parser.add_mutually_exclusive_group()
@@ -35,7 +38,6 @@ def _add_train(commands: Any) -> None:
     existing.add_argument("--overwrite", action="store_true", help="start again, and replace --out")
     parser.add_argument("--plot", type=Path, metavar="PICTURE", help="draw the loss and gradient norm: .png .svg .pdf")
     parser.add_argument("--quiet", action="store_true", help="print errors only")
-    _add_encoding(parser)
     # Only flags that were typed reach the namespace, so that --resume can take the rest from the file.
     group = parser.add_argument_group("settings", argument_default=SUPPRESS)
     lines = "each line is an example, as in a list of names (default: if the text looks like a list)"
@@ -59,8 +61,8 @@ def _train(args: Namespace) -> None:
 
 
 def _add_sample(commands: Any) -> None:
-    parser = _command(commands, "sample", "write text with a trained model", _sample)
-    _add_model(parser)
+    parser = command(commands, "sample", "write text with a trained model", _sample)
+    parser.add_argument("model", type=Path, metavar="MODEL", help=MODEL)
     parser.add_argument("--prompt", default="", metavar="TEXT", help="the text to continue")
     length = "characters to write; a model of lines then ends its last line (default: %(default)s)"
     parser.add_argument("--length", type=between(int, 1, 1_000_000), default=500, metavar="N", help=length)
@@ -82,11 +84,10 @@ def _sample(args: Namespace) -> None:
 
 
 def _add_eval(commands: Any) -> None:
-    parser = _command(commands, "eval", "measure a model's loss on a text", _eval)
-    _add_model(parser)
+    parser = command(commands, "eval", "measure a model's loss on a text", _eval)
+    parser.add_argument("model", type=Path, metavar="MODEL", help=MODEL)
     _add_files(parser, "+", "all of it is scored")
-    _add_encoding(parser)
-    _add_skip_unknown(parser)
+    parser.add_argument("--skip-unknown", action="store_true", help=SKIP_UNKNOWN)
 
 
 def _eval(args: Namespace) -> None:
@@ -98,12 +99,11 @@ def _eval(args: Namespace) -> None:
 
 
 def _add_cells(commands: Any) -> None:
-    parser = _command(commands, "cells", "colour a text by what each hidden unit does", _cells)
-    _add_model(parser)
+    parser = command(commands, "cells", "colour a text by what each hidden unit does", _cells)
+    parser.add_argument("model", type=Path, metavar="MODEL", help=MODEL)
     _add_files(parser, "*", "default: held-out library code if the model learned that, else its own writing")
     parser.add_argument("--out", type=Path, help="the page (default: cells.html)")
-    _add_encoding(parser)
-    _add_skip_unknown(parser)
+    parser.add_argument("--skip-unknown", action="store_true", help=SKIP_UNKNOWN)
 
 
 def _cells(args: Namespace) -> None:
@@ -127,8 +127,7 @@ def _cells(args: Namespace) -> None:
 
 def _text(args: Namespace, quiet: bool = False) -> str:
     text = lm.read_text(*args.files, encoding=args.encoding)
-    folders = [path for path in args.files if path.is_dir()]
-    left_out = [file for folder in folders for file in others_in(folder)]
+    left_out = [file for path in args.files if path.is_dir() for file in files_under(path, txt=False)]
     if left_out and not quiet:
         note = f"Note: only a folder's .txt files are read. Left out: {len(left_out):,}, such as {left_out[0]}."
         print(note, file=Console(sys.stderr))
@@ -140,24 +139,7 @@ def _count_skipped(model: lm.CharModel, text: str) -> None:
     print(f"Skipped {skipped:,} of {len(text):,} characters, which the model has never seen.")
 
 
-def _command(commands: Any, name: str, summary: str, run: Any) -> Any:
-    parser = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
-    parser.set_defaults(run=run)
-    return parser
-
-
-def _add_model(parser: Any) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a file that `train` wrote")
-
-
 def _add_files(parser: Any, count: str, remark: str) -> None:
     meaning = f"text files, folders of .txt files, or patterns with * ({remark})"
     parser.add_argument("files", nargs=count, type=Path, metavar="FILE", help=meaning)
-
-
-def _add_skip_unknown(parser: Any) -> None:
-    parser.add_argument("--skip-unknown", action="store_true", help="leave out characters that the model never saw")
-
-
-def _add_encoding(parser: Any) -> None:
     parser.add_argument("--encoding", default="utf-8", metavar="E", help="of the text (default: %(default)s)")

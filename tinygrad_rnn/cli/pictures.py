@@ -8,18 +8,17 @@ from ..files import save_unnamed
 from ..lm.model import CELLS
 from ..rng import generator, manual_seed
 from ..viz.figure import format_of
-from .flags import between
+from .flags import between, command
 
 STEPS, MAX_STEPS = 6, 5000
 PICTURE = "an .svg, .png, .pdf or .dot file"
 
 
 def add_commands(commands: Any) -> None:
-    demo = commands.add_parser("demo", help="train a small RNN, check its gradients and draw the run")
+    demo = command(commands, "demo", "train a small RNN, check its gradients and draw the run", _demo)
     demo.add_argument("--out", type=Path, help=f"{PICTURE} (demo.svg); the player goes beside it")
-    demo.set_defaults(run=_demo)
 
-    draw = commands.add_parser("draw", help="draw the unrolled grid of a new network, with its real gradients")
+    draw = command(commands, "draw", "draw the unrolled grid of a new network, with its real gradients", _draw)
     draw.add_argument("--cell", choices=list(CELLS), type=str.lower, default="rnn")
     draw.add_argument("--layers", type=between(int, 1, 8), default=1)
     draw.add_argument("--hidden", type=between(int, 1, 256), default=16, help="units per layer (%(default)s)")
@@ -29,12 +28,9 @@ def add_commands(commands: Any) -> None:
     source.add_argument("--text", help="to read, predicting each next character")
     draw.add_argument("--window", type=between(int, 1), help="cut the graph every so many steps (default: never)")
     draw.add_argument("--show", type=int, nargs="+", metavar="T", help="the steps to show; the others are folded")
-    draw.add_argument(
-        "--loss", type=int, metavar="T", help="show the gradient of this step's loss alone; -1 is the last"
-    )
+    draw.add_argument("--loss", type=int, metavar="T", help="show this step's loss alone; -1 is the last")
     draw.add_argument("--seed", type=between(int, 0), default=0)
     draw.add_argument("--out", type=Path, help=f"{PICTURE} (grid.svg), or .html for the player")
-    draw.set_defaults(run=_draw)
 
 
 def _check_picture(out: Path | None) -> None:

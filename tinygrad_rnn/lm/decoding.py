@@ -39,13 +39,6 @@ class _Trail(NamedTuple):
     before: "_Trail | None"
 
 
-class _Finished(NamedTuple):
-    score: float
-    log_prob: float
-    ended: bool
-    trail: _Trail | None  # without the end token
-
-
 def greedy(
     step: StepFunction, start: Any, state: Any = None, *, max_length: int, end: int | None = None
 ) -> list[list[int]]:
@@ -97,7 +90,7 @@ def beam_search(
         raise ValueError(f"Beam search starts from one token, not {len(tokens)}. Call it once for each row.")
     log_probs = np.zeros(1)  # one beam to start with: copies of it would all make the same choices
     trails: Sequence[_Trail | None] = [None]
-    finished: list[_Finished] = []
+    finished: list[tuple[Hypothesis, _Trail | None]] = []  # only those that stay get their tokens listed
 
     for length in range(1, max_length + 1):
         logits, state = _next_logits(step, tokens, state, end)
@@ -111,20 +104,20 @@ def beam_search(
 
         for i in np.flatnonzero(ended | (length == max_length)):
             log_prob = float(log_probs[i])
-            trail = extended[i].before if ended[i] else extended[i]
-            finished.append(_Finished(log_prob / length**length_penalty, log_prob, bool(ended[i]), trail))
-        finished = sorted(finished, key=lambda found: -found.score)[:n_best]
+            found = Hypothesis([], log_prob, log_prob / length**length_penalty, bool(ended[i]))
+            finished.append((found, extended[i].before if ended[i] else extended[i]))
+        finished = sorted(finished, key=lambda pair: -pair[0].score)[:n_best]
 
         alive = np.flatnonzero(~ended)
         state = _rows(state, parents[alive], len(logits), batch_dim)
         tokens, log_probs = tokens[alive], log_probs[alive]
         trails = [extended[i] for i in alive]
         # The first to finish need not be the best. Stop only when no live beam could still catch up.
-        to_beat = finished[-1].score if len(finished) == n_best else -np.inf
+        to_beat = finished[-1][0].score if len(finished) == n_best else -np.inf
         if not len(alive) or log_probs[0] / max_length**length_penalty < to_beat:
             break
 
-    return [Hypothesis(_unwound(found.trail), found.log_prob, found.score, found.ended) for found in finished]
+    return [found._replace(tokens=_unwound(trail)) for found, trail in finished]
 
 
 @no_grad()
@@ -186,13 +179,7 @@ def _rows(state: Any, rows: Array, beams: int, batch_dim: int | Sequence[int]) -
             f"With batch_dim={batch_dim}, each tensor of the state needs {beams} row(s) on that axis, but the shapes "
             f"are {[x.shape for x in tensors]}. Use 0 for cells, 1 for nn.RNN, nn.GRU and nn.LSTM, or one axis each."
         )
-    return with_tensors(state, [_along(x, dim, rows) for x, dim in zip(tensors, dims)])
-
-
-def _along(x: Tensor, dim: int, rows: Array) -> Tensor:
-    index: list[Any] = [slice(None)] * x.ndim
-    index[dim] = rows
-    return x[tuple(index)]
+    return with_tensors(state, [as_tensor(x.numpy().take(rows, dim)) for x, dim in zip(tensors, dims)])
 
 
 def _holds_ndarray(nest: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..tensors import Array
 from .decoding import beam_search, greedy, sample
 from .evaluation import PIECE, inference
 from .model import CharModel
@@ -20,18 +21,28 @@ def generate(
     """
     if beam is not None and (temperature, top_k) != (None, None):
         raise ValueError("Greedy and beam search draw nothing at random. Leave out --temperature and --top-k.")
-    choice: dict[str, Any] = {"temperature": 1.0 if temperature is None else temperature, "top_k": top_k, "beam": beam}
-    characters = model.vocabulary.characters
-    prompt = cleaned(prompt)
-    model.vocabulary.check(prompt)
-    if not model.lines:
-        opening = "\n" if "\n" in characters else characters[0]
-        return _continuation(model, prompt or opening, length, **choice)
+    vocabulary, prompt = model.vocabulary, cleaned(prompt)
+    vocabulary.check(prompt)
 
-    text = _continuation(model, "\n" + prompt, length, **choice)
+    def continued(text: str, **limits: Any) -> str:
+        ids = vocabulary.encode(text)
+        with inference(model):
+            start = model.step, int(ids[-1]), _state_after(model, ids[:-1])  # the decoder reads the last one itself
+            if beam is None:
+                tokens = sample(*start, temperature=1 if temperature is None else temperature, top_k=top_k, **limits)[0]
+            elif beam == 1:
+                tokens = greedy(*start, **limits)[0]
+            else:
+                tokens = beam_search(*start, width=beam, batch_dim=1, **limits)[0].tokens
+        return vocabulary.decode(tokens)
+
+    if not model.lines:
+        opening = "\n" if "\n" in vocabulary.characters else vocabulary.characters[0]
+        return continued(prompt or opening, max_length=length)
+    text = continued("\n" + prompt, max_length=length)
     if text.endswith("\n"):
         return text
-    rest = _continuation(model, "\n" + prompt + text, MAX_OVERRUN, end=characters.index("\n"), **choice)
+    rest = continued("\n" + prompt + text, max_length=MAX_OVERRUN, end=vocabulary.characters.index("\n"))
     if len(rest) < MAX_OVERRUN:
         return text + rest + "\n"
     # The last line shows no sign of ending. Leave it out, unless it is the only one.
@@ -39,21 +50,8 @@ def generate(
     return whole_lines or text
 
 
-def _continuation(
-    model: CharModel, prompt: str, length: int, *,
-    temperature: float, top_k: int | None, beam: int | None, end: int | None = None,
-) -> str:  # fmt: skip
-    ids = model.vocabulary.encode(prompt)
-    context, last = ids[:-1, None], int(ids[-1])  # the decoder reads the last character itself
+def _state_after(model: CharModel, ids: Array) -> Any:
     state = None
-    limits: dict[str, Any] = {"max_length": length, "end": end}
-    with inference(model):
-        for start in range(0, len(context), PIECE):
-            _, state = model(context[start : start + PIECE], state)
-        if beam is None:
-            tokens = sample(model.step, last, state, temperature=temperature, top_k=top_k, **limits)[0]
-        elif beam == 1:
-            tokens = greedy(model.step, last, state, **limits)[0]
-        else:
-            tokens = beam_search(model.step, last, state, width=beam, batch_dim=1, **limits)[0].tokens
-    return model.vocabulary.decode(tokens)
+    for start in range(0, len(ids), PIECE):
+        _, state = model(ids[start : start + PIECE, None], state)
+    return state

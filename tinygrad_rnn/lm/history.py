@@ -1,33 +1,24 @@
 """A run's loss and gradient norm, step by step, as a picture."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..files import check_writable
-from ..viz.plot import Plot
+from ..viz.plot import Plot, ink
 from .trainer import Trainer
 
 
-def history_drawer(path: Path) -> Callable[[Trainer], Path]:
-    """Call this before training, so that a bad name or a missing matplotlib costs no time, and its result after."""
+def empty_plot(path: Path) -> Plot:
+    """Make it before training, so that a bad name or a missing matplotlib costs no time."""
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"A plot is saved as .png, .svg or .pdf, and {path} is none of them.")
     check_writable(path)
-    plot = Plot(rows=2, size=(7, 5.5))
-
-    def draw(trainer: Trainer) -> Path:
-        _draw(trainer, *plot.axes)
-        return plot.save(path)
-
-    return draw
+    return Plot(rows=2, size=(7, 5.5))
 
 
-def _draw(trainer: Trainer, above: Any, below: Any) -> None:
-    from ..viz.plot import ink
-
+def draw_history(trainer: Trainer, plot: Plot) -> None:
+    above, below = plot.axes
     steps = np.arange(1, trainer.steps_done + 1)
     kept = trainer.result()
     checked_steps, validation_losses = zip(*trainer.checks)

@@ -68,17 +68,9 @@ function viewOf(unit, feature) {
 
 /** The unit that tracks a feature best, or else the one that varies most. */
 function firstView() {
-  let best = viewOf(data.mostVaried[0]);
-  let strongest = 0;
-  for (const feature of data.features) {
-    for (const match of feature.matches) {
-      if (Math.abs(match.ranked) > strongest) {
-        strongest = Math.abs(match.ranked);
-        best = viewOf(match.unit, feature);
-      }
-    }
-  }
-  return best;
+  const matches = data.features.flatMap((feature) => feature.matches.map((match) => ({ feature, ...match })));
+  const [best] = matches.sort((a, b) => Math.abs(b.ranked) - Math.abs(a.ranked));
+  return best ? viewOf(best.unit, best.feature) : viewOf(data.mostVaried[0]);
 }
 
 /** @returns {View} */

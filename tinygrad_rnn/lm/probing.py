@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import nn
+from ..nests import tensors_in
 from ..tensors import Array
 from .evaluation import inference
 from .model import CharModel
@@ -51,21 +52,13 @@ def activations(model: CharModel, text: str) -> Array:
     with inference(model):
         for t, token in enumerate(model.vocabulary.encode(text)):
             _, state = model.step([int(token)], state)
-            if isinstance(model.rnn, nn.LSTM):
-                h, c = state
-                values[t] = np.concatenate([h.numpy(), np.tanh(c.numpy())]).ravel()
-            else:
-                values[t] = state.numpy().ravel()
+            h, *c = (part.numpy() for part in tensors_in(state))
+            values[t] = np.concatenate([h, *map(np.tanh, c)]).ravel()
     return values
 
 
-def _can_be_scored(feature: Array) -> bool:
-    """Whether a feature varies enough in each half of the text for r to mean something."""
-    return all(np.count_nonzero(half != np.median(half)) >= MIN_EXAMPLES for half in _halves(feature))
-
-
 def best_units(values: Array, features: dict[str, Array]) -> dict[str, list[Match]]:
-    """For each feature that can be scored, the units that follow it most closely, up or down.
+    """For each feature that varies enough in both halves, the units that follow it most closely, up or down.
 
     A unit counts only for the feature that it follows best. One that is on in all prose would else pass for a
     detector of quotes.
@@ -73,7 +66,7 @@ def best_units(values: Array, features: dict[str, Array]) -> dict[str, list[Matc
     scores = {
         name: [_correlations(*half) for half in zip(_halves(values), _halves(feature))]
         for name, feature in features.items()
-        if _can_be_scored(feature)
+        if all(np.count_nonzero(half != np.median(half)) >= MIN_EXAMPLES for half in _halves(feature))
     }
     strongest = np.max([np.zeros(values.shape[1]), *(abs(ranked) for ranked, _ in scores.values())], axis=0)
     found = {}

@@ -12,7 +12,7 @@ from typing import Any
 from ..files import check_distinct, check_writable
 from . import checkpoint
 from .evaluation import described, evaluate
-from .history import history_drawer
+from .history import draw_history, empty_plot
 from .model import CharModel
 from .progress import Console, Progress
 from .resuming import resumed
@@ -50,7 +50,7 @@ def train(
             raise FileExistsError(
                 f"{out} exists. Continue it with --resume, replace it with --overwrite, or change --out."
             )
-        draw_history = history_drawer(plot) if plot else None
+        history = empty_plot(plot) if plot else None
         trainer = resumed(out, text, settings) if resume else _started(text, settings, quiet)
         if trainer.steps_done > trainer.settings.steps:
             raise ValueError(
@@ -59,19 +59,17 @@ def train(
         try:
             _take_steps(trainer, out, quiet)
         finally:  # the history of a run that diverged is the one most worth seeing
-            if draw_history:
-                draw_history(trainer)
+            if plot and history:
+                draw_history(trainer, history)
+                history.save(plot)
 
     kept = trainer.result()
     model = trainer.model_with(kept.weights)
     if not quiet:
-        console = Console(sys.stdout)
         reason = "" if kept.step == trainer.steps_done else "; later ones did no better on the validation text"
-        print(f"Saved {out}, with the weights of step {kept.step:,}{reason}.", file=console)
-        if trainer.test:
-            print(f"Held-out loss: {described(evaluate(model, trainer.test))}", file=console)
-        else:
-            print(NO_TEST_NOTE, file=console)
+        print(f"Saved {out}, with the weights of step {kept.step:,}{reason}.", file=Console(sys.stdout))
+        score = f"Held-out loss: {described(evaluate(model, trainer.test))}" if trainer.test else NO_TEST_NOTE
+        print(score, file=Console(sys.stdout))
     return model
 
 
@@ -96,9 +94,8 @@ def _locked(out: Path) -> Iterator[None]:
 
 def _started(text: str, settings: dict[str, Any], quiet: bool) -> Trainer:
     is_a_list = "lines" not in settings and looks_like_a_list(text)
-    if is_a_list:
-        settings = settings | {"lines": True}
-    trainer = Trainer(text, Settings(**settings), text.lengths if isinstance(text, JoinedFiles) else None)
+    lengths = text.lengths if isinstance(text, JoinedFiles) else None
+    trainer = Trainer(text, Settings(**dict(settings, lines=True) if is_a_list else settings), lengths)
     if is_a_list and not quiet:
         print(LIST_NOTE, file=Console(sys.stderr))
     return trainer
