@@ -1,12 +1,13 @@
 """The arrays on which code is graded: by name, as forward's arguments, and at a generic point."""
 
-from collections.abc import Callable, Collection, Mapping
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+from ..autograd.ops import Array as Array
+
 Inputs: TypeAlias = dict[str, Array]  # by the student's names, in the order of forward's arguments
 Forward: TypeAlias = Callable[[Inputs], list[Array]]  # a forward pass without its cache
 
@@ -31,19 +32,14 @@ def as_inputs(arguments: Mapping[str, Any]) -> Inputs:
     if not count:
         raise ValueError("There is nothing to grade: no input holds floats. Arrays of integers have no gradient.")
     if count > MAX_FLOATS:
-        raise ValueError(
-            f"The inputs hold {count:,} floats, and grade() takes up to {MAX_FLOATS:,}. "
-            "Use sizes such as 3, 4 and 5: a mistake shows there just as well."
-        )
+        raise ValueError(f"The inputs hold {count:,} floats, and grade() takes up to {MAX_FLOATS:,}. Use small sizes.")
     return inputs
 
 
 def named_leaves(nest: Mapping[str, Any]) -> list[tuple[str, Any]]:
     """The items of a dict, and of the dicts in it."""
-    leaves = []
-    for name, x in nest.items():
-        leaves += named_leaves(x) if isinstance(x, Mapping) else [(name, x)]
-    return leaves
+    parts = (named_leaves(x) if isinstance(x, Mapping) else [(name, x)] for name, x in nest.items())
+    return [leaf for part in parts for leaf in part]
 
 
 def nested(arrays: Mapping[str, Any], like: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,10 +60,9 @@ def generic_inputs(like: Inputs, seed: int, kept: Collection[str] = ()) -> Input
     """Random inputs of the same shapes: nothing is 0 or symmetric, and a recurrence neither saturates nor explodes."""
     random, inputs = np.random.default_rng([seed, 1]), dict(like)
     for name in floating(like):
-        shape = like[name].shape
-        scale = 1 if name == next(iter(like)) else 0.8 / np.sqrt(max(shape, default=1))
+        scale = 1 if name == next(iter(like)) else 0.8 / np.sqrt(max(like[name].shape, default=1))
         if name not in kept:
-            inputs[name] = np.asarray(random.normal(0, scale, shape))
+            inputs[name] = np.asarray(random.normal(0, scale, like[name].shape))
     return inputs
 
 
@@ -84,6 +79,20 @@ def numbers(x: Any) -> Array | None:
     except Exception:  # a ragged list, say
         return None
     return array.astype(np.float64) if array.dtype.kind in "fiu" else None
+
+
+def flat(arrays: Sequence[Any]) -> Array:
+    """The arrays end to end, as one float64 vector."""
+    return np.concatenate([[], *arrays], axis=None)
+
+
+def split_like(vector: Array, like: Iterable[Any]) -> list[Array]:
+    """The reverse of `flat`: the vector's first elements, in the shape of each of `like`."""
+    pieces, end = [], 0
+    for x in like:
+        start, end = end, end + math.prod(x.shape)
+        pieces.append(vector[start:end].reshape(x.shape))
+    return pieces
 
 
 def any_along(x: Array, axis: int) -> Array:

@@ -1,9 +1,8 @@
 """An assignment: parts, each a backward pass to write for a given forward pass."""
 
 import inspect
-import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,7 +16,7 @@ from .key import Key
 from .model import Model
 from .recognition import recognise
 from .report import Report
-from .submission import Attempt, Problem, Submission, leaves, quietly
+from .submission import Attempt, Problem, Submission, leaves, printing_once, quietly
 
 Namespace: TypeAlias = dict[str, Any]  # what the student's file or notebook defines
 Ask: TypeAlias = Callable[..., Any]  # an assignment's `run` on that namespace, here or in another process
@@ -82,11 +81,8 @@ class Assignment:
             raise ValueError(f"There is no part {part!r}. The parts are {', '.join(self.parts)}.")
         namespace = getattr(inspect.unwrap(backward), "__globals__", {})
         ask = partial(self.run, namespace, given={f"{part}_backward": backward})
-        with quietly():
-            with suppress(Problem):
-                ask(part, as_inputs(self.parts[part].cases[0]), 1, [], False)  # what the code prints shows once
-            with redirect_stdout(io.StringIO()):
-                return self._report(part, ask, {})
+        with printing_once(lambda: ask(part, as_inputs(self.parts[part].cases[0]), 1, [], False)):
+            return self._report(part, ask, {})
 
     @property
     def points(self) -> dict[str, int]:
@@ -102,7 +98,7 @@ class Assignment:
     def run(
         self, namespace: Namespace, name: str, inputs: Inputs, scale: float, replaced: list[str], own_forward: bool,
         given: Namespace | None = None,
-    ) -> dict[str, Any]:  # fmt: skip
+    ) -> Attempt:  # fmt: skip
         """The student's side of marking: one attempt at one part, with right ones in place of the `replaced` parts."""
         part = self.parts[name]
         backward = (namespace | (given or {})).get(f"{name}_backward")
@@ -112,7 +108,7 @@ class Assignment:
             for other in replaced:
                 stack.enter_context(_right_part(other, self.parts[other], namespace, own_forward))
             code = Submission(namespace.get(f"{name}_forward", part.forward), backward, part.cases[0])
-            return vars(code.attempt(inputs, scale))
+            return code.attempt(inputs, scale)
 
     def _report(self, name: str, ask: Ask, reports: dict[str, Report]) -> Report:
         """One mistake costs once: where an earlier part is wrong, the best of three ways to run this one counts."""
@@ -120,31 +116,24 @@ class Assignment:
             return reports[name]
         part = self.parts[name]
         wrong = [other for other in part.uses if not self._report(other, ask, reports).passed]
-
-        def judged(replaced: list[str], own_forward: bool) -> Report:
-            def run(key: Key) -> Attempt:
-                return _attempt(ask(name, key.inputs, key.scale, replaced, own_forward), key)
-
-            report = judge(part.keys, run)
+        tried = []
+        for replaced, own_forward in [(wrong, False), (wrong, True), ([], True)] if wrong else [([], True)]:
+            tried.append(report := judge(part.keys, partial(_attempt, ask, name, replaced, own_forward)))
             if replaced:
                 report.note = f"Wherever this part calls {' or '.join(replaced)}, a right one was used for yours."
-            return report
-
-        tried = []
-        for way in [(wrong, False), (wrong, True), ([], True)] if wrong else [([], True)]:
-            tried.append(judged(*way))
-            if tried[-1].passed:
+            if report.passed:
                 break
         reports[name] = max(tried, key=lambda report: (report.points, report.problem is None))
         return reports[name]
 
 
-def _attempt(reply: Any, key: Key) -> Attempt:
+def _attempt(ask: Ask, name: str, replaced: list[str], own_forward: bool, key: Key) -> Attempt:
     """The reply may come from another process, so only its numbers are believed."""
+    reply = ask(name, key.inputs, key.scale, replaced, own_forward)
     try:
-        outputs = [np.array(y, float) for y in reply["outputs"]]
-        gradients = {name: numbers(reply["gradients"][name]) for name in floating(key.inputs)}
-        return Attempt(outputs, gradients, str(reply["source_of_nan"]))
+        outputs, given, source_of_nan = reply
+        gradients = {name: numbers(given[name]) for name in floating(key.inputs)}
+        return Attempt([np.array(y, float) for y in outputs], gradients, str(source_of_nan))
     except (TypeError, ValueError, LookupError, OverflowError):
         raise Problem("The code changed the program that runs it, and no arrays came back.") from None
 
@@ -156,14 +145,11 @@ def _right_part(name: str, part: Part, namespace: Namespace, own_forward: bool) 
     forward_name, backward_name = f"{name}_forward", f"{name}_backward"
     own_backward = namespace.get(backward_name)
 
-    def noted(forward: Callable[..., Any]) -> Callable[..., Any]:
-        def noting(*arguments: Any, **keywords: Any) -> Any:
-            returned = forward(*arguments, **keywords)
-            bound = inspect.signature(forward).bind(*arguments, **keywords).args
-            calls[id(returned[-1])] = returned[-1], deepcopy(dict(zip(part.cases[0], bound)))
-            return returned
-
-        return noting
+    def noting(forward: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        returned = forward(*arguments, **keywords)
+        bound = inspect.signature(forward).bind(*arguments, **keywords).args
+        calls[id(returned[-1])] = returned[-1], deepcopy(dict(zip(part.cases[0], bound)))
+        return returned
 
     def backward(*arguments: Any, **keywords: Any) -> Any:
         *dout, cache = *arguments, *keywords.values()
@@ -172,10 +158,9 @@ def _right_part(name: str, part: Part, namespace: Namespace, own_forward: bool) 
         return part.right_gradients(calls[id(cache)][1], leaves(dout))
 
     forward = namespace.get(forward_name, part.forward) if own_forward else part.forward
-    with (
-        _defined(getattr(part.forward, "__globals__", {}), {forward_name: noted(part.forward)}),
-        _defined(namespace, {forward_name: noted(forward), backward_name: backward}),
-    ):
+    theirs = {forward_name: partial(noting, forward), backward_name: backward}
+    ours = {forward_name: partial(noting, part.forward)}  # the assignment's later forward passes call this one too
+    with _defined(getattr(part.forward, "__globals__", {}), ours), _defined(namespace, theirs):
         yield
 
 

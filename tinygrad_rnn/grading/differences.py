@@ -5,12 +5,14 @@ suits every function, so we try a ladder of them and let each rung's neighbours 
 """
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from .arrays import Array
+from .submission import Problem
 
 EPS = float(np.finfo(np.float64).eps)
 RTOL = 1e-6  # slopes this close are equal
@@ -21,6 +23,7 @@ LADDER = 0.2 * RATIO ** np.arange(-12.0, 1)
 SHORT_RUNGS, LONG_RUNGS = LADDER[5:9], LADDER[8:]  # enough for a smooth function in float64, and in float32
 CHAOS = 1e3  # a function is called chaotic if it magnifies a tiny change of its inputs by more than this
 CHAOS_RTOL = 1e-3  # it magnifies its own rounding too, so its slopes are equal if they are this close
+OUTSIDE_THE_DOMAIN = ValueError, ArithmeticError, AssertionError, Problem  # what a function may raise there
 
 
 @dataclass
@@ -51,7 +54,7 @@ class Slope:
 class FiniteDifferences:
     """Measures the losses `upstream[k] · function(x)`, and sets them beside their claimed gradients `grads[k]`.
 
-    `function` maps a vector to a vector, which is NaN outside its domain. `y` is its value at `x`.
+    `function` maps a vector to a vector. `y` is its value at `x`.
     """
 
     def __init__(self, function: Callable[[Array], Array], x: Array, y: Array, upstream: Array, grads: Array) -> None:
@@ -74,9 +77,16 @@ class FiniteDifferences:
                 return True
         return False
 
+    def outputs_at(self, x: Array) -> Array:
+        """NaN where the function is not defined."""
+        with suppress(*OUTSIDE_THE_DOMAIN):
+            if (y := self.function(x)).shape == self.y.shape:
+                return y
+        return np.full_like(self.y, np.nan)
+
     def values_here_and_at(self, x: Array) -> Iterable[tuple[Array, Array]]:
         """Each value that we can see, at our own point and at another."""
-        return [(self.y, self.function(x))]
+        return [(self.y, self.outputs_at(x))]
 
     def change(self, where: Array, step: Array | float) -> Array:
         """How far each output moves when x[where] moves by `step`.
@@ -85,7 +95,7 @@ class FiniteDifferences:
         """
         x = self.x.copy()
         x[where] += step
-        return np.where(self.counted, self.function(x) - self.y, 0)
+        return np.where(self.counted, self.outputs_at(x) - self.y, 0)
 
     def slope(self, where: Array, direction: Array | None = None) -> Slope:
         """Along the line on which x[where] moves by `direction`, or by ones, and the rest stays."""

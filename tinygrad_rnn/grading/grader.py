@@ -1,9 +1,8 @@
 """`grade`: run the code, judge each gradient, and look for the mistake."""
 
-import io
 import re
 from collections.abc import Callable, Mapping
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from .naming import explain
 from .places import facts_about
 from .recognition import possible_targets, recognise
 from .report import Report, Verdict
-from .submission import Problem, Submission, quietly
+from .submission import Problem, Submission, printing_once
 from .trials import Run, Status, Trial
 
 LARGE = 100  # the scale of dout at the generic point, so that clipping shows
@@ -36,17 +35,13 @@ def grade(
     arrays = as_inputs(inputs)
     time_axis = checked_axis(time_axis, arrays)
     code = Submission(forward, backward, inputs)
-    with quietly():
-        with suppress(Problem):
-            code.attempt(arrays, scale=1)  # what the code prints shows once, from this run
-        with redirect_stdout(io.StringIO()):
-            try:
-                code.check_forward(arrays)
-                given = Key(code.outputs, arrays, time_axis, recognise(code.outputs, arrays, time_axis))
-            except Problem as problem:
-                return _failed(arrays, problem)
-            optional = _data_and_state(given)
-            return judge([given, *_generic(given)], lambda key: code.attempt(key.inputs, key.scale, optional))
+    with printing_once(lambda: code.attempt(arrays, scale=1)):
+        try:
+            given = Key(code.outputs, arrays, time_axis, recognise(code.outputs, arrays, time_axis))
+        except Problem as problem:
+            return _failed(arrays, problem)
+        optional = _data_and_state(given)
+        return judge([given, *_generic(given)], lambda key: code.attempt(key.inputs, key.scale, optional))
 
 
 def judge(keys: list[Key], run: Run) -> Report:
@@ -135,27 +130,24 @@ def _judged(name: str, trials: list[Trial]) -> tuple[Status, Trial]:
 
 def _verdict(name: str, trials: list[Trial]) -> Verdict:
     status, trial = _judged(name, trials)
+    facts, key, got = [], trial.key, trial.attempt.gradients.get(name)
     if status == "not given":
         return Verdict(status)
-    facts, key = [], trial.key
     if status == "undecided":
-        facts = ["The right gradient could not be measured: forward is not smooth here, or rounds too coarsely."]
-    elif trial is not trials[0] and trials[0].status(name) == "right":
+        return Verdict(
+            status, ["The right gradient cannot be measured: forward is not smooth, or rounds too much."], got
+        )
+    if trial is not trials[0] and trials[0].status(name) == "right":
         facts = [f"It is right on the given inputs, but not on {key.label}, to which the rest refers."]
     elif trial is not trials[0]:
         facts = [f"Judged on {key.label or 'a shorter sequence'}: on the given inputs it cannot be measured."]
     if status == "wrong":
         facts += facts_about(name, trial, trial.shorter if trial in trials else {}, key.model)
-    expected = None if status == "undecided" else key.answer(name).gradient
-    time_axis = key.time_axis if name == key.sequence else None
-    return Verdict(status, facts, trial.attempt.gradients[name], expected, time_axis)
+    return Verdict(status, facts, got, key.answer(name).gradient, key.time_axis if name == key.sequence else None)
 
 
 def _changed_by_a_second_run(key: Key, run: Run) -> list[str]:
     first, second = run(key), run(key)
     if not all(same(a, b, 1e-9) for a, b in zip(first.outputs, second.outputs)):
-        raise Problem(
-            "forward gave different outputs for the same inputs. "
-            "Seed anything random inside it, and keep no state between calls."
-        )
+        raise Problem("forward gave different outputs for the same inputs. Seed anything random, and keep no state.")
     return [name for name, gradient in first.gradients.items() if not same(gradient, second.gradients.get(name), 1e-9)]

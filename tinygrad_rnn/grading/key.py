@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Array, Forward, Inputs, floating, upstream_for
+from .arrays import Array, Forward, Inputs, flat, floating, upstream_for
 from .differences import EPS, LONG_RUNGS, PRECISE, SHORT_RUNGS, FiniteDifferences
 from .model import Model, Replay
 from .submission import Problem
@@ -45,8 +45,6 @@ class Key:
     def __post_init__(self) -> None:
         self.sequence = next(iter(self.inputs))
         self.outputs = self.forward(self.inputs)
-        if not all(np.isfinite(y).all() for y in self.outputs):
-            raise Problem("forward returned NaN or infinity.")
         self.upstream = self.dout or upstream_for(self.outputs, self.scale)
         self._answers = self._from_model(self.model) if self.model else {}
         if not self._answers:
@@ -67,18 +65,31 @@ class Key:
     @cached_property
     def shorter(self) -> dict[int, "Key"]:
         """The keys for the first step and the first two, if forward takes other lengths."""
-        keys = {}
-        if names := self._cut_together():
-            for steps in 1, 2:
-                with suppress(Problem):
-                    keys[steps] = replace(self, inputs=self._with_steps(steps, names), model=None)
+        inputs, axis, keys = self.inputs, self.time_axis, {}
+        if axis is None or (length := inputs[self.sequence].shape[axis]) == 1:
+            return {}
+
+        def cut(names: list[str], steps: int) -> Inputs:
+            return inputs | {n: inputs[n].take(range(steps), min(axis, inputs[n].ndim - 1), mode="wrap") for n in names}
+
+        # Targets must be cut short with the sequence. Integers that are as long are targets, and floats may be.
+        as_long = [name for name, x in inputs.items() if x.ndim and x.shape[min(axis, x.ndim - 1)] == length]
+        surely = [self.sequence, *(name for name in as_long if name not in floating(inputs))]
+        for names in surely, *([*surely, name] for name in as_long):
+            with suppress(Problem):
+                # Not one step: that would broadcast against targets that were left whole, and seem to run.
+                self.forward(cut(names, 3 if length == 2 else 2))
+                for steps in 1, 2:
+                    with suppress(Problem):
+                        keys[steps] = replace(self, inputs=cut(names, steps), model=None)
+                break
         return keys
 
     def _from_model(self, model: Model) -> dict[str, Answer]:
         """Two right programs round differently, and chaos or a kink magnifies that. To see by how much, the model runs
         again on inputs that are moved by a little more than rounding."""
         random, inputs = np.random.default_rng(0), self.inputs
-        size = max(model.rounding, 100 * EPS)
+        size = max(100 * EPS, *(reading.rounding for reading in model.readings))
         shifts = {name: size * random.standard_normal(inputs[name].shape) for name in floating(inputs)}
         self.replay = Replay(model, inputs, self.upstream)
         moved = []
@@ -97,39 +108,12 @@ class Key:
         }
 
     def _from_differences(self, name: str, rungs: Array) -> Answer:
-        x, y = self.inputs[name], np.concatenate(self.outputs, axis=None)
+        x, y = self.inputs[name], flat(self.outputs)
 
         def function(vector: Array) -> Array:
-            with suppress(Problem):
-                moved = np.concatenate(self.forward(self.inputs | {name: vector.reshape(x.shape)}), axis=None)
-                if moved.shape == y.shape:
-                    return moved
-            return np.full_like(y, np.nan)
+            return flat(self.forward(self.inputs | {name: vector.reshape(x.shape)}))
 
-        upstream = np.concatenate(self.upstream, axis=None)[None]
-        differences = FiniteDifferences(function, x.ravel(), y, upstream, grads=np.zeros((1, x.size)))
+        differences = FiniteDifferences(function, x.ravel(), y, flat(self.upstream)[None], np.zeros((1, x.size)))
         slopes = [differences.measure(index, rungs) for index in range(x.size)]
         error = float(np.max([slope.room for slope in slopes]))
         return Answer(np.reshape([slope.measured for slope in slopes], x.shape), error)
-
-    def _cut_together(self) -> list[str]:
-        """The sequence, and any targets that must be cut short with it. Empty if forward takes no other length."""
-        inputs, axis = self.inputs, self.time_axis
-        if axis is None or (length := inputs[self.sequence].shape[axis]) == 1:
-            return []
-        as_long = [name for name, x in inputs.items() if x.ndim and x.shape[min(axis, x.ndim - 1)] == length]
-        surely = [self.sequence, *(name for name in as_long if name not in floating(inputs))]
-        with_float_targets = [[*surely, name] for name in as_long if name not in surely]
-        for names in surely, *with_float_targets:
-            with suppress(Problem):
-                # Not one step: that would broadcast against targets that were left whole, and seem to run.
-                self.forward(self._with_steps(3 if length == 2 else 2, names))
-                return names
-        return []
-
-    def _with_steps(self, count: int, names: list[str]) -> Inputs:
-        cut = dict(self.inputs)
-        for name in names:
-            x = self.inputs[name]
-            cut[name] = x.take(range(count), min(self.time_axis or 0, x.ndim - 1), mode="wrap")
-        return cut

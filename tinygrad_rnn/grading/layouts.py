@@ -6,74 +6,49 @@ the same positions carry a gradient back to the student's shapes.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import permutations, product
+from typing import TypeAlias
 
 import numpy as np
 
-from .arrays import Array, Inputs, floating
+from .arrays import Array, Inputs, flat, floating, split_like
 from .equations import CELL_TYPES, Arrays, CellType
 
 ZERO, ONE = -2, -1  # the positions of two constants after the inputs: for a missing bias, say, or a one-hot x
 GATED = "Wx", "Wh", "bx", "bh"  # the arrays that have a block for each gate
 
-
-@dataclass
-class Sizes:
-    """One guess at the model's sizes."""
-
-    batch: int
-    inputs: int
-    hidden: int
-    gates: int
-
-
-@dataclass
-class Use:
-    """What one input could be: the whole of an array of the model, or some gates' blocks of it."""
-
-    parts: Arrays  # two parts for a weight that holds both Wx and Wh
-    style: str  # how it is stored. The blocks of one array must all be stored alike
+# What one input could be. First how it is stored, then its part of an array of the model: the whole, or some gates'
+# blocks. A weight that holds both Wx and Wh has two parts.
+Use: TypeAlias = tuple[str, Arrays]
 
 
 def as_vector(inputs: Inputs) -> Array:
     """The floating inputs end to end, and then 0 and 1."""
-    return np.concatenate([*(inputs[name].ravel() for name in floating(inputs)), [0.0, 1.0]])
+    return flat([*(inputs[name] for name in floating(inputs)), 0, 1])
 
 
 def positions_of(inputs: Inputs) -> Arrays:
     """Where each floating input's elements are in `as_vector(inputs)`."""
-    positions, start = {}, 0
-    for name in floating(inputs):
-        x = inputs[name]
-        positions[name] = np.arange(start, start + x.size).reshape(x.shape)
-        start += x.size
-    return positions
+    names = floating(inputs)
+    return dict(zip(names, split_like(np.arange(len(as_vector(inputs))), map(inputs.get, names))))
 
 
 def layouts(
-    inputs: Inputs, time_axis: int | None, targets: list[str], not_wx: set[str]
+    inputs: Inputs, axis: int | None, targets: list[str], not_wx: set[str]
 ) -> Iterator[tuple[CellType, Arrays]]:
     """Each cell type and layout that uses every floating input but `targets`. Those in `not_wx` cannot be Wx."""
-    first = next(iter(inputs))
-    others = {name: x for name, x in positions_of(inputs).items() if name not in (first, *targets)}
+    others = {name: x for name, x in positions_of(inputs).items() if name not in (next(iter(inputs)), *targets)}
     lengths = sorted({1, *(length for x in others.values() for length in x.shape)}, reverse=True)
     for gates in 1, 4, 3:
         cells = [cell for cell in CELL_TYPES if len(cell.gates) == gates]
         hidden_sizes = sorted({*lengths, *(length // gates for length in lengths if length % gates == 0)}, reverse=True)
-        for x in _sequences(inputs, time_axis, lengths):
-            for hidden in hidden_sizes:
-                sizes = Sizes(x.shape[1], x.shape[2], hidden, gates)
-                choices = [_uses(other, sizes, may_be_wx=name not in not_wx) for name, other in others.items()]
-                for layout in _assignments(choices, [], sizes):
-                    yield from product(cells, _in_each_gate_order({"x": x, **layout}, sizes))
-
-
-def _in_each_gate_order(layout: Arrays, sizes: Sizes) -> Iterator[Arrays]:
-    blocks = np.arange(sizes.gates * sizes.hidden).reshape(sizes.gates, sizes.hidden)
-    for order in permutations(blocks):
-        columns = np.concatenate(order)
-        yield layout | {name: layout[name][:, columns] for name in GATED}
+        for x, hidden in product(_sequences(inputs, axis, lengths), hidden_sizes):
+            choices = [_uses(at.squeeze(), x, hidden, gates, name not in not_wx) for name, at in others.items()]
+            orders = [np.concatenate(order) for order in permutations(np.arange(gates * hidden).reshape(gates, -1))]
+            for given in _assignments(choices, {"x": x}, {}, hidden, gates) if all(choices) else []:
+                if layout := _completed(given, hidden, gates):
+                    for cell, columns in product(cells, orders):
+                        yield cell, layout | {name: layout[name][:, columns] for name in GATED}
 
 
 def _sequences(inputs: Inputs, time_axis: int | None, lengths: list[int]) -> Iterator[Array]:
@@ -91,83 +66,57 @@ def _sequences(inputs: Inputs, time_axis: int | None, lengths: list[int]) -> Ite
         yield from (x, x.mT)
 
 
-def _uses(x: Array, sizes: Sizes, may_be_wx: bool) -> list[Use]:
-    x, uses = x.squeeze(), []
-    if x.ndim > 3:
+def _uses(at: Array, x: Array, hidden: int, gates: int, may_be_wx: bool) -> list[Use]:
+    """The likeliest go first: states come early among the inputs, and an output layer late."""
+    if at.ndim > 3:
         return []
-    if x.ndim == 3:  # one matrix for each gate
-        matrices = {"as it is": np.hstack(list(x)), "transposed": np.hstack(list(x.mT))}
-    else:
-        matrices = {"as it is": np.atleast_2d(x), "transposed": np.atleast_2d(x).T}
-
-    # The likeliest uses go first: states come early among the inputs, and an output layer late.
-    for style, matrix in matrices.items():
-        if matrix.shape == (sizes.batch, sizes.hidden):
-            uses += [Use({name: matrix}, style) for name in (["h0", "c0"] if sizes.gates == 4 else ["h0"])]
-
-    for style, matrix in matrices.items():
+    _, batch, width = x.shape
+    stack = at if at.ndim == 3 else np.atleast_2d(at)[None]  # one matrix for each gate, or one for all
+    states: list[Use] = []
+    weights: list[Use] = []
+    outputs: list[Use] = []
+    for style, matrix in ("as it is", np.hstack(list(stack))), ("transposed", np.hstack(list(stack.mT))):
         rows, columns = matrix.shape
-        if columns % sizes.hidden == 0:
-            if rows == sizes.inputs and may_be_wx:
-                uses.append(Use({"Wx": matrix}, style))
-            if rows == sizes.hidden:
-                uses.append(Use({"Wh": matrix}, style))
-            if rows == sizes.inputs + sizes.hidden:
-                uses.append(Use({"Wx": matrix[: sizes.inputs], "Wh": matrix[sizes.inputs :]}, f"[x, h] {style}"))
-                uses.append(Use({"Wh": matrix[: sizes.hidden], "Wx": matrix[sizes.hidden :]}, f"[h, x] {style}"))
-
-    for style, matrix in matrices.items():
-        if len(matrix) == sizes.hidden:
-            uses.append(Use({"Wy": matrix}, style))
-
-    row = x.reshape(1, -1)
-    if x.shape == (sizes.gates, sizes.hidden) or (x.ndim <= 1 and x.size % sizes.hidden == 0):
-        uses += [Use({"bx": row}, "row"), Use({"bh": row}, "row")]
-    if x.ndim <= 1:
-        uses.append(Use({"by": row}, "row"))
-    return uses
+        if matrix.shape == (batch, hidden):
+            states += [(style, {name: matrix}) for name in (["h0", "c0"] if gates == 4 else ["h0"])]
+        if columns % hidden == 0 and rows == width and may_be_wx:
+            weights.append((style, {"Wx": matrix}))
+        if columns % hidden == 0 and rows == hidden:
+            weights.append((style, {"Wh": matrix}))
+        if columns % hidden == 0 and rows == width + hidden:
+            weights.append((f"[x, h] {style}", {"Wx": matrix[:width], "Wh": matrix[width:]}))
+            weights.append((f"[h, x] {style}", {"Wh": matrix[:hidden], "Wx": matrix[hidden:]}))
+        if rows == hidden:
+            outputs.append((style, {"Wy": matrix}))
+    biases = ["bx", "bh"] if at.shape == (gates, hidden) or (at.ndim <= 1 and at.size % hidden == 0) else []
+    biases += ["by"] if at.ndim <= 1 else []
+    return [*states, *weights, *outputs, *(("row", {name: at.reshape(1, -1)}) for name in biases)]
 
 
-def _assignments(choices: list[list[Use]], chosen: list[Use], sizes: Sizes) -> Iterator[Arrays]:
-    """Choose a use for each input in turn. An array's blocks are joined in the order of the inputs."""
-    if not all(choices):
+def _assignments(
+    choices: list[list[Use]], given: Arrays, styles: dict[str, str], hidden: int, gates: int
+) -> Iterator[Arrays]:
+    """Choose a use for each input in turn. An array's blocks are joined in that order, and must be stored alike."""
+    if not choices:
+        yield given
         return
-    if len(chosen) == len(choices):
-        if layout := _completed(chosen, sizes):
-            yield layout
-        return
-    for use in choices[len(chosen)]:
-        if _has_room(use, chosen, sizes):
-            yield from _assignments(choices, [*chosen, use], sizes)
+    for style, parts in choices[0]:
+        if all(name in GATED and styles[name] == style for name in parts if name in given):
+            joined = given | parts | {name: np.hstack([given[name], parts[name]]) for name in parts if name in given}
+            widths = {name: joined[name].shape[1] if name in joined else 0 for name in GATED}
+            # Only a GRU treats its two biases differently. Elsewhere one order of them is enough.
+            in_order = not widths["bh"] or gates == 3 or widths["bx"] == gates * hidden
+            if in_order and max(widths.values()) <= gates * hidden:
+                yield from _assignments(choices[1:], joined, styles | dict.fromkeys(parts, style), hidden, gates)
 
 
-def _has_room(use: Use, chosen: list[Use], sizes: Sizes) -> bool:
-    def width(name: str) -> int:
-        return sum(earlier.parts[name].shape[1] for earlier in chosen if name in earlier.parts)
-
-    full = sizes.gates * sizes.hidden
-    for name, part in use.parts.items():
-        if name not in GATED and width(name):
-            return False
-        if name in GATED and width(name) + part.shape[1] > full:
-            return False
-        if any(name in earlier.parts and earlier.style != use.style for earlier in chosen):
-            return False
-    # Only a GRU treats its two biases differently. Elsewhere one order of them is enough.
-    return "bh" not in use.parts or sizes.gates == 3 or width("bx") == full
-
-
-def _completed(chosen: list[Use], sizes: Sizes) -> Arrays | None:
+def _completed(given: Arrays, hidden: int, gates: int) -> Arrays | None:
     """The layout, with zeros for the states and biases that are not inputs. None if an array is left unfinished."""
-    full = sizes.gates * sizes.hidden
-    layout = {name: np.full((sizes.batch, sizes.hidden), ZERO) for name in ("h0", "c0")}
-    layout |= {name: np.full((1, full), ZERO) for name in ("bx", "bh")}
-    for name in {name for use in chosen for name in use.parts}:
-        layout[name] = np.hstack([use.parts[name] for use in chosen if name in use.parts])
-    if any(name not in layout or layout[name].shape[1] != full for name in GATED):
+    state, bias = np.full((given["x"].shape[1], hidden), ZERO), np.full((1, gates * hidden), ZERO)
+    layout = {"h0": state, "c0": state, "bx": bias, "bh": bias} | given
+    if any(name not in layout or layout[name].shape[1] != gates * hidden for name in GATED):
         return None
     if "Wy" not in layout:
         return None if "by" in layout else layout
     classes = layout["Wy"].shape[1]
-    layout.setdefault("by", np.full((1, classes), ZERO))
-    return layout if layout["by"].size == classes else None
+    return layout if layout.setdefault("by", np.full((1, classes), ZERO)).size == classes else None

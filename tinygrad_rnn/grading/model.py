@@ -20,6 +20,7 @@ class Reading:
 
     value: str
     positions: Array
+    rounding: float  # how far the student's output is from this, relative to its size
     weights: Array | None = None
 
 
@@ -31,7 +32,6 @@ class Model:
     layout: Arrays
     positions: Arrays  # of each input but a loss's targets, in the vector that the layout refers to
     readings: list[Reading]
-    rounding: float = 0  # how far the student's outputs are from this model's, relative to their size
 
     def __str__(self) -> str:
         name = f"{'an' if self.cell.name == 'LSTM' else 'a'} {self.cell.name}"

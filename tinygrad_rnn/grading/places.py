@@ -6,6 +6,12 @@ from .arrays import Array, any_along
 from .model import Model
 from .trials import Trial
 
+_BY_LENGTH = {  # by the statuses with one step and with two
+    "wrong": "It is wrong even for a sequence of one step.",
+    "right wrong": "It is right for a sequence of one step, but not for two.",
+    "right right": "It is right for sequences of one and two steps.",
+}
+
 
 def facts_about(name: str, trial: Trial, shorter: dict[int, Trial], model: Model | None) -> list[str]:
     """Sentences about a gradient that is wrong in `trial`. `shorter` holds the trials of 1 and 2 steps that ran."""
@@ -21,14 +27,15 @@ def facts_about(name: str, trial: Trial, shorter: dict[int, Trial], model: Model
     worst = tuple(map(int, np.unravel_index(abs(theirs - right).argmax(), shape)))
     element = f"d{name}{list(worst) if worst else ''}"
     facts = [f"{element} is {theirs[worst]:.6g}, and should be {right[worst]:.6g}.", *_likeness(name, trial)]
-    facts += _by_length(name, shorter)
+    statuses = " ".join(shorter[steps].status(name) if steps in shorter else "-" for steps in (1, 2))
+    facts += [fact for start, fact in _BY_LENGTH.items() if statuses.startswith(start)]
     if name == trial.key.sequence and trial.key.time_axis is not None:
         return facts + _by_step(any_along(trial.differences_from(right, name), trial.key.time_axis))
 
     # Over several steps one gate's error spreads to the others, so look at the shortest run that is wrong.
     for steps, short in shorter.items():
         if short.status(name) == "wrong" and (block := _block(name, short, model)):
-            return [*facts, f"With {_steps(steps)}, it is wrong only in {block}."]
+            return [*facts, f"With {'one step' if steps == 1 else 'two steps'}, it is wrong only in {block}."]
     if block := _block(name, trial, model):
         facts.append(f"It is wrong only in {block}.")
     return facts
@@ -57,26 +64,12 @@ def _likeness(name: str, trial: Trial) -> list[str]:
     return []
 
 
-def _by_length(name: str, shorter: dict[int, Trial]) -> list[str]:
-    statuses = [shorter[steps].status(name) if steps in shorter else None for steps in (1, 2)]
-    if statuses[0] == "wrong":
-        return ["It is wrong even for a sequence of one step."]
-    if statuses == ["right", "wrong"]:
-        return ["It is right for a sequence of one step, but not for two."]
-    if statuses == ["right", "right"]:
-        return ["It is right for sequences of one and two steps."]
-    return []
-
-
 def _by_step(is_wrong: Array) -> list[str]:
-    wrong, last = np.flatnonzero(is_wrong).tolist(), len(is_wrong) - 1
-    if last == 0:
-        return []
+    wrong, last = np.flatnonzero(is_wrong), len(is_wrong) - 1
     if is_wrong.all():
-        return ["It is wrong at every step."]
-    if len(wrong) > 1 and wrong == list(range(len(wrong))):
-        right = np.flatnonzero(~is_wrong).tolist()
-        return [f"It is right at {_span('step', right)}, and wrong from step {wrong[-1]} back."]
+        return ["It is wrong at every step."] if last else []
+    if len(wrong) > 1 and is_wrong[: len(wrong)].all():
+        return [f"It is right at {_span('step', np.flatnonzero(~is_wrong))}, and wrong from step {wrong[-1]} back."]
     return [f"It is wrong only at {_span('step', wrong)}, of steps 0 to {last}."]
 
 
@@ -89,28 +82,17 @@ def _block(name: str, trial: Trial, model: Model | None) -> str | None:
     if model and name in model.positions:
         blocks = model.gate_blocks(name)
         gates = [gate for gate, mask in blocks.items() if is_wrong[mask].any()]
-        if len(gates) == len(blocks):
-            return None
-        return f"the {'block' if len(gates) == 1 else 'blocks'} of the {' and the '.join(gates)}"
-    axis_words = {1: ["element"], 2: ["row", "column"]}
-    for axis, word in enumerate(axis_words.get(is_wrong.ndim, [])):
-        wrong = np.flatnonzero(any_along(is_wrong, axis)).tolist()
-        if len(wrong) < is_wrong.shape[axis] and _is_unbroken(wrong):
+        words = f"the {'block' if len(gates) == 1 else 'blocks'} of the {' and the '.join(gates)}"
+        return words if len(gates) < len(blocks) else None
+    for axis, word in enumerate({1: ["element"], 2: ["row", "column"]}.get(is_wrong.ndim, [])):
+        wrong = np.flatnonzero(any_along(is_wrong, axis))
+        if np.ptp(wrong) + 1 == len(wrong) < is_wrong.shape[axis]:  # some of them, side by side
             return _span(word, wrong)
     return None
 
 
-def _is_unbroken(numbers: list[int]) -> bool:
-    return numbers[-1] - numbers[0] + 1 == len(numbers)
-
-
-def _span(word: str, numbers: list[int]) -> str:
+def _span(word: str, numbers: Array) -> str:
     if len(numbers) == 1:
         return f"{word} {numbers[0]}"
-    if _is_unbroken(numbers):
-        return f"{word}s {numbers[0]} to {numbers[-1]}"
-    return f"{word}s {', '.join(map(str, numbers))}"
-
-
-def _steps(count: int) -> str:
-    return "one step" if count == 1 else "two steps"
+    is_unbroken = np.ptp(numbers) + 1 == len(numbers)
+    return f"{word}s {numbers[0]} to {numbers[-1]}" if is_unbroken else f"{word}s {', '.join(map(str, numbers))}"

@@ -1,15 +1,17 @@
 """Run a student's code on its own copies, and turn whatever goes wrong into a sentence."""
 
 import inspect
+import io
 import os
 import sysconfig
 import traceback
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,13 +26,12 @@ class Problem(Exception):
     """The code gave nothing to grade. The message is for the student."""
 
 
-@dataclass
-class Attempt:
+class Attempt(NamedTuple):
     """One forward pass and its backward pass."""
 
     outputs: list[Array]
     gradients: dict[str, Array | None]  # of the floating inputs that got one; None if it is no array of numbers
-    source_of_nan: str = ""  # if a gradient holds one
+    source_of_nan: str  # if a gradient holds one
 
 
 @dataclass
@@ -45,42 +46,42 @@ class Submission:
         """The arrays in `out`."""
         return self._run_forward(inputs)[1]
 
-    def check_forward(self, inputs: Inputs) -> tuple[tuple[Any, ...], list[Array]]:
-        """What forward returns, and the arrays in its `out`, which must be finite."""
-        returned, outputs = self._run_forward(inputs)
-        if not all(np.isfinite(y).all() for y in outputs):
-            source = _source_of_nan(lambda: self._run_forward(inputs), self.forward)
-            raise Problem(f"forward returned NaN or infinity. {source}")
-        return returned, outputs
-
     def attempt(self, inputs: Inputs, scale: float, optional: Collection[str] = ()) -> Attempt:
         """Run both passes, with a dout of this scale. Backward need not give the `optional` inputs a gradient."""
-        returned, outputs = self.check_forward(inputs)
-        upstream = upstream_for(outputs, scale)
-        attempt = Attempt(outputs, self._by_name(self._run_backward(returned, upstream), inputs, optional))
-        if not all(g is None or np.isfinite(g).all() for g in attempt.gradients.values()):
-            returned = self._run_forward(inputs)[0]
-            attempt.source_of_nan = _source_of_nan(lambda: self._run_backward(returned, upstream), self.backward)
-        return attempt
+        returned, outputs = self._run_forward(inputs)
+        gradients = self._by_name(self._run_backward(returned, upstream_for(outputs, scale)), inputs, optional)
+        if all(g is None or np.isfinite(g).all() for g in gradients.values()):
+            return Attempt(outputs, gradients, "")
+        again = partial(self._run_backward, self._run_forward(inputs)[0], upstream_for(outputs, scale))
+        return Attempt(outputs, gradients, _source_of_nan(again, self.backward))
 
-    def _run_forward(self, inputs: Inputs) -> tuple[tuple[Any, ...], list[Array]]:
-        copies = {name: x.copy() if x.ndim else x[()] for name, x in inputs.items()}
-        returned = call("forward", self.forward, *nested(copies, self.arguments).values())
+    def _run_forward(self, inputs: Inputs) -> tuple[Sequence[Any], list[Array]]:
+        """What forward returns, and the arrays in its `out`."""
+
+        def run() -> Any:
+            copies = {name: x.copy()[()] for name, x in inputs.items()}
+            return call("forward", self.forward, *nested(copies, self.arguments).values())
+
+        returned = run()
         if not isinstance(returned, (tuple, list)) or len(returned) < 2:
             raise Problem(f"forward must return its output and a cache{_end_of(self.forward)}: return out, cache")
-        outputs = [numbers(y) for y in leaves(list(returned[:-1]))]
+        outputs = [numbers(y) for y in leaves(returned[:-1])]
         arrays = [y for y in outputs if y is not None and y.size]
         if not arrays or len(arrays) < len(outputs):
             raise Problem(f"forward's output must be an array of numbers, or a tuple of them{_end_of(self.forward)}.")
-        return tuple(returned), arrays
+        if not all(np.isfinite(y).all() for y in arrays):
+            raise Problem(f"forward returned NaN or infinity. {_source_of_nan(run, self.forward)}")
+        return returned, arrays
 
-    def _run_backward(self, returned: tuple[Any, ...], upstream: list[Array]) -> Any:
+    def _run_backward(self, returned: Sequence[Any], upstream: list[Array]) -> Any:
         *outs, cache = returned
-        douts = _shaped_like(outs, (g.copy() if g.ndim else g[()] for g in upstream))
+        douts = _shaped_like(outs, (g[()] for g in upstream))
         # However forward groups several outputs, backward may take their gradients one by one or as a tuple.
-        forms = [*douts, cache], [*leaves(douts), cache], [tuple(douts), cache]
-        arguments = next((form for form in forms if _accepts(self.backward, form)), forms[0])
-        return call("backward", self.backward, *arguments)
+        for arguments in [*douts, cache], [*leaves(douts), cache], [tuple(douts), cache]:
+            with suppress(TypeError, ValueError):  # the second is for a function that has no signature
+                inspect.signature(self.backward).bind(*arguments)
+                return call("backward", self.backward, *arguments)
+        return call("backward", self.backward, *douts, cache)
 
     def _by_name(self, returned: Any, inputs: Inputs, optional: Collection[str]) -> dict[str, Array | None]:
         """Gradients in a dict go by their keys, and the others by their order."""
@@ -128,6 +129,16 @@ def quietly() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def printing_once(first_run: Callable[[], Any]) -> Iterator[None]:
+    """Show what the code prints on its first run, and nothing of what it prints or warns in this block."""
+    with quietly():
+        with suppress(Problem):
+            first_run()
+        with redirect_stdout(io.StringIO()):
+            yield
+
+
 def call(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
     """Call the student's code. Whatever it raises becomes a Problem, which gives the line."""
     try:
@@ -170,14 +181,6 @@ def _source_of_nan(run: Callable[[], Any], function: Callable[..., Any]) -> str:
         if isinstance(error := problem.__cause__, FloatingPointError):
             return f"It starts{_line_of(error)}: {error}."
     return f"Look for 0/0, log 0 or an overflow{_end_of(function, ' in the function that ends')}."
-
-
-def _accepts(function: Callable[..., Any], arguments: list[Any]) -> bool:
-    try:
-        inspect.signature(function).bind(*arguments)
-    except (TypeError, ValueError):  # the second is for a function that has no signature
-        return False
-    return True
 
 
 def leaves(nest: Any) -> list[Any]:

@@ -12,7 +12,7 @@ from .key import Key
 from .submission import Attempt, Problem
 
 Status: TypeAlias = Literal["right", "wrong", "undecided", "not given"]
-Run: TypeAlias = Callable[[Key], Attempt]  # runs the student's two passes on a key's inputs, here or in another process
+Run: TypeAlias = Callable[[Key], Attempt]  # makes an Attempt on a key's inputs, here or in another process
 
 TOLERANCE = 1e-5  # relative to an array's largest element; for the sequence's gradient, to each step's largest
 
@@ -24,7 +24,9 @@ class Trial:
         self.key, self.run = key, run
         try:
             self.attempt = run(key)
-            _check_outputs(self.attempt.outputs, key.outputs)
+            theirs, right = self.attempt.outputs, key.outputs
+            if len(theirs) != len(right) or not all(same(*pair, TOLERANCE) for pair in zip(theirs, right)):
+                raise Problem("forward does not give the assignment's values. Add to its cache, but keep its output.")
         except Problem as problem:
             raise Problem(f"On {key.label}: {problem}" if key.label else str(problem)) from problem
 
@@ -64,8 +66,3 @@ class Trial:
             within_step = tuple(axis for axis in range(expected.ndim) if axis != key.time_axis)
             size = abs(expected).max(within_step, keepdims=True)
         return np.asarray(~(abs(theirs - expected) <= TOLERANCE * size + key.answer(name).error))
-
-
-def _check_outputs(theirs: list[Array], right: list[Array]) -> None:
-    if len(theirs) != len(right) or not all(same(y, expected, TOLERANCE) for y, expected in zip(theirs, right)):
-        raise Problem("forward does not give the assignment's values. You may add to its cache, but keep its output.")

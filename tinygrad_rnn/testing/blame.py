@@ -5,10 +5,11 @@ from contextlib import suppress
 import numpy as np
 
 from ..autograd.ops import detach
+from ..grading.differences import OUTSIDE_THE_DOMAIN
 from ..tensors import Array
 from .comparison import Comparison, nudged
 from .hints import hint
-from .subject import OUTSIDE_THE_DOMAIN, OpCall, Subject, is_built_in
+from .subject import OpCall, Subject, is_built_in
 
 MAX_ELEMENTS = 16  # lower than for a whole function, because there may be thousands of ops
 SCALED_DOWN = 1 / 32  # with its weights scaled by this, a chaotic RNN is chaotic no more

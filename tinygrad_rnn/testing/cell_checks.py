@@ -7,13 +7,14 @@ import numpy as np
 from .. import rng
 from ..autograd.scope import grad_enabled, setting
 from ..bptt import Cell, detach, unroll
+from ..grading.arrays import flat
 from ..nests import map_tensors, tensors_in
 from ..tensors import Array, Tensor, wrap
 from ..tracing import trace_steps
 from .blame import GradientError
 from .gradients import Params, as_tensors, judge, named_parameters, subject_of
 from .op_checks import Cases
-from .subject import InFloat64, Subject, flat, values_behind, widened
+from .subject import InFloat64, Subject, values_behind, widened
 
 TOLERANCE = 1e-9  # between two float64 runs that differ only in the order of their sums
 MAX_BATCH = 3

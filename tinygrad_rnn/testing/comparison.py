@@ -6,9 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from ..grading.differences import EPS, PRECISE, SAFETY, FiniteDifferences, Slope
+from ..grading.arrays import flat
+from ..grading.differences import EPS, OUTSIDE_THE_DOMAIN, PRECISE, SAFETY, FiniteDifferences, Slope
 from ..tensors import Array
-from .subject import OUTSIDE_THE_DOMAIN, Subject, flat
+from .subject import Subject
 
 DIRECTIONS = 2  # for each tensor that is not checked element by element
 

@@ -86,7 +86,7 @@ def judge(subject: Subject, max_elements: int = MAX_ELEMENTS) -> None:
 
     if found.lost_in_chaos:
         # Each op is right, so only a cut in the graph could spoil the gradient. That would show at a calm point too.
-        if np.isfinite(subject(SCALED_DOWN * subject.x)).all():
+        if np.isfinite(found.outputs_at(SCALED_DOWN * subject.x)).all():
             calm = _compared(subject.at(SCALED_DOWN * subject.x), max_elements)
             if calm.mismatch and not calm.kinked:
                 raise unexplained(calm, "The function is chaotic, so this is with its inputs scaled down.")

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..grading.differences import OUTSIDE_THE_DOMAIN
 from ..tensors import Array
 from .comparison import Comparison
-from .subject import OUTSIDE_THE_DOMAIN, OpCall
+from .subject import OpCall
 
 SAMPLE = 32  # elements in which to look for a pattern
 RTOL = 1e-4  # for a pattern to fit

@@ -1,7 +1,6 @@
 """The function under test, seen as a map from one float64 vector to another."""
 
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,12 +11,11 @@ from .. import rng
 from ..autograd.graph import gradients
 from ..autograd.ops import detach
 from ..autograd.scope import grad_enabled, setting
+from ..grading.arrays import flat, split_like
 from ..nests import tensors_in
 from ..tensors import Array, Node, Op, Result, Tensor, Value, Vjp, apply_many, graph, ops, wrap
 from ..tensors.backward import VIEWS
 from ..tensors.watchers import Call, Recorder, Watcher, standing_in
-
-OUTSIDE_THE_DOMAIN = ValueError, ArithmeticError, AssertionError  # what a function may raise there
 
 
 @dataclass(eq=False)
@@ -78,7 +76,7 @@ class Subject:
     def __post_init__(self) -> None:
         self.x = flat([tensor.array for tensor in self.checked.values()]) if self.point is None else self.point
         # For each checked tensor, where its elements are in x.
-        self.positions = dict(zip(self.checked, _split_like(np.arange(self.x.size), self.checked.values())))
+        self.positions = dict(zip(self.checked, split_like(np.arange(self.x.size), self.checked.values())))
         self.leaves = [Value(self.x[at]) for at in self.positions.values()]
         for leaf, tensor in zip(self.leaves, self.checked.values()):
             leaf.requires_grad, leaf.name = True, tensor.name
@@ -100,14 +98,10 @@ class Subject:
         return replace(self, point=x)
 
     def __call__(self, x: Array) -> Array:
-        """The outputs at another point, which are NaN if the function is not defined there."""
+        """The outputs at another point."""
         if self.is_random:
             rng.set_state(self.random_state)
-        try:
-            y = self._call(x, held=self.detached if self.hold_detached else ())[0]
-        except OUTSIDE_THE_DOMAIN:
-            return np.full_like(self.y, np.nan)
-        return y if y.shape == self.y.shape else np.full_like(self.y, np.nan)
+        return self._call(x, held=self.detached if self.hold_detached else ())[0]
 
     def repeats(self) -> bool:
         """Whether further calls give the same outputs. Two small dropout masks may well be equal; twenty are not."""
@@ -117,7 +111,7 @@ class Subject:
     def backward(self, upstream: Array) -> dict[Value, Array]:
         """Every gradient of the loss upstream · y. Nothing is stored, and nothing freed."""
         one = np.ones(())
-        loss = Node("loss", self.outputs, lambda _: _split_like(upstream, self.outputs), one)
+        loss = Node("loss", self.outputs, lambda _: split_like(upstream, self.outputs), one)
         return dict(gradients({Value(one, loss): one}))
 
     def gradient(self, upstream: Array) -> Array:
@@ -145,7 +139,7 @@ class Subject:
     ) -> tuple[Array, list[Value]]:
         """The outputs, and their places in the graph. Only a recorded call builds a graph."""
         with (
-            standing_in(self.checked.values(), _split_like(x, self.checked.values()), self.leaves),
+            standing_in(self.checked.values(), split_like(x, self.checked.values()), self.leaves),
             setting(grad_enabled, recorder is not None),
             InFloat64(held).watching(alone=True),  # a trace around the check would record every one of its calls
             recorder.watching() if recorder else nullcontext(),
@@ -172,17 +166,3 @@ def gathered(grads: dict[Value, Array], values: list[Value]) -> Array:
 def widened(array: Array) -> Array:
     """float32 as float64; any other array as it is."""
     return array.astype(np.float64) if array.dtype == np.float32 else array
-
-
-def flat(arrays: Sequence[Array]) -> Array:
-    """The arrays end to end, as one float64 vector."""
-    return np.concatenate(arrays, axis=None, dtype=np.float64) if arrays else np.zeros(0)
-
-
-def _split_like(vector: Array, like: Iterable[Value | Tensor]) -> list[Array]:
-    """The reverse of `flat`."""
-    pieces, end = [], 0
-    for x in like:
-        start, end = end, end + math.prod(x.shape)
-        pieces.append(vector[start:end].reshape(x.shape))
-    return pieces
