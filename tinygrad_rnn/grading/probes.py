@@ -4,7 +4,6 @@ import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import product
 from typing import Any, TypeAlias
 
@@ -42,34 +41,20 @@ class Probe:
     needs: Sequence[str] = ()  # the probes that must have passed, for a failure here to mean anything
     checked: int = 1
     mistakes: Mapping[str, Sequence[Program]] = field(default_factory=dict)  # programs that give a mistake's gradients
-    data: Sequence[Array] = ()  # more inputs, which need no gradient
+    data: list[Array] = field(default_factory=list)  # more inputs, which need no gradient
 
-    def arrays(self) -> list[Array]:
-        """Positive, so that log and / are defined, and so that each path adds to a gradient."""
+    def __post_init__(self) -> None:
+        # Positive, so that log and / are defined, and so that each path adds to a gradient.
         random = np.random.default_rng(0)
-        return [np.asarray(random.uniform(0.5, 1.5, shape)) for shape in self.shapes]
+        self.arrays = [np.asarray(random.uniform(0.5, 1.5, shape)) for shape in self.shapes]
 
 
-@cache
-def stages() -> dict[str, list[Probe]]:
-    """In the order in which a student builds them."""
-    basic, reuse = ["a * b", "a + b"], ["a * b with a used again", "a * b with b used again", "a + b with a used again"]
-    return {
-        "ops": list(_ops()),
-        "reuse": list(_reuse()),
-        "order": [
-            Probe("h + h, where h = a * b", _doubled(_kept), [(3,)] * 2, reuse, 1, {OVERWRITES: [_doubled(_cut)]}),
-            Probe("a graph that branches and joins", _branching, [(3,)] * 2, reuse),
-            Probe("a ladder of 8 joins", ladder, [(3,)] * 2, reuse),
-        ],
-        "broadcasting": list(_broadcasting()),
-        "chain": [Probe("a chain of 10,000 steps", _chain, [(3,)] * 2, basic)],
-        "detach": [
-            _detach("(a * b).detach() * c", lambda a, b, c, cut: (cut(a * b) * c).sum()),
-            _detach("h * h.detach(), where h = a * b", lambda a, b, c, cut: ((h := a * b) * cut(h)).sum()),
-        ],
-        "bptt": [_two_ones()],
-    }
+def _kept(x: Any) -> Any:
+    return x
+
+
+def _cut(x: Any) -> Any:
+    return x.detach()
 
 
 def _ops() -> Iterator[Probe]:
@@ -110,16 +95,19 @@ def _reuse() -> Iterator[Probe]:
     yield Probe("a.sum() with a used again", lambda a, w: a.sum() * w + a.sum(), [(3,), ()], ["a + b"], 1, twice)
 
 
-def _doubled(second: Callable[[Any], Any]) -> Program:
-    """No order can lose a path here. So if one is lost, a gradient inside the graph is overwritten."""
-    return lambda a, b: ((h := a * b) + second(h)).sum()
+def _order() -> Iterator[Probe]:
+    def branching(x: Any, w: Any) -> Any:
+        """Each value reaches the loss by a short path and by a long one, on either side of a +."""
+        a = x * w
+        b = a + a * w * w
+        return (b * w * w + b).sum()
 
-
-def _branching(x: Any, w: Any) -> Any:
-    """Each value reaches the loss by a short path and by a long one, on either side of a +."""
-    a = x * w
-    b = a + a * w * w
-    return (b * w * w + b).sum()
+    needs = ["a * b with a used again", "a * b with b used again", "a + b with a used again"]
+    # No order can lose a path in h + h. So if one is lost, a gradient inside the graph is overwritten.
+    one_path = {OVERWRITES: [lambda a, b: (a * b).sum()]}
+    yield Probe("h + h, where h = a * b", lambda a, b: ((h := a * b) + h).sum(), [(3,)] * 2, needs, 1, one_path)
+    yield Probe("a graph that branches and joins", branching, [(3,)] * 2, needs)
+    yield Probe("a ladder of 8 joins", ladder, [(3,)] * 2, needs)
 
 
 def ladder(x: Any, w: Any, rungs: int = 8) -> Any:
@@ -169,9 +157,15 @@ def _two_ones() -> Probe:
     return Probe("truncated BPTT on the two-ones task", chunks, shapes, checked=5, data=[*bits, *targets])
 
 
-def _kept(x: Any) -> Any:
-    return x
-
-
-def _cut(x: Any) -> Any:
-    return x.detach()
+STAGES = {  # in the order in which a student builds them
+    "ops": list(_ops()),
+    "reuse": list(_reuse()),
+    "order": list(_order()),
+    "broadcasting": list(_broadcasting()),
+    "chain": [Probe("a chain of 10,000 steps", _chain, [(3,)] * 2, ["a * b", "a + b"])],
+    "detach": [
+        _detach("(a * b).detach() * c", lambda a, b, c, cut: (cut(a * b) * c).sum()),
+        _detach("h * h.detach(), where h = a * b", lambda a, b, c, cut: ((h := a * b) * cut(h)).sum()),
+    ],
+    "bptt": [_two_ones()],
+}
