@@ -105,7 +105,7 @@ def test_korean_labels_borrow_a_font_that_has_them():
 
 
 def test_a_character_that_no_font_has_is_named(monkeypatch):
-    monkeypatch.setattr("tinygrad_rnn.viz.fonts._family_with_most_of", lambda characters: "")
+    monkeypatch.setattr("tinygrad_rnn.viz.fonts._installed", list)
     plot = viz.Plot()
     plot.axes.set_title("한")
     with pytest.warns(UserWarning) as caught:

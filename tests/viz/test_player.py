@@ -1,6 +1,6 @@
 """The player in a browser. What it shows is read off the screen, and compared with NumPy worked by hand."""
 
-import re
+import io
 
 import numpy as np
 import pytest
@@ -217,7 +217,7 @@ def test_a_tap_on_a_heat_map_gives_that_element(player, lstm, torch):
     page = player(html, has_touch=True)
     page.select_option("#window", label="2 steps")
     go_to(page, "The sum: the gradient of W_hh⁽¹⁾")
-    assert "row 2 of 2" in page.inner_text("#note")
+    assert "Row 2 of 2" in page.inner_text("#note")
     box = page.locator("#panel .map").nth(3).bounding_box()
     for row, column in [(0, 0), (13, 2), (23, 5)]:
         page.touchscreen.tap(box["x"] + box["width"] * (column + 0.5) / 6, box["y"] + box["height"] * (row + 0.5) / 24)
@@ -250,8 +250,8 @@ def test_every_frame_fills_the_screen_and_can_be_read(player, hello_html, lstm, 
         assert min(frame["smallest"] for frame in frames) >= (12 if width == 360 else height / 45 - 0.05)
         assert width == 360 or all(frame["page"][1] == height and frame["spill"] <= 1 for frame in frames)
     page.fill("#frame", "3")
-    paper = page.evaluate("getComputedStyle(document.querySelector('#board .cell')).fill")
-    assert max(map(int, re.findall(r"\d+", paper))) < 40
+    cell = pytest.importorskip("PIL.Image").open(io.BytesIO(page.locator("#board .cell").first.screenshot()))
+    assert np.median(cell.convert("L")) < 70
 
 
 def test_users_text_stays_text(player, tmp_path):

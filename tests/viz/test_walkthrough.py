@@ -122,9 +122,10 @@ def test_of_many_classes_the_likeliest_and_the_target_are_named():
         logits = head(rnn(tr.randn(1, 2))[0])
         F.cross_entropy(logits, logits.argmin(1)).backward()
     p = F.softmax(logits, 1).detach().numpy()[0]
-    shown = "|".join(find(slides(viz.walkthrough(run, digits=3)), "Forward, step 1:").words)
+    shown = find(slides(viz.walkthrough(run, digits=3)), "Forward, step 1:").tables()
     classes = sorted([p.argmin(), *p.argsort()[-5:]])
-    assert "|".join(f"{p[k]:.3f}|{k}{'✓' if k == p.argmin() else ''}" for k in classes) in shown
+    expected = [(f"{k}{'✓' if k == p.argmin() else ''}", f"{p[k]:.3f}") for k in classes]
+    assert [(name, f"{x.item():.3f}") for name, x in shown if name[0].isdigit()] == expected
 
 
 def test_an_output_is_what_the_head_made_and_not_the_error():

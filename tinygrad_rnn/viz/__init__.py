@@ -6,8 +6,7 @@ from .folding import folded
 from .frames import walkthrough
 from .grid import unrolled
 from .heat_maps import plot_gradient_reach, plot_values
-from .op_graph import graph
-from .open_step import step
+from .ops import graph, step
 from .plot import Plot
 
 __all__ = [

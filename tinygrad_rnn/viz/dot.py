@@ -3,8 +3,7 @@
 import html
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -52,11 +51,8 @@ class Dot:
     def edge(self, tail: str, head: str, kind: str, **attributes: Any) -> None:
         self._lines.append(f"{tail} -> {head} [{_attributes(**{'class': kind}, **attributes)}]")
 
-    @contextmanager
-    def subgraph(self, name: str, **attributes: Any) -> Iterator[None]:
-        self._lines.append(f"subgraph {name} {{ graph [{_attributes(**attributes)}]")
-        yield
-        self._lines.append("}")
+    def subgraph(self, name: str, nodes: Iterable[str], **attributes: Any) -> None:
+        self._lines.append(f"subgraph {name} {{ graph [{_attributes(**attributes)}] {' '.join(nodes)} }}")
 
     def figure(self, dark: bool = False) -> Figure:
         source = "\n".join([*self._lines, "}\n"])

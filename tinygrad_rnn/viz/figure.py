@@ -3,6 +3,7 @@
 import re
 import struct
 import sys
+from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
 
@@ -29,37 +30,28 @@ class Figure:
         return path
 
     def _render(self, kind: str) -> bytes:
-        if kind == "dot":
-            return self.source.encode()
         if kind == "svg":
-            return _for_a_browser(render(self.source, "svg").decode()).encode()
+            return self._repr_svg_().encode()
         if kind == "png":
-            png = self._png(f"dpi={PNG_DPI}")
-            _warn_if_shrunk(png)
-            return png
-        return render(self.source, kind)
-
-    def _png(self, graph_attributes: str) -> bytes:
-        return render(self.source.replace("{", f"{{ {graph_attributes};", 1), "png")
+            return as_png(self, f"dpi={PNG_DPI}")
+        return self.source.encode() if kind == "dot" else render(self.source, kind)
 
     def _repr_svg_(self) -> str:
-        return self._render("svg").decode()
+        return _for_a_browser(render(self.source, "svg").decode())
 
     def _repr_png_(self) -> bytes | None:
         """A notebook that someone else ran is not trusted, so it hides the SVG and shows this."""
-        if sys.platform == "emscripten":
-            return None
-        return self._png(f'dpi={PNG_DPI}; size="{INLINE_PNG_INCHES}"')
+        return None if sys.platform == "emscripten" else as_png(self, f'dpi={PNG_DPI}; size="{INLINE_PNG_INCHES}"')
 
     def __repr__(self) -> str:
         return "<Figure: show it in a notebook, or .save('figure.svg')>"
 
 
-def format_of(path: Path) -> str:
-    """Which of FORMATS the file's suffix asks for."""
+def format_of(path: Path, formats: Collection[str] = FORMATS, advice: str = "") -> str:
+    """Which of the formats the file's suffix asks for."""
     kind = path.suffix[1:].lower()
-    if kind not in FORMATS:
-        raise ValueError(f"Cannot tell what to write to {path.name!r}. End its name in .{', .'.join(FORMATS)}.")
+    if kind not in formats:
+        raise ValueError(f"Cannot tell what to write to {path.name!r}. End its name in .{', .'.join(formats)}{advice}.")
     return kind
 
 
@@ -73,10 +65,12 @@ def _for_a_browser(svg: str) -> str:
     return svg.replace(" viewBox=", ' style="max-width:100%;height:auto" viewBox=', 1)
 
 
-def _warn_if_shrunk(png: bytes) -> None:
+def as_png(figure: Figure, graph_attributes: str) -> bytes:
+    png = render(figure.source.replace("{", f"{{ {graph_attributes};", 1), "png")
     width, height = struct.unpack(">II", png[16:24])  # every PNG's header has them here
     if max(width, height) >= MAX_PIXELS:
         warn(
             f"The picture is too large for a PNG, and was shrunk to {width:,} × {height:,} pixels. "
             "Save it as .svg, or show fewer steps."
         )
+    return png

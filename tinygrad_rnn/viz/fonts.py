@@ -29,27 +29,22 @@ class FigureInAnyScript(Figure):
 def _borrow_fonts(text: Text) -> set[str]:
     """Returns the characters that no font has."""
     missing = frozenset(character for character in text.get_text() if not character.isascii())
-    families = list(text.get_fontfamily())
-    for family in families:
-        if missing:
-            missing -= _among(missing, family)
-    while missing and (family := _family_with_most_of(missing)):
-        families.append(family)
-        text.set_fontfamily(families)
-        missing -= _among(missing, family)
+    for family in [*text.get_fontfamily(), *_installed()]:
+        if missing and (found := _among(missing, family)):
+            text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), family])))
+            missing -= found
     return set(missing)
 
 
 @cache
-def _family_with_most_of(characters: frozenset[str]) -> str:
-    """An upright font of normal weight, without serifs if there is a choice. "" if none has any."""
+def _installed() -> list[str]:
+    """The upright families of normal weight, with the plainest first."""
     fonts = [font for font in font_manager.fontManager.ttflist if font.style == "normal" and font.weight == 400]
     names = {font.name for font in fonts if "Last Resort" not in font.name}  # that one is all boxes
-    plainest_first = sorted(names, key=lambda name: ("Sans" not in name, "Mono" in name, name))
-    counts = {name: len(_among(characters, name)) for name in plainest_first}
-    return max((name for name in counts if counts[name]), key=counts.__getitem__, default="")
+    return sorted(names, key=lambda name: ("Sans" not in name, "Mono" in name, name))
 
 
+@cache
 def _among(characters: frozenset[str], family: str) -> frozenset[str]:
     """Those that this family has."""
     font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties(family=[family])))

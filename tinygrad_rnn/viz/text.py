@@ -45,20 +45,11 @@ def superscript(text: object) -> str:
 
 def number(x: float) -> str:
     """Two or three digits. Only 0 prints as 0."""
-    size = abs(x)
-    if math.isnan(x):
-        return "NaN"
-    if math.isinf(x):
-        return "∞" if x > 0 else "-∞"
-    if size == 0:
-        return "0"
-    for smallest, decimals in (1e4, None), (100, 0), (10, 1), (0.1, 2), (0.01, 3):
-        if size >= smallest:
-            return _scientific(x) if decimals is None else f"{x:.{decimals}f}"
-    return _scientific(x)
-
-
-def _scientific(x: float) -> str:
+    if x == 0 or not math.isfinite(x):
+        return "NaN" if math.isnan(x) else "∞" if x > 0 else "-∞" if x < 0 else "0"
+    for smallest, decimals in (100, 0), (10, 1), (0.1, 2), (0.01, 3):
+        if smallest <= abs(x) < 1e4:
+            return f"{x:.{decimals}f}"
     digits, exponent = f"{x:.1e}".split("e")
     return f"{digits}e{int(exponent)}"
 

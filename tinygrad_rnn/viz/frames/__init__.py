@@ -52,17 +52,20 @@ def walkthrough(
         raise ValueError(f"digits= is the number of decimals, from 1 to {MAX_DIGITS}, not {digits!r}.")
     if window is not None and (not hasattr(window, "__index__") or window < 1):
         raise ValueError(f"window= is a number of steps, 1 or more, not {window!r}.")
-    _check_cells(recorded_steps(run))
+    _check_size(recorded_steps(run), MAX_CELLS, "cells or turns of a loop")
     dark, data = is_dark(theme), as_run(run, gradients=False)
     chosen = _chosen_loss(data, loss)
     slots = Slots(data, shown_steps(data, steps) | ({data.outputs[chosen].column} if chosen else set()))
-    _check_size(data, slots)
+    _check_size(len(data.cells), MAX_CELLS, "cells")
+    _check_size(len(slots.rows), MAX_ROWS, "rows")
+    _check_size(len(slots.slots), MAX_SLOTS, "steps and gaps to show", "Choose fewer with steps=.")
     labels = step_labels(data, inputs, targets)
     weights: list[Any] = [] if weight is None else list(weight) if isinstance(weight, list | tuple) else [weight]
     example = Example(run, slots.slots, slots.shown, row, weights)
     if chosen and not example.worked.run.gradients:
         raise ValueError("loss= chooses a gradient, and this run has none. Call backward() inside the trace.")
-    wording = Wording(example.worked, *labels, _class_names(example.worked, classes), count_from)
+    names = [] if classes is None else _class_names(example.worked, classes)
+    wording = Wording(example.worked, *labels, names, count_from)
     window, chosen = window and min(int(window), data.steps), chosen if len(data.outputs) > 1 else None
     return Walkthrough(example, Storyboard(wording, slots, example.gradients, digits), window, chosen, dark)
 
@@ -78,33 +81,13 @@ def _chosen_loss(run: Run, loss: int | None) -> str | None:
     return names[list(names)[loss] if loss < 0 else loss]
 
 
-def _check_cells(count: int) -> None:
-    if count > MAX_CELLS:
-        raise ValueError(
-            f"This run has {count:,} cells or turns of a loop, and a walkthrough takes up to {MAX_CELLS:,}. "
-            "Trace a shorter run, or draw it with viz.unrolled."
-        )
+def _check_size(count: int, limit: int, what: str, remedy: str = "Draw it with viz.unrolled.") -> None:
+    if count > limit:
+        raise ValueError(f"This run has {count:,} {what}, and a walkthrough takes {limit:,}. {remedy}")
 
 
-def _check_size(run: Run, slots: Slots) -> None:
-    _check_cells(len(run.cells))
-    if len(slots.rows) > MAX_ROWS:
-        raise ValueError(f"This run has {len(slots.rows)} rows, and a walkthrough takes {MAX_ROWS}. Use viz.unrolled.")
-    if len(slots.slots) > MAX_SLOTS:
-        raise ValueError(
-            f"Those steps and the gaps between them make {len(slots.slots)} columns, and a frame holds {MAX_SLOTS}. "
-            "Choose fewer with steps=."
-        )
-
-
-def _class_names(worked: Worked, classes: Iterable[Any] | None) -> list[str]:
-    if classes is None:
-        return []
+def _class_names(worked: Worked, classes: Iterable[Any]) -> list[str]:
     names = [visible(name.tolist() if hasattr(name, "tolist") else name) for name in classes]
-    for readout in worked.readouts.values():
-        if len(readout.probabilities) not in (0, len(names)):
-            raise ValueError(
-                f"classes= has {len(names)} names, but the run has {len(readout.probabilities)} classes. "
-                "Give one for each, in the order of the output."
-            )
+    for count in {len(readout.probabilities) for readout in worked.readouts.values()} - {0, len(names)}:
+        raise ValueError(f"classes= has {len(names)} names, but the run has {count} classes. Give one for each.")
     return names

@@ -111,7 +111,7 @@ class Backward:
             if (cell := self.cells.get(stop)) and cell.opened.is_held:
                 label, meaning = "row has ended", "This row has ended, so its gradient passes this step by"
             elif cell and cell.readers[i := cell.opened.states.get(part, -1)]:
-                label = cell.gradient(i) or label
+                label = cell.gradients.get(i, label)
             terms.append(gradient(like, gradients, [key], label, meaning))
         return terms
 
@@ -129,10 +129,10 @@ class Backward:
         wants_gradient = is_fed or bool(self.run.gradients and self.run.gradients.inputs[stop.id])
         for i in [*inside, *opened.before.values(), *(opened.inputs if wants_gradient else ())]:
             if i in opened.by_row:
-                term, formula = quantity_gradient(cell, self.gradients, i), cell.gradient(i)
+                term, formula = quantity_gradient(cell, self.gradients, i), cell.gradients.get(i, "")
                 label = f"{term.label}{' =' if i in cell.maker else ':'} {formula}" if formula else term.label
                 lines += [[term._replace(label=label)]] if len(label) <= MAX_LABEL else [Words(label), [term]]
-                formulas.append(formula or "")
+                formulas.append(formula)
         if self._is_cut_off(stop):
             lines.append(Words("The old state was detached: what goes back to it stops at the cut."))
         return Section(heading, lines, [*cell.used_in(*formulas), *totals])

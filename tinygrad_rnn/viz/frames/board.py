@@ -1,5 +1,6 @@
 """The board: the boxes of the unrolled grid at the top of every frame, and the moment at which each item appears."""
 
+import math
 from collections.abc import Iterator
 
 from ...tracing.run import Layer, Output
@@ -7,11 +8,11 @@ from ..choices import outputs_by_slot
 from ..scene import Box, Line, Shape, Text
 from ..style import FAINT, FORWARD, GRADIENT, INPUT_FILL, LOSS_FILL, LOSS_LINE, PAPER, layer_colour, tint
 from ..text import width_of
-from ..worked.data import Gradients, Stop
+from ..worked.data import Gradients, Readout, Stop
 from .forward import loss_of
 from .items import EDGE, FONT_SIZE, LINE_HEIGHT, NUMBER_HEIGHT, Cue, Drawn, Hint, text_at, text_width
 from .order import Order
-from .outputs import likeliest, probability_bar
+from .outputs import likeliest
 from .pieces import Typesetter, largest
 from .sizes import BoardLayout
 from .terms import state
@@ -132,10 +133,7 @@ class Board:
         if readout and readout.probabilities and box.height > 3 * LINE_HEIGHT:
             widest = max(text_width(wording.class_name(k)) for k in likeliest(readout)) + 22
             if len(classes := likeliest(readout, int((box.width - 8) // widest))) > 1:
-                pitch, height = (box.width - 12) / len(classes), box.height - 2 * LINE_HEIGHT - 4
-                xs = [box.left + 6 + pitch * (place + 0.5) for place in range(len(classes))]
-                rooms = [Box("", x, box.y - 1, min(pitch - 10, 34), height) for x in xs]
-                return [item for k, room in zip(classes, rooms) for item in probability_bar(wording, readout, k, room)]
+                return list(self._bars(readout, classes, box))
         target = wording.targets.get(output.column)
         if target is None and readout and readout.target is not None:
             target = f"‘{wording.class_name(readout.target)}’"
@@ -144,6 +142,16 @@ class Board:
             text = ("" if output.loss is None else "ŷ = ") + self.digits.text(readout.output.item())
             texts = [f"{text}, target {target}", text] if target else [text]
         return [Text((box.x, box.bottom + LINE_HEIGHT / 2 + 1), (_fitting(texts, box),))] if texts else []
+
+    def _bars(self, readout: Readout, classes: list[int], box: Box) -> Iterator[Drawn]:
+        pitch, floor = (box.width - 12) / len(classes), box.bottom + LINE_HEIGHT + 1
+        for place, k in enumerate(classes):
+            x, p, is_target = box.left + 6 + pitch * (place + 0.5), readout.probabilities[k], k == readout.target
+            height = max((box.height - 2 * LINE_HEIGHT - 4) * p, 1) if math.isfinite(p) else 1
+            bar = Box("", x, floor + height / 2, min(pitch - 10, 34), height)
+            yield Shape(bar, "probability", fill=tint(LOSS_LINE, 1 if is_target else 0.45), form="square")
+            yield text_at((x, floor - LINE_HEIGHT / 2), self.wording.class_name(k) + "✓" * is_target, bold=is_target)
+            yield Hint(bar._replace(height=height + 2 * LINE_HEIGHT), f"The probability of this class: {p:.4g}")
 
 
 def _ring(box: Box, colour: str) -> Shape:

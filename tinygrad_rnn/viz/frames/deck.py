@@ -11,7 +11,7 @@ from .board import Board
 from .derivatives import Derivatives
 from .double_sum import DoubleSum
 from .forward import cell_forward, given, loss_of, total_loss
-from .items import PANEL_HEIGHT, Cue, Deck, Frame
+from .items import MAX_UNITS, PANEL_HEIGHT, Cue, Deck, Frame
 from .numbers import Digits, entries
 from .order import Moment, Order, chunks
 from .outputs import OutputLayer
@@ -71,6 +71,14 @@ class Storyboard:
             tuple(frame for moment in moments for frame in frames.get(moment, ())),
         )
 
+    def footer(self) -> str:
+        worked, sentences = self.worked, ["Rounded so that sums add up."] if self.wording.units <= MAX_UNITS else []
+        if not (self.layout.has_numbers and all(self.typesetter.shape_as_numbers(w.table) for w in worked.weights)):
+            sentences.append(f"Blue and red are +, ochre and violet −.{' Maps are cropped.' * worked.is_cropped}")
+        if worked.batch > 1:
+            sentences.append(f"Row {worked.row + self.wording.count_from} of {worked.batch}; L and dW cover all rows.")
+        return " ".join(sentences)
+
     def _forward_pass(self) -> Told:
         wording, run, caption = self.wording, self.worked.run, "What is given: the model, its weights and its inputs"
         told = {Moment("given"): (caption, given(wording, self.cells.values()))}
@@ -82,7 +90,7 @@ class Storyboard:
             if self.order.made[name].kind == "output":
                 section = Section("This step’s part of the loss", [[loss_of(wording, [output])]])
                 if name in self.worked.readouts:
-                    section = OutputLayer(wording, name).forward(self.typesetter.digits)
+                    section = OutputLayer(wording, name).forward()
                 what = "the output" if output.loss is None else "the output and its loss"
                 told[Moment("output", name)] = f"Forward, {wording.steps([output.column])}: {what}", [section]
         return told

@@ -7,7 +7,9 @@ import re
 from typing import NamedTuple
 
 from ...tracing.run import Operation
+from ..worked.data import Stop
 from .formulas import Formulas, grouped
+from .wording import Wording
 
 MAX_LENGTH = 300  # characters
 UNKNOWN = "\0"
@@ -34,18 +36,24 @@ class Share(NamedTuple):
 
 
 class Derivatives(Formulas):
-    def gradient(self, i: int) -> str | None:
-        """Of a state, it is what comes through the cell's later ops. Of what the cell reads, what it sends back."""
-        return _known(self._sent_to(i))
+    def __init__(self, wording: Wording, stop: Stop) -> None:
+        super().__init__(wording, stop)
+        # Of a state, what comes through the cell's later ops. Of what the cell reads, what it sends back.
+        self.gradients: dict[int, str] = {}
+        for i in reversed(range(len(self.quantities))):
+            terms = [self._back(op, j) for op in self.readers[i] for j, read in enumerate(op.inputs) if read == i]
+            is_explained = i not in self.opened.opaque or i in self.opened.states.values()
+            if is_explained and _is_known(formula := _added(terms) or "0"):
+                self.gradients[i] = formula
 
-    def d(self, i: int) -> str | None:
+    def d(self, i: int) -> str:
         """The whole gradient of something that the cell makes, by its symbol if it has one."""
-        return _known(self._d(i))
+        return f"d{self.symbols[i]}" if i in self.symbols else self.gradients.get(i, UNKNOWN)
 
     def share(self, number: int) -> Share | None:
         """If the example's weight with this number is used once."""
         weight = next((i for i, own in self.opened.weights.items() if own == number), -1)
-        if len(self.readers[weight]) != 1 or not (formula := self.gradient(weight)):
+        if len(self.readers[weight]) != 1 or not (formula := self.gradients.get(weight)):
             return None
         [op] = self.readers[weight]
         is_added = formula == self.d(op.results[0])
@@ -58,7 +66,7 @@ class Derivatives(Formulas):
             of = {old: "I"}  # what does not depend on it is not here
             for i, op in self.maker.items():
                 if not of.keys().isdisjoint(op.inputs):
-                    of[i] = _known(self._jacobian(i, op, of)) or UNKNOWN
+                    of[i] = formula if _is_known(formula := self._jacobian(i, op, of)) else UNKNOWN
                 if i in of and i in self.opened.states.values():
                     name = f"∂{self.symbols[i]}/∂{self.symbols[old]}"
                     equations.append(f"{name} = {of[i]}")
@@ -77,20 +85,11 @@ class Derivatives(Formulas):
         is_plain = op and op.slope and op.inputs[0] in self.opened.by_row and len(self.readers[op.inputs[0]]) == 1
         return (state, op.inputs[0]) if op and is_plain else None
 
-    def _d(self, i: int) -> str:
-        return f"d{self.symbols[i]}" if i in self.symbols else self._sent_to(i)
-
-    def _sent_to(self, i: int) -> str:
-        if i in self.opened.opaque and i not in self.opened.states.values():
-            return UNKNOWN
-        terms = [self._back(op, j) for op in self.readers[i] for j, read in enumerate(op.inputs) if read == i]
-        return _added(terms) or "0"
-
     def _back(self, op: Operation, j: int) -> str:
         if op.symbol == "split":
-            return f"[{'; '.join(map(self._d, op.results))}]"
+            return f"[{'; '.join(map(self.d, op.results))}]"
         if op.symbol == "cat":
-            return grouped(self._d(op.results[0])) + self.span(op.inputs, j, op.results[0])
+            return grouped(self.d(op.results[0])) + self.span(op.inputs, j, op.results[0])
         return self._applied(self._rule(op, j)[0], op)
 
     def _jacobian(self, i: int, op: Operation, of: dict[int, str]) -> str:
@@ -113,12 +112,12 @@ class Derivatives(Formulas):
 
     def _applied(self, rule: str, op: Operation) -> str:
         result, count = op.results[0], len(op.inputs)
-        arguments = [*map(self.written, op.inputs), self._d(result) if "{g}" in rule else "", self.slope(result)]
+        arguments = [*map(self.written, op.inputs), self.d(result), self.slope(result)]
         return self.filled(rule.replace("{g}", f"{{{count}}}").replace("{s}", f"{{{count + 1}}}"), op, arguments)
 
 
-def _known(formula: str) -> str | None:
-    return None if UNKNOWN in formula or len(formula) > MAX_LENGTH else formula
+def _is_known(formula: str) -> bool:
+    return UNKNOWN not in formula and len(formula) <= MAX_LENGTH
 
 
 def _added(terms: list[str]) -> str:

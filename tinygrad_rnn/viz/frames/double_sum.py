@@ -49,7 +49,7 @@ class DoubleSum:
         if len(shares) < len(cells) or len({share.formula for share in shares}) > 1:
             return None
         formula, result, [read] = shares[-1]
-        d, is_weight_first, uses = str(general[-1].d(result)), formula.endswith("ᵀ"), list(zip(cells, shares))
+        d, is_weight_first, uses = general[-1].d(result), formula.endswith("ᵀ"), list(zip(cells, shares))
         values = [_turned(cell.terms[share.read[0]], not is_weight_first) for cell, share in uses]
         rows = {general[-1].written(read): values}
         for name, gradients in self.alone.items():
@@ -73,16 +73,16 @@ class DoubleSum:
 
     def _each_loss(self, cells: list[Derivatives], general: list[Derivatives]) -> list[Section]:
         """For a plain cell, where each loss's own da comes from."""
-        olds = {(cell.written(i), cell.gradient(i)) for cell in general for i in cell.opened.before.values()}
+        olds = {(cell.written(i), cell.gradients.get(i)) for cell in general for i in cell.opened.before.values()}
         activated = [(cell, *pair) for cell in cells if (pair := cell.activated())]
-        if len(olds) != 1 or len(activated) < len(cells):
+        if len(olds) != 1 or len(activated) < len(cells) or activated[-1][2] not in general[-1].gradients:
             return []
         [(old, sent)], (_, h, a), names = olds, activated[-1], general[-1]
         rows = {names.slope(h): [_turned(slope(cell, h), True) for cell, h, _ in activated]}
         for name, gradients in self.alone.items():
             pairs = [[quantity_gradient(cell, gradients, i).numbers for i in own] for cell, *own in activated]
             rows[name] = [Term("", np.vstack(pair).T, f"What {name} alone sends: dh, and da", True) for pair in pairs]
-        note = f"Each place holds {names.d(h)}, and beside it {names.d(a)} = {names.gradient(a)}. "
+        note = f"Each place holds {names.d(h)}, and beside it {names.d(a)} = {names.gradients[a]}. "
         note += f"A loss comes in from above, and step k sends {sent} back to {old}."
         section = Section("Each loss by itself, back through the steps", [self._grid(rows, []), Words(note)])
         return [section] if sent else []

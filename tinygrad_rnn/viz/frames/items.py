@@ -27,7 +27,7 @@ class Table(NamedTuple):
     numbers: bytes  # float64s, in a form that can be hashed
     texts: tuple[str, ...]
     darkest: float  # the size that has the full colour
-    is_gradient: bool
+    colours: tuple[str, str]
     label: str  # it stands above
     meaning: str
 

@@ -6,170 +6,131 @@ import re
 import numpy as np
 
 from ...tensors import Array
-from ..scene import Box, Shape
-from ..style import LOSS_LINE, tint
-from ..worked.data import Readout
-from .items import LINE_HEIGHT, MAX_UNITS, Drawn, Hint, Piece, Words, text_at, text_width
-from .numbers import Digits
+from ..worked.data import Head, Readout, Score
+from .items import MAX_UNITS, Words
 from .pieces import ADDS_UP_TO, Equation, Section, Term
 from .terms import scalar, weight
 from .wording import MAX_NAME, Wording, clipped
 
-MAX_CLASSES, BAR_HEIGHT = 6, 40
+MAX_CLASSES = 6
 
 
 class OutputLayer:
     """z is what the weights make, ŷ the prediction, p the probabilities and y the target."""
 
     def __init__(self, wording: Wording, name: str) -> None:
-        self.wording, self.output, self.readout = wording, wording.run.outputs[name], wording.worked.readouts[name]
-        self.head, self.score = self.readout.head, self.readout.score
+        output, readout = wording.run.outputs[name], wording.worked.readouts[name]
+        self.wording, self.output, self.readout, self.head = wording, output, readout, readout.head
         self.loss = "Lₜ" if wording.index and len(wording.run.outputs) > 1 else wording.loss(name)
-        self.h = wording.read_by(name) or self.at("h")
         cells = [stop.opened for stop in wording.worked.stops.values() if stop.opened]
         has_a_z = any(re.search(r"\bz$", one.name or "") for cell in cells for one in cell.quantities)
-        self.z = self.at("s" if has_a_z else "z")
-        is_activated = bool(self.head and self.head.activation)
-        letter = "y" if self.output.loss is None else "ŷ"
-        self.made = self.z if self.readout.probabilities and not is_activated else self.at(letter)
-        if self.readout.name:
-            self.made = self.at(clipped(self.readout.name, MAX_NAME))
-        self.z = self.z if is_activated else self.made
-        self.p, self.y = self.at("p"), self.at("y" if self.made != self.at("y") else "target")
+        z, is_activated = "s" if has_a_z else "z", bool(self.head and self.head.activation)
+        made = z if readout.probabilities and not is_activated else "y" if output.loss is None else "ŷ"
+        made = clipped(readout.name or made, MAX_NAME)
+        letters = "h", z if is_activated else made, made, "p", "target" if made == "y" else "y"
+        h, self.z, made, p, self.y = (wording.at(letter, output.column) for letter in letters)
 
-    def at(self, letter: str) -> str:
-        return self.wording.at(letter, self.output.column)
+        self.h = wording.read_by(name) or h
+        self.made = Term(made, readout.output, "The output")
+        self.p = Term(p, np.array([readout.probabilities[: readout.output.size]]), "The probabilities", is_gate=True)
+        self.grad = Term(f"d{made}", readout.grad, f"The gradient at {made}", True)
+        slope = self.head.slope if self.head else 1
+        self.dz = Term(f"d{self.z}", readout.grad * slope, f"The gradient at {self.z}", True)
 
     def equations(self) -> list[str]:
-        equations = []
+        equations, made, p = [], self.made.label, self.p.label
         if head := self.head:
             bias = "" if head.bias is None else f" + {self.wording.weights[head.bias]}"
-            equations.append(f"{self.z} = {self._product()}{bias}")
-            equations += [f"{self.made} = {head.activation[0]}({self.z})"] if head.activation else []
+            equations.append(f"{self.z} = {self._product(head)}{bias}")
+            equations += [f"{made} = {head.activation[0]}({self.z})"] if head.activation else []
         if self.readout.probabilities:
-            equations.append(f"{self.p} = softmax({self.made})")
-        if self.score:
-            term = f"−log {self.p}[target]" if self.readout.probabilities else f"Σ ({self.made} − {self.y})²"
+            equations.append(f"{p} = softmax({made})")
+        if score := self.readout.score:
+            term = f"−log {p}[target]" if self.readout.probabilities else f"Σ ({made} − {self.y})²"
             rows = "Σ over rows of " if self.wording.worked.batch > 1 else ""
-            equations.append(" ".join([f"{self.loss} = {rows}{term}", *self._factor()]))
+            equations.append(" ".join([f"{self.loss} = {rows}{term}", *_times(score)]))
         return equations
 
-    def forward(self, digits: Digits) -> Section:
-        head, output = self.head, self._output()
-        lines: list[Words | Equation] = [[output]]
-        given = [Term(self.h, head.h, "What the output layer reads")] if head else []
-        if head:
-            z, product = Term(self.z, head.z, "What the weights make"), self._product()
-            lines = [[z._replace(label=f"{self.z} = {product}")]]
-            if head.bias is not None and weight(self.wording, head.bias).numbers.shape == head.z.shape:
-                lines = [[Term(product, head.product, product), "+", weight(self.wording, head.bias), "=", z]]
-            elif head.bias is not None:
-                lines = [[z._replace(label=self.equations()[0])]]
-            lines += [[output._replace(label=self.equations()[1])]] if head.activation else []
-        if self.readout.probabilities:
-            lines += self._softmax(digits)
-        if self.output.loss is not None:
-            lines += self._scored(self.output.loss)
-        return Section(f"From the state to {self.made if self.output.loss is None else self.loss}", lines, given)
+    def forward(self) -> Section:
+        lines: list[Words | Equation] = [[self.made]]
+        if head := self.head:
+            z, product = Term(self.z, head.z, "What the weights make"), self._product(head)
+            lines = [[z._replace(label=self.equations()[0])]]
+            if head.bias is not None and (bias := weight(self.wording, head.bias)).numbers.shape == head.z.shape:
+                lines = [[Term(product, head.z - bias.numbers, product), "+", bias, "=", z]]
+            lines += [[self.made._replace(label=self.equations()[1])]] if head.activation else []
+        lines += self._softmax() if self.readout.probabilities else []
+        lines += [] if self.output.loss is None else self._scored(self.output.loss)
+        heading = f"From the state to {self.made.label if self.output.loss is None else self.loss}"
+        return Section(heading, lines, [self._read(head)] if head else [])
 
     def backward(self) -> Section:
-        head, grad, lines = self.head, self._gradient(), list[Words | Equation]()
-        if self.score:
-            difference, error = self._error()
-            signs = [*([] if self.readout.probabilities else ["× 2"]), *self._factor()]
-            lines += [[*difference, error], [error, *signs, "=", grad]] if signs else [[*difference, grad]]
-        else:
-            lines.append([grad])
+        head, grad = self.head, self.grad
+        lines: list[Equation] = [[grad]]
+        if score := self.readout.score:
+            difference, error = self._error(score)
+            signs = [*([] if self.readout.probabilities else ["× 2"]), *_times(score)]
+            lines = [[*difference, error], [error, *signs, "=", grad]] if signs else [[*difference, grad]]
         if head is None:
             return Section(f"From {self.loss} back to the output", lines)
         if head.activation:
-            slope = Term(head.activation[1].format(y=self.made), head.slope, "The activation’s slope")
-            lines.append([grad, "⊙", slope, "=", self._dz()])
-        W = self.wording.weights[head.weight]
-        formula = f"{W}ᵀ d{self.z}" if head.is_weight_first else f"d{self.z} {W}ᵀ"
-        lines += [[weight(self.wording, head.weight)]] if max(head.h.size, head.z.size) <= MAX_UNITS else []
+            slope = Term(head.activation[1].format(y=self.made.label), head.slope, "The activation’s slope")
+            lines.append([grad, "⊙", slope, "=", self.dz])
+        W = weight(self.wording, head.weight)
+        formula = f"{W.label}ᵀ d{self.z}" if head.is_weight_first else f"d{self.z} {W.label}ᵀ"
+        lines += [[W]] if max(W.numbers.shape) <= MAX_UNITS else []
         lines.append([Term(f"to {self.h}: {formula}", head.sent, "What goes down to the state", True)])
-        return Section(f"From {self.loss} back through {W}", lines, [self._output()] if head.activation else [])
+        return Section(f"From {self.loss} back through {W.label}", lines, [self.made] if head.activation else [])
 
     def share(self, number: int) -> tuple[str, list[Term], Array]:
         """What this step adds to the gradient of that weight: the formula, the terms in it, and its value."""
-        head, dz = self.head, self._dz()
+        head, dz = self.head, self.dz
         if head is None or number != head.weight:
             return dz.label if head and number == head.bias else "", [dz], dz.numbers
-        h = Term(self.h, head.h, "What the output layer reads")
         if head.is_weight_first:
-            return f"{dz.label} {h.label}ᵀ", [dz, h], dz.numbers.T @ h.numbers
-        return f"{h.label}ᵀ {dz.label}", [dz, h], h.numbers.T @ dz.numbers
+            return f"{dz.label} {self.h}ᵀ", [dz, self._read(head)], dz.numbers.T @ head.h
+        return f"{self.h}ᵀ {dz.label}", [dz, self._read(head)], head.h.T @ dz.numbers
 
-    def _output(self) -> Term:
-        return Term(self.made, self.readout.output, "The output")
+    def _read(self, head: Head) -> Term:
+        return Term(self.h, head.h, "What the output layer reads")
 
-    def _dz(self) -> Term:
-        grad = self.readout.grad * (self.head.slope if self.head else 1)
-        return Term(f"d{self.z}", grad, f"How {self.loss} changes with {self.z}", True)
+    def _product(self, head: Head) -> str:
+        W = self.wording.weights[head.weight]
+        return f"{W} {self.h}" if head.is_weight_first else f"{self.h} {W}"
 
-    def _gradient(self) -> Term:
-        return Term(f"d{self.made}", self.readout.grad, f"How {self.loss} changes with {self.made}", True)
-
-    def _product(self) -> str:
-        assert self.head
-        W = self.wording.weights[self.head.weight]
-        return f"{W} {self.h}" if self.head.is_weight_first else f"{self.h} {W}"
-
-    def _factor(self) -> list[str]:
-        factor = self.score.factor if self.score else 1
-        if factor == 1:
-            return []
-        return [f"÷ {1 / factor:.0f}" if math.isclose(1 / factor, round(1 / factor)) else f"× {factor:.4g}"]
-
-    def _probabilities(self) -> Term:
-        p = np.array([self.readout.probabilities[: self.readout.output.size]])
-        return Term(self.p, p, "The probabilities")._replace(is_gate=True)
-
-    def _error(self) -> tuple[Equation, Term]:
+    def _error(self, score: Score) -> tuple[Equation, Term]:
         """The left side of its equation, and the right."""
-        assert self.score
-        made, target = self._output(), self.y
-        if self.readout.probabilities:
-            made = self._probabilities()
-            target += "" if self.readout.target is None else f": ‘{self.wording.class_name(self.readout.target)}’"
-        error = Term(f"{made.label} − {self.y}", made.numbers - self.score.target, "The error")
-        return [made, "−", Term(target, self.score.target, "The target"), "="], error
+        made, target = self.p if self.readout.probabilities else self.made, self.y
+        target += "" if self.readout.target is None else f": ‘{self.wording.class_name(self.readout.target)}’"
+        error = Term(f"{made.label} − {self.y}", made.numbers - score.target, "The error")
+        return [made, "−", Term(target, score.target, "The target"), "="], error
 
-    def _softmax(self, digits: Digits) -> list[Words | Equation]:
-        classes = len(self.readout.probabilities)
-        if classes > (2 * MAX_UNITS if self.wording.units <= MAX_UNITS else MAX_UNITS):
-            bars = [self._bar(k, digits) for k in likeliest(self.readout)]
-            others = f" Not shown: {classes - MAX_CLASSES:,} more, less likely." if classes > MAX_CLASSES else ""
-            return [Words(f"The probabilities {self.p} = softmax({self.made}).{others}"), bars]
-        powers = Term(f"exp({self.made})", np.exp(self.readout.output), "The softmax’s numerators")
+    def _softmax(self) -> list[Words | Equation]:
+        p, made = self.readout.probabilities, self.made.label
+        if len(p) > (2 * MAX_UNITS if self.wording.units <= MAX_UNITS else MAX_UNITS):
+            names = {k: self.wording.class_name(k) + "✓" * (k == self.readout.target) for k in likeliest(self.readout)}
+            shown = [[Term(name, np.array([[p[k]]]), "Its probability", is_gate=True)] for k, name in names.items()]
+            others = f" Not shown: {len(p) - MAX_CLASSES:,} more, less likely." if len(p) > MAX_CLASSES else ""
+            return [Words(f"The probabilities {self.p.label} = softmax({made}).{others}"), *shown]
+        powers = Term(f"exp({made})", np.exp(self.readout.output), "The softmax’s numerators")
         total = scalar("Σ", powers.numbers.sum(), "The softmax’s denominator")
-        return [[powers, ADDS_UP_TO, total], [self._probabilities()._replace(label=f"{self.p} = {powers.label} / Σ")]]
+        return [[powers, ADDS_UP_TO, total], [self.p._replace(label=f"{self.p.label} = {powers.label} / Σ")]]
 
     def _scored(self, value: float) -> list[Words | Equation]:
-        loss = scalar(self.loss, value, "This step’s part of the loss")
-        if self.score is None:
+        loss, score, lines = scalar(self.loss, value, "This step’s loss"), self.readout.score, list[Equation]()
+        if score is None:
             return [[loss]]
-        lines: list[Words | Equation] = []
         if (target := self.readout.target) is not None:
-            label, p = f"−log {self.p}[‘{self.wording.class_name(target)}’]", self.readout.probabilities[target]
-            own = scalar(label, -np.log(p), "The cross-entropy of the target")
+            label = f"−log {self.p.label}[‘{self.wording.class_name(target)}’]"
+            own = scalar(label, -np.log(self.readout.probabilities[target]), "The cross-entropy of the target")
         else:
-            difference, error = self._error()
+            difference, error = self._error(score)
             squares = Term(f"({error.label})²", error.numbers**2, "The squared errors")
             own = scalar("Σ", squares.numbers.sum(), "The squared error")
             lines = [[*difference, error], [squares, ADDS_UP_TO, own]]
-        if not math.isclose(own.numbers.item() * self.score.factor, value, rel_tol=1e-3, abs_tol=1e-6):
-            return [*lines, [own], [loss], Words(" ".join([f"{self.loss} is the sum over all rows", *self._factor()]))]
-        return [*lines, [own, *self._factor(), "=", loss]]
-
-    def _bar(self, k: int, digits: Digits) -> Piece:
-        width, p = max(70, text_width(self.wording.class_name(k)) + 22), self.readout.probabilities
-        room = Box("", width / 2, -LINE_HEIGHT - BAR_HEIGHT / 2, 44, BAR_HEIGHT)
-        top = room.bottom + (BAR_HEIGHT * p[k] / max(p) if math.isfinite(p[k]) else 0)
-        above = text_at((room.x, top + LINE_HEIGHT / 2), digits.text(p[k]))
-        bar = probability_bar(self.wording, self.readout, k, room, max(p))
-        return Piece(width, BAR_HEIGHT + 2 * LINE_HEIGHT, (above, *bar))
+        if not math.isclose(own.numbers.item() * score.factor, value, rel_tol=1e-3, abs_tol=1e-6):
+            return [*lines, [own], [loss], Words(" ".join([f"{self.loss} is the sum over all rows", *_times(score)]))]
+        return [*lines, [own, *_times(score), "=", loss]]
 
 
 def likeliest(readout: Readout, count: int = MAX_CLASSES) -> list[int]:
@@ -178,15 +139,8 @@ def likeliest(readout: Readout, count: int = MAX_CLASSES) -> list[int]:
     return sorted(ranked[: min(count, MAX_CLASSES)])
 
 
-def probability_bar(wording: Wording, readout: Readout, k: int, room: Box, full: float = 1) -> list[Drawn]:
-    """A bar that fills `room` at the probability `full`, with its class written beneath."""
-    is_target, probability = k == readout.target, readout.probabilities[k]
-    height = max(room.height * probability / full, 1) if math.isfinite(probability) else 1
-    bar = Box("", room.x, room.bottom + height / 2, room.width, height)
-    name = wording.class_name(k)
-    meaning = f"The probability of {name}{', the target' if is_target else ''}: {probability:.4g}"
-    return [
-        Shape(bar, "probability", fill=LOSS_LINE if is_target else tint(LOSS_LINE, 0.45), form="square"),
-        text_at((room.x, room.bottom - LINE_HEIGHT / 2), name + "✓" * is_target, bold=is_target),
-        Hint(Box("", room.x, room.y - LINE_HEIGHT / 2, room.width, room.height + LINE_HEIGHT), meaning),
-    ]
+def _times(score: Score) -> list[str]:
+    """The sign for its factor, if it has one."""
+    divisor = 1 / score.factor
+    sign = f"÷ {divisor:.0f}" if math.isclose(divisor, round(divisor)) else f"× {score.factor:.4g}"
+    return [] if score.factor == 1 else [sign]

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from ...tensors import Array
 from ..scene import Box
 from . import items
-from .items import LINE_HEIGHT, MAX_UNITS, NUMBER_HEIGHT, Block, Panel, Piece, Table, Words, text_at, text_width
+from .items import LINE_HEIGHT, MAX_UNITS, NUMBER_HEIGHT, Panel, Piece, Table, Words, text_at, text_width
 from .numbers import Digits, entries
 
 PADDING, BETWEEN_LINES, BETWEEN_EQUATIONS = 10, 5, 24
@@ -102,44 +103,39 @@ class Typesetter:
         panels: list[Panel] = []
         shown: set[str] = set()
         for section in sections:
-            heading, *lines = self.blocks(section)
-            longer = (*panels[-1], heading, *self._given(section, shown), *lines) if panels else ()
+            heading, lines = Words(section.heading, "heading"), list(map(self._line, section.lines))
+            longer = (*panels[-1], heading, *chain(*self._given(section, shown), *lines)) if panels else ()
             if longer and height_of(longer) <= (TALL if height_of(panels[-1]) > limit else limit):
                 panels[-1] = longer
             else:
-                blocks = [*self._given(section, shown := set()), *lines]
-                while blocks:
-                    count = _how_many_fit(heading, blocks)
-                    panels.append((heading, *blocks[:count]))
-                    blocks = blocks[count:]
+                panels += _running_on(heading, [*self._given(section, shown := set()), *lines])
             shown |= {term.label.partition(" = ")[0] for term in [*section.given, *section.terms()]}
         return panels
 
-    def _given(self, section: Section, shown: set[str]) -> list[Block]:
+    def _given(self, section: Section, shown: set[str]) -> list[Panel]:
         """Those that the frame lacks. Nobody checks a heat map by hand, so a large network goes without."""
         shown = shown | {term.label for term in section.terms()}
-        missing = [term for term in section.given if term.label not in shown and self.units <= MAX_UNITS]
-        return [block for term in missing for block in self._equation([term])]
+        return [self._line([term]) for term in section.given if term.label not in shown and self.units <= MAX_UNITS]
 
-    def blocks(self, section: Section) -> list[Block]:
-        blocks: list[Block] = [Words(section.heading, "heading")]
-        for line in section.lines:
-            if isinstance(line, Words):
-                blocks.append(line)
-            else:
-                blocks += [(self.grid(line),)] if isinstance(line, Grid) else self._equation(line)
-        return blocks
+    def blocks(self, section: Section) -> Panel:
+        return Words(section.heading, "heading"), *chain(*map(self._line, section.lines))
 
     def fits(self, section: Section) -> bool:
-        """Whether a section that starts with a grid takes only one frame."""
-        heading, grid, *notes = self.blocks(section)
-        return not isinstance(grid, Words) and grid[0].width <= ROOM and height_of((heading, grid, *notes)) <= TALL
+        """Whether it takes only one frame."""
+        panel = self.blocks(section)
+        widths = [piece.width for block in panel if not isinstance(block, Words) for piece in block]
+        return max(widths) <= ROOM and height_of(panel) <= TALL
+
+    def _line(self, line: Words | Grid | Equation) -> Panel:
+        if isinstance(line, Words):
+            return (line,)
+        return ((self._grid(line),),) if isinstance(line, Grid) else tuple(self._equation(line))
 
     def table(self, term: Term, box: Box, darkest: float, columns: int | None = None) -> Table:
         """As numbers in so many columns, or else as a heat map."""
         texts = tuple(self.digits.text(*entry) for entry in entries(term.numbers)) if columns else ()
-        columns = columns or term.numbers.shape[1]
-        return Table(box, columns, term.numbers.tobytes(), texts, darkest, term.is_gradient, term.label, term.meaning)
+        columns, colours = columns or term.numbers.shape[1], items.HEAT_COLOURS[term.is_gradient]
+        return Table(box, columns, term.numbers.tobytes(), texts, darkest, colours, term.label, term.meaning)
 
     def _equation(self, equation: Equation) -> Iterator[tuple[Piece, ...]]:
         """In parts that each fit a line. The terms of a sum are shaded on one scale."""
@@ -179,7 +175,7 @@ class Typesetter:
         box = Box("", whole_width / 2, -LINE_HEIGHT - height / 2, width, height)
         return Piece(whole_width, LINE_HEIGHT + height, (self.table(term, box, darkest, columns if shape else None),))
 
-    def grid(self, grid: Grid) -> Piece:
+    def _grid(self, grid: Grid) -> Piece:
         """A gradient of 0 leaves its place empty, unless it is a sum."""
         tables = [term.numbers for row in grid.rows.values() for term in row]
         darkest, columns = largest(tables), max(table.shape[1] for table in tables)
@@ -220,15 +216,15 @@ def height_of(panel: Panel) -> float:
     return 2 * PADDING - BETWEEN_LINES + sum(height for _, height in wrapped(panel))
 
 
-def _how_many_fit(heading: Block, blocks: list[Block]) -> int:
-    """On one frame. An equation is broken only if it is too tall by itself."""
-    counts = [n for n in range(len(blocks), 1, -1) if n == len(blocks) or not _starts_with_a_sign(blocks[n])]
-    counts += [1] if len(blocks) > 1 and not _starts_with_a_sign(blocks[1]) else range(len(blocks), 1, -1)
-    return next((n for n in counts if height_of((heading, *blocks[:n])) <= TALL), 1)
-
-
-def _starts_with_a_sign(block: Block) -> bool:
-    return not isinstance(block, Words) and getattr(block[0].items[0], "kind", "") == "sign"
+def _running_on(heading: Words, lines: list[Panel]) -> list[Panel]:
+    """An equation is broken between two frames only if it is too tall by itself."""
+    panels: list[Panel] = [(heading,)]
+    for line in lines:
+        for part in [line] if height_of((heading, *line)) <= TALL else [(block,) for block in line]:
+            if len(panels[-1]) > 1 and height_of(panels[-1] + part) > TALL:
+                panels.append((heading,))
+            panels[-1] += part
+    return panels
 
 
 def _signs(equation: Equation) -> list[str]:

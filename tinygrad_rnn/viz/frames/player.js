@@ -4,7 +4,7 @@
  * @typedef {{frame: number, loss: string, window: string, open: boolean}} State
  * @typedef {{moment: string, caption: string, panel: Panel, has_board: boolean, focus: number, ops: Panel | null}} Frame
  * @typedef {{cues: {item: Item, when: "before" | "at" | "from", moment: string}[][], frames: Frame[]}} Deck
- * @typedef {Palette & {board: [width: number, height: number], footer: string, start: {window: string, loss: string},
+ * @typedef {{board: [width: number, height: number], footer: string, start: {window: string, loss: string},
  *   windows: string[][], losses: string[][], decks: Record<string, Deck>}} Example
  */
 
@@ -134,7 +134,6 @@ class Player {
       this.draw();
     });
     addEventListener("resize", () => this.draw());
-    DARK.addEventListener("change", () => this.draw());
     addEventListener("keydown", (event) => this.pressed(event));
     addEventListener("click", (event) => this.activate(event.target) || explain(event));
     addEventListener("pointermove", explain);
@@ -177,8 +176,7 @@ class Player {
     part("caption").classList.toggle("long", frame.caption.length > LONG_CAPTION);
     stage.hidden = !frame.has_board && ops === null;
     if (!stage.hidden) this.drawBoard();
-    panel.replaceChildren();
-    new Painter(example).panel(panel, ops ?? frame.panel);
+    paintPanel(panel, ops ?? frame.panel);
     for (const spacing of [14, 9, 5]) {
       panel.style.setProperty("--spacing", String(spacing));
       if (panel.scrollHeight <= panel.clientHeight) break;
@@ -197,7 +195,7 @@ class Player {
     const [board, [width, height], cues] = [part("board"), this.example.board, this.deck().cues.flat()];
     const unit = board.getBoundingClientRect().height / height;
     const stretch = Math.max(1, part("stage").clientWidth / (width * unit) || 1);
-    const drawn = `${this.state.window} ${this.state.loss} ${stretch} ${DARK.matches}`;
+    const drawn = `${this.state.window} ${this.state.loss} ${stretch}`;
     if (board.dataset.drawn !== drawn) {
       board.dataset.drawn = drawn;
       board.setAttribute("viewBox", `0 0 ${width * stretch} ${height}`);
@@ -205,11 +203,11 @@ class Player {
       board.replaceChildren();
       cues.forEach(() => addSvg(board, "g", {}));
     }
-    const [painter, seen] = [new Painter(this.example, stretch), new Set(this.moments().slice(0, this.state.frame + 1))];
+    const seen = new Set(this.moments().slice(0, this.state.frame + 1));
     cues.forEach(({ item, when, moment }, cue) => {
       const group = board.children[cue];
       if (!{ before: !seen.has(moment), at: moment === this.frame.moment, from: seen.has(moment) }[when]) group.replaceChildren();
-      else if (!group.firstChild) painter.item(group, item);
+      else if (!group.firstChild) new Painter(group, stretch).item(item);
     });
   }
 
@@ -220,15 +218,8 @@ class Player {
     part("loss").value = this.state.loss;
     part("window").value = this.state.window;
     part("open").setAttribute("aria-pressed", String(this.state.open));
-    for (const id of ["ticks", "legend"]) part(id).replaceChildren();
+    part("ticks").replaceChildren();
     for (const moment of this.moments()) addHtml(part("ticks"), "span", moment.split(" ")[0]);
-    if (!document.querySelector(".map")) return;
-    ["values", "gradients"].forEach((name, kind) => {
-      part("legend").append(` ${name}`);
-      this.example.heatColours[kind].forEach((colour, sign) => {
-        addHtml(part("legend"), "b", "", "+−"[sign]).style.background = new Painter(this.example).colour(colour);
-      });
-    });
   }
 }
 
@@ -254,8 +245,7 @@ function explain(event) {
 }
 
 async function start() {
-  const { packed, dark } = JSON.parse(part("data").textContent);
-  const bytes = Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
+  const bytes = Uint8Array.from(atob(JSON.parse(part("data").textContent)), (character) => character.charCodeAt(0));
   const example = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
   /** @type {unknown[]} */
   const tuples = [];
@@ -268,7 +258,7 @@ async function start() {
     return (tuples[tuples.length] = type ? named() : values);
   };
   for (const name in example.decks) example.decks[name] = unpack(example.decks[name]);
-  new Player({ ...example, dark });
+  new Player(example);
   // In a notebook, the page around this one makes room for it.
   new ResizeObserver(() => parent.postMessage({ playerHeight: document.body.offsetHeight }, "*")).observe(document.body);
 }

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import zlib
 from base64 import b64encode
 from pathlib import Path
@@ -12,10 +11,9 @@ import numpy as np
 
 from ...diagnosis.report import counted
 from ..page import offline_page
-from ..style import INK, for_dark_paper
 from ..worked.data import Truncation
 from .deck import Storyboard
-from .items import BOARD_HEIGHT, HEAT_COLOURS, Table
+from .items import BOARD_HEIGHT, Table
 from .pieces import largest
 
 
@@ -51,19 +49,15 @@ def player_page(storyboard: Storyboard, truncations: list[Truncation], window: i
     choices = [(truncation, name) for name in [None, *losses] for truncation in truncations]
     data = {
         "board": [storyboard.layout.width, BOARD_HEIGHT],
-        "footer": wording.footer(),
+        "footer": storyboard.footer(),
         "start": {"window": str(window or ""), "loss": loss or ""},
         "windows": [[str(one.window or ""), _window_name(one.window, wording.run.steps)] for one in truncations],
         "losses": [["", "all"], *([name, f"{wording.loss(name)} alone"] for name in losses)],
         "decks": {f"{one.window or ''} {name or ''}": packer.pack(storyboard.deck(one, name)) for one, name in choices},
         "fields": packer.fields,
-        "heatColours": list(HEAT_COLOURS.values()),
-        "ink": INK,
     }
     text = json.dumps(data, separators=(",", ":"), allow_nan=False)
-    dark = {colour: for_dark_paper(colour) for colour in sorted(set(re.findall("#[0-9A-F]{6}", text)))}
-    packed = b64encode(zlib.compress(text.encode())).decode()
-    return offline_page(Path(__file__).with_name("player.html"), {"packed": packed, "dark": dark})
+    return offline_page(Path(__file__).with_name("player.html"), b64encode(zlib.compress(text.encode())).decode())
 
 
 def _window_name(window: int | None, steps: int) -> str:

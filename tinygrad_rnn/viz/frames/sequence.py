@@ -1,7 +1,7 @@
 """The frames of a walkthrough, and the files that they make."""
 
 import html
-import importlib
+import importlib.util
 import io
 import sys
 from base64 import b64encode
@@ -12,14 +12,13 @@ from pathlib import Path
 from typing import Any, overload
 
 from ...files import write_atomically
-from ..figure import Figure
+from ..figure import Figure, as_png, format_of
 from ..rendering import render
 from ..worked.example import Example
 from .deck import Storyboard
 from .player import player_page
 from .slide import slide
 
-FORMATS = ("html", "pdf", "gif")
 GIF_SECONDS, GIF_SECONDS_AT_THE_END = 1.8, 4
 STILL = "A still picture. Run the cell to get the player."
 
@@ -50,21 +49,16 @@ class Walkthrough(Sequence[Figure]):
             return [self[i] for i in range(len(self))[index]]
         if not -len(self) <= index < len(self):
             raise IndexError(f"There is no frame {index}. Choose from 0 to {len(self) - 1}.")
-        return self._slide(index % len(self), self._storyboard.wording.footer())
+        return self._slide(index % len(self), self._storyboard.footer())
 
     def _slide(self, index: int, footer: str) -> Figure:
         return slide(self._deck, index, self._storyboard.layout.width, footer, self._dark)
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write the player (.html), one 16:9 page for each frame (.pdf), or an animation that loops (.gif)."""
-        path = Path(path)
-        kind = path.suffix[1:].lower()
-        if kind not in FORMATS:
-            raise ValueError(
-                f"Cannot tell what to write to {path.name!r}. End its name in .{', .'.join(FORMATS)}; "
-                "for one frame as a picture, use frames[i].save()."
-            )
-        write_atomically(path, self._page.encode() if kind == "html" else self._pdf() if kind == "pdf" else self._gif())
+        path, writers = Path(path), {"html": lambda: self._page.encode(), "pdf": self._pdf, "gif": self._gif}
+        kind = format_of(path, writers, "; for one frame as a picture, use frames[i].save()")
+        write_atomically(path, writers[kind]())
         return path
 
     @cached_property
@@ -82,7 +76,7 @@ class Walkthrough(Sequence[Figure]):
 
     def _gif(self) -> bytes:
         image, file = _needed("PIL.Image", ".gif"), io.BytesIO()
-        pictures = [image.open(io.BytesIO(_png(frame))).convert("RGB").quantize() for frame in self]
+        pictures = [image.open(io.BytesIO(as_png(frame, "dpi=72"))).convert("RGB").quantize() for frame in self]
         milliseconds = [1000 * GIF_SECONDS] * (len(self) - 1) + [1000 * GIF_SECONDS_AT_THE_END]
         pictures[0].save(file, "GIF", save_all=True, append_images=pictures[1:], duration=milliseconds, loop=0)
         return file.getvalue()
@@ -111,7 +105,7 @@ class Walkthrough(Sequence[Figure]):
         moments = [frame.moment for frame in self._deck.frames]
         backward = sorted({moments.index(moment) for moment in moments if moment.startswith("backward")})
         try:
-            return _png(self._slide(backward[:2][-1] if backward else len(self) - 1, STILL))
+            return as_png(self._slide(backward[:2][-1] if backward else len(self) - 1, STILL), "dpi=72")
         except (ImportError, OSError, ValueError):
             return None
 
@@ -119,16 +113,9 @@ class Walkthrough(Sequence[Figure]):
         return f"<Walkthrough of {len(self)} frames: show it in a notebook, or .save('bptt.html')>"
 
 
-def _png(frame: Figure) -> bytes:
-    return render(frame.source.replace("{", "{ dpi=72;", 1), "png")
-
-
 def _needed(module: str, suffix: str) -> Any:
     if sys.platform == "emscripten":
         raise ValueError(f"A notebook that runs in the browser cannot write {suffix}. Save the player as .html.")
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        raise ImportError(
-            f"Writing {suffix} needs pypdf and Pillow. Install them with: pip install pypdf pillow"
-        ) from None
+    if not importlib.util.find_spec(module.partition(".")[0]):
+        raise ImportError(f"Writing {suffix} needs pypdf and Pillow. Install them with: pip install pypdf pillow")
+    return importlib.import_module(module)

@@ -10,7 +10,7 @@ from ..figure import Figure
 from ..scene import Arrow, Box, Item, Line, Point, Shape, Text
 from ..style import FORWARD, INK, PAPER, tint
 from ..text import width_of
-from .items import BOARD_HEIGHT, EDGE, FONT_SIZE, HEAT_COLOURS, HEIGHT, LINE_HEIGHT, Deck, Drawn, Panel, Table, Words
+from .items import BOARD_HEIGHT, EDGE, FONT_SIZE, HEIGHT, LINE_HEIGHT, Deck, Drawn, Panel, Table, Words
 from .pieces import BETWEEN_EQUATIONS, PADDING, ROOM, wrapped
 
 WIDTH, BOARD_TOP, PANEL_BOTTOM = 1280, HEIGHT - 46, 36
@@ -33,7 +33,6 @@ def slide(deck: Deck, index: int, board_width: float, footer: str, dark: bool) -
     items += [
         Text((EDGE, 17), (Line(footer, FONT_SIZE, FORWARD),), "footer", "left"),
         Text((WIDTH - EDGE, 17), (Line(f"{index + 1} / {len(deck.frames)}", FONT_SIZE, FORWARD),), "footer", "right"),
-        *(_legend(WIDTH - 370, 17) if any(item.kind == "map" for item in items) else ()),
     ]
     return PinnedDot("frame", items, margin=0).figure(dark)
 
@@ -56,15 +55,6 @@ def _panel(panel: Panel, top: float) -> Iterator[Item]:
         y -= height + spacing
 
 
-def _legend(x: float, y: float) -> Iterator[Item]:
-    for name, colours in zip(["values", "gradients"], HEAT_COLOURS.values()):
-        yield Text((x, y), (Line(name, FONT_SIZE, FORWARD),), "legend", "left")
-        x += width_of(name, FONT_SIZE) + 8
-        for sign, colour in zip("+−", colours):
-            yield Shape(Box("", x, y, 20, 20), "legend", (Line(sign, FONT_SIZE, PAPER),), colour, form="square")
-            x += 22
-
-
 def _placed(items: Iterable[Drawn], corner: Point, stretch: float) -> Iterator[Item]:
     def moved(x: float, y: float) -> Point:
         return x * stretch + corner[0], y + corner[1]
@@ -82,8 +72,7 @@ def _placed(items: Iterable[Drawn], corner: Point, stretch: float) -> Iterator[I
 
 
 def _squares(table: Table) -> Iterator[Item]:
-    box, numbers = table.box, np.frombuffer(table.numbers).tolist()
-    positive, negative = HEAT_COLOURS[table.is_gradient]
+    box, numbers, (positive, negative) = table.box, np.frombuffer(table.numbers).tolist(), table.colours
     yield Text((box.x, box.top + LINE_HEIGHT / 2), (Line(table.label, FONT_SIZE, positive),), "label")
     width, height = box.width / table.columns, box.height * table.columns / len(numbers)
     for i, x in enumerate(numbers):

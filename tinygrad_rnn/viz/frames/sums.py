@@ -66,7 +66,7 @@ class Sums:
     def _origin(self, stop: Stop) -> tuple[str, list[Term]]:
         """The formula of a share, and the terms in it."""
         if (cell := self.cells.get(stop)) and (share := cell.share(self.number)):
-            result = quantity_gradient(cell, self.gradients, share.result)._replace(label=str(cell.d(share.result)))
+            result = quantity_gradient(cell, self.gradients, share.result)._replace(label=cell.d(share.result))
             return share.formula, [result, *(cell.terms[i] for i in share.read)]
         for name in self.worked.readouts:
             if self.worked.run.outputs[name].column in stop.columns:

@@ -88,11 +88,6 @@ class Wording:
     def class_name(self, number: int) -> str:
         return clipped(self.classes[number], 12) if self.classes else str(number)
 
-    def footer(self) -> str:
-        footer = "Heat maps are cropped." if self.worked.is_cropped else "Rounded so that sums add up."
-        row = f" Showing row {self.worked.row + self.count_from} of {self.worked.batch}; L and dW cover all rows."
-        return footer + row if self.worked.batch > 1 else footer
-
 
 @lru_cache(256)
 def named(name: str) -> str:

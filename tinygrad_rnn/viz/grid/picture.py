@@ -1,7 +1,6 @@
 """The grid as items: layers, cells, inputs, outputs, cuts and the legend."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterator
 
 from ...diagnosis.report import counted
 from ...norms import norm
@@ -23,7 +22,7 @@ COMPACT = Sizes(
     cell_width=74, cell_height=60, gap=42, room_for_a_cut=30, room_for_a_start=66, to_the_start=52, start_width=26,
     edge=2, between_layers=56,
 )  # fmt: skip
-ROOM_FOR_A_NOTE, ROOM_FOR_CHUNKS = 26, 30
+ROOM_FOR_A_NOTE, ROOM_FOR_A_CUT = 26, 30
 
 
 class Picture:
@@ -56,9 +55,9 @@ class Picture:
         items += map(self._output, outputs_by_slot(self.run, self.slots.slots))
         items += [*self._cuts(), *self.arrows.items]
         if not self.compact:
-            items += [*map(self._heading, self.run.layers), *self._margin(), *self._chunks(), *self._legend()]
+            items += [*map(self._heading, self.run.layers), *self._margin(), *self._legend()]
         if title is not None or not self.compact:
-            y = self.top + 30 + (ROOM_FOR_CHUNKS if self.slots.cut_before else 0)
+            y = self.top + 30 + (ROOM_FOR_A_CUT if self.slots.cut_before else 0)
             heading = Line(self._title() if title is None else title, 16, bold=True)
             items.append(Text(((self.left + self.right) / 2, y), (heading,)))
         return items
@@ -140,7 +139,8 @@ class Picture:
     def _inputs(self) -> Iterator[Item]:
         cuts = {column_of(self.run, link.target) for link in self.run.links if cuts_the_state(link)}
         for slot, x in zip(self.slots.slots, self.layout.x):
-            lines = [Line(self._span(slot), 11, FORWARD)]
+            first, last = slot[0] + self.count_from, slot[-1] + self.count_from
+            lines = [Line(f"t = {first}" if first == last else f"t = {first}…{last}", 11, FORWARD)]
             if slot.start not in self.slots.shown and not self.compact:
                 inside = len(cuts.intersection(slot[1:]))
                 hidden = counted(len(slot), "step") + (f" and {counted(inside, 'cut')}" if inside else "")
@@ -191,24 +191,12 @@ class Picture:
             yield Arrow(((x, -40), (x, self.top + 4)), "detach", width=1.4, colour=INK, dashes="dashed", tip="none")
             yield Text((x, self.top + 16), (Line("detach", 12, bold=True),))
 
-    def _chunks(self) -> Iterator[Text]:
-        slots, is_truncated = self.slots, self.slots.cut_before and not self._has_a_partial_cut()
-        for start, stop in pairwise([0, *sorted(slots.cut_before), len(slots.slots)]) if is_truncated else ():
-            steps = range(slots.slots[start].start, slots.slots[stop - 1].stop)
-            if slots.shown.issuperset(steps) and len(steps) > 1:
-                x = (self.layout.x[start] + self.layout.x[stop - 1]) / 2
-                yield Text((x, self.top + 16), (Line(f"chunk: {self._span(steps)}", 11, FORWARD),))
-
     def _has_a_partial_cut(self) -> bool:
         """Whether a gradient gets past a cut, from one cell to another."""
         links = [link for link in self.slots.links.values() if link.passage == "open" and link.target in self.run.cells]
         ends = [(column_of(self.run, link.source), column_of(self.run, link.target)) for link in links]
         cuts = [self.slots.slots[slot].start for slot in self.slots.cut_before]
         return any(min(pair) < cut <= max(pair) for cut in cuts for pair in ends)
-
-    def _span(self, steps: Sequence[int]) -> str:
-        first, last = steps[0] + self.count_from, steps[-1] + self.count_from
-        return f"t = {first}" if first == last else f"t = {first}…{last}"
 
     def _legend(self) -> Iterator[Item]:
         """A row of arrows, and notes beneath it."""

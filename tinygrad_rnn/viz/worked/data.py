@@ -57,7 +57,6 @@ class Head(NamedTuple):
     is_weight_first: bool  # W h, and not h W
     activation: tuple[str, str] | None  # its symbol, and its slope in terms of its result {y}
     h: Array
-    product: Array
     z: Array
     slope: Array
     sent: Array  # the gradient that goes back to h

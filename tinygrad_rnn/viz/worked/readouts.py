@@ -97,7 +97,7 @@ class Readouts:
             if is_close(y, output) and is_close((grad * slope) @ W, sent):
                 names = (symbol_of(activation), facts_of(activation).slope or "") if activation else None
                 numbers = self._number_of(weight), self._number_of(biases[0]) if biases else None
-                return Head(*numbers, is_first, names, *map(self.rows.table, (h, W @ h, z, slope, sent)))
+                return Head(*numbers, is_first, names, *map(self.rows.table, (h, z, slope, sent)))
         return None
 
     def _compared(self, call: Call, column: int) -> tuple[Value, Array] | None:
