@@ -101,9 +101,8 @@ RESET_BEFORE_PRODUCT: Lines = {
     "dr": lambda s: (s.da_n @ s.Wn_T) * s.h_gated,
     "d_from_h": lambda s: s.d_from_x,
     "by_candidate": lambda s: (s.da_n @ s.Wn_T) * s.reset,
-    "dWh": lambda s: np.hstack(
-        [_weight(s, read, da) for read, da in zip([s.h_read, s.h_read, s.r * s.h_read], blocks(s.flow["d_from_h"], 3))]
-    ),
+    "da_gates": lambda s: np.split(s.flow["d_from_h"], [-len(s.Wh)], -1),  # of r and z, and of the candidate
+    "dWh": lambda s: np.hstack([_weight(s, s.h_read, s.da_gates[0]), _weight(s, s.r * s.h_read, s.da_gates[1])]),
 }
 # The scores' gradient is p − y for a cross-entropy, and 2(s − y) for a squared error. A mean scales both terms.
 OUTPUT: Lines = {

@@ -124,19 +124,17 @@ def _judged(name: str, trials: list[Trial]) -> tuple[Status, Trial]:
             return status, trial
     # Too small to measure even there, so it is truly 0, as for an unused input. Judge it beside the others.
     sizes = [abs(last.key.answer(other).gradient).max() for other in floating(last.key.inputs)]
-    status = last.status(name, least_size=1e-3 * np.nanmax(sizes))
-    return status, trials[0] if status == "undecided" else last
+    return last.status(name, least_size=1e-3 * np.nanmax(sizes)), last
 
 
 def _verdict(name: str, trials: list[Trial]) -> Verdict:
     status, trial = _judged(name, trials)
-    facts, key, got = [], trial.key, trial.attempt.gradients.get(name)
     if status == "not given":
         return Verdict(status)
     if status == "undecided":
-        return Verdict(
-            status, ["The right gradient cannot be measured: forward is not smooth, or rounds too much."], got
-        )
+        fact = "The right gradient could not be measured: forward is not smooth here, or rounds too coarsely."
+        return Verdict(status, [fact], trials[0].attempt.gradients[name])
+    facts, key, got = [], trial.key, trial.attempt.gradients[name]
     if trial is not trials[0] and trials[0].status(name) == "right":
         facts = [f"It is right on the given inputs, but not on {key.label}, to which the rest refers."]
     elif trial is not trials[0]:

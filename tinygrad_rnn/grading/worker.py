@@ -61,11 +61,10 @@ class Worker:
     def execute(self, index: int, only_definitions: bool) -> bool:
         """Run one statement, so that its failure costs no other. Returns False after the last."""
         for name, statement in self.statements[index : index + 1]:
-            if only_definitions and not isinstance(statement, _DEFINITIONS):
-                break
-            flags = __future__.annotations.compiler_flag  # the statement that asks for it is compiled apart
-            code = call("Python", compile, ast.Module([statement], []), name, "exec", flags)
-            call("A line outside the functions", exec, code, vars(self.module))
+            if isinstance(statement, _DEFINITIONS) or not only_definitions:
+                flags = __future__.annotations.compiler_flag  # the statement that asks for it is compiled apart
+                code = call("Python", compile, ast.Module([statement], []), name, "exec", flags)
+                call("A line outside the functions", exec, code, vars(self.module))
         return index < len(self.statements)
 
     def run(self, *request: Any) -> Any:

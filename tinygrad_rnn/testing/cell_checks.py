@@ -1,5 +1,6 @@
 """`check_cell`: what must hold of any recurrent cell, whatever its equations."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,9 +46,7 @@ def check_cell(
                 with cases.checking(f"Found with {steps} step(s) and a batch of {batch}.", ADVICE):
                     before, xs = np.split(random.standard_normal((lead_in + steps, batch, input_size)), [lead_in])
                     reached = _run(cell, before, start)[1] if lead_in else start
-                    for check in _check_repeats, _check_rows, _check_chunks:
-                        check(cell, xs, reached)
-                    _check_gradients(cell, xs, reached, parameters, hold_detached)
+                    _check_case(cell, xs, reached, parameters, hold_detached)
                     if lead_in and parameters:
                         _check_weight_shares(cell, xs, reached, parameters)
     finally:
@@ -65,14 +64,17 @@ def _run(cell: Cell, xs: Array, state: Any) -> tuple[Array, Any]:
         return outputs.array, detach(last)
 
 
-def _check_repeats(cell: Cell, xs: Array, state: Any) -> None:
-    before, first = rng.get_state(), _run(cell, xs, state)[0]
-    if not np.isfinite(first).all():
+def _check_case(cell: Cell, xs: Array, state: Any, parameters: dict[str, Tensor], hold_detached: bool) -> None:
+    if not np.isfinite(_run(cell, xs, state)[0]).all():
         raise GradientError("The cell's outputs are not finite, on standard normal inputs. Look for log 0 or 0/0.")
-    problem = "The cell is not deterministic: two runs on the same inputs gave different outputs."
-    hint = "if dropout is on, call .eval(). And keep all memory in the state, not in an attribute."
-    for _ in range(20 if rng.get_state() != before else 1):  # two small dropout masks may well be equal
-        _require_equal(_run(cell, xs, state)[0], first, problem, hint)
+    state = map_tensors(lambda part: wrap(part.array), state)
+    for i, part in enumerate(tensors_in(state)):
+        part.named(f"part {i} of the initial state")
+    # A function that is not deterministic is refused here, so any later difference has another cause.
+    with subject_of(partial(unroll, cell), [wrap(xs).named("xs"), state], parameters, hold_detached) as subject:
+        _check_rows(cell, xs, state)
+        _check_chunks(cell, xs, state)
+        judge(subject, max_elements=0)
 
 
 def _check_rows(cell: Cell, xs: Array, state: Any) -> None:
@@ -98,16 +100,6 @@ def _check_chunks(cell: Cell, xs: Array, state: Any) -> None:
         after, carried = _run(cell, xs[cut:], carried)
         problem = f"Running in two chunks, cut before step {cut}, differs from running whole."
         _require_equal(flat([after, *_arrays(carried)]), flat([whole[cut:], *_arrays(last)]), problem, hint)
-
-
-def _check_gradients(cell: Cell, xs: Array, state: Any, parameters: dict[str, Tensor], hold_detached: bool) -> None:
-    """Those of the inputs, the state and the parameters."""
-    state = map_tensors(lambda part: wrap(part.array), state)
-    for i, part in enumerate(tensors_in(state)):
-        part.named(f"part {i} of the initial state")
-    inputs = [wrap(xs).named("xs"), state]
-    with subject_of(lambda xs, state: unroll(cell, xs, state), inputs, parameters, hold_detached) as subject:
-        judge(subject, max_elements=0)
 
 
 def _check_weight_shares(cell: Cell, xs: Array, state: Any, parameters: dict[str, Tensor]) -> None:

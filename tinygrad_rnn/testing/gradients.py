@@ -129,7 +129,7 @@ def _require_checkable(subject: Subject) -> None:
     if not subject.repeats():
         raise GradientError(
             "The function is not deterministic: two calls on the same inputs gave different outputs.\n"
-            "Is dropout on? Call .eval(), or call tr.manual_seed(0) inside the function to fix its masks."
+            "If dropout is on, call .eval(), or tr.manual_seed(0) inside the function. Keep no memory between calls."
         )
     if not subject.reached.intersection(subject.outputs):
         raise GradientError(
