@@ -1,5 +1,6 @@
 """The assignment, done as a student would do it: in rnn.py under pytest, and in the notebook."""
 
+import runpy
 import shutil
 import subprocess
 import sys
@@ -9,8 +10,9 @@ import pytest
 from IPython.core.inputtransformer2 import TransformerManager
 
 from tests.grading.homework import HOMEWORK, SOLUTION, STARTER, changed, defined
-from tinygrad_rnn.grading.homework import ASSIGNMENT, check
 
+ASSIGNMENT = runpy.run_path(HOMEWORK / "checks.py")["ASSIGNMENT"]
+check = ASSIGNMENT.check
 NOTEBOOK = nbformat.read(HOMEWORK / "homework.ipynb", as_version=4)
 SETUP, *CELLS = [TransformerManager().transform_cell(c.source) for c in NOTEBOOK.cells if c.cell_type == "code"]
 FULL = {"step": 5, "rnn": 5, "model": 6, "lstm": 6}

@@ -3,12 +3,14 @@
 import re
 import shutil
 import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tinygrad_rnn.grading.exam import papers
-from tinygrad_rnn.grading.exercise import drawn
+from tinygrad_rnn.cli import main
 
 MATRIX = r"\\begin\{bmatrix\}(.*?)\\end\{bmatrix\}"
 # Seed 7's W, u, V, h0, x and y, without tanh and with it. They must never change.
@@ -16,6 +18,17 @@ PINNED = {
     False: [-1, -1, 2, -1, 2, 1, -1, -2, 1, 2, 2, 2, 1, -7, -4, 0],
     True: [-1, 1, -0.5, 1, 0.5, 0.5, -2, -2, 1, 1, 0.5, 1, -2, 1, 2, 2, 1, 1],
 }
+
+
+@cache
+def papers(seed, steps, tanh=False):
+    with tempfile.TemporaryDirectory() as out:
+        assert main(["exercise", f"--seed={seed}", f"--steps={steps}", f"--out={out}", *["--tanh"] * tanh]) == 0
+        return texts_in(Path(out))
+
+
+def texts_in(folder):
+    return {path.name: path.read_text("utf-8") for path in folder.glob("[!.]*")}
 
 
 def array(text):
@@ -59,7 +72,7 @@ def solved(question):
 @pytest.mark.parametrize("tanh", [False, True])
 @pytest.mark.parametrize(("seed", "steps"), [(0, 2), (7, 3), (8, 3), (1, 4), (2, 5), (3, 6)])
 def test_the_key_is_right(seed, steps, tanh):
-    texts = papers(drawn(seed, steps, tanh))
+    texts = papers(seed, steps, tanh)
     hs, losses, dhs, dWs = solved(texts["question.md"])
     for key in texts["key.md"], texts["key.tex"]:
         boxes = [array(text) for text in re.findall(r"\\boxed\{(?:\\begin\{bmatrix\})?([-\d.& \\]+?)(?:\\end|\})", key)]
@@ -79,30 +92,26 @@ def test_the_key_is_right(seed, steps, tanh):
 
 
 def test_each_seed_gives_its_own_numbers_for_good():
-    assert len({papers(drawn(seed, 3))["question.md"] for seed in range(12)}) == 12
+    assert len({papers(seed, 3)["question.md"] for seed in range(12)}) == 12
     for tanh, numbers in PINNED.items():
-        assert np.concatenate(given(papers(drawn(7, 3, tanh))["question.md"]), axis=None).tolist() == numbers
+        assert np.concatenate(given(papers(7, 3, tanh)["question.md"]), axis=None).tolist() == numbers
 
 
 @pytest.mark.native
 def test_the_command_replaces_only_its_own_unchanged_output(tmp_path, capsys):
-    from tinygrad_rnn.cli import main
-
     def exercise(seed):
         return main(["exercise", "--seed", str(seed), "--out", str(tmp_path / "exam")])
 
     assert exercise(1) == exercise(2) == 0
-    assert {path.name: path.read_text("utf-8") for path in tmp_path.glob("exam/[!.]*")} == papers(drawn(2, 3))
+    assert texts_in(tmp_path / "exam") == papers(2, 3)
     (tmp_path / "exam/key.tex").write_text("edited")
     assert exercise(3) == 1 and "key.tex is yours" in capsys.readouterr().err
-    assert {path.name: path.read_text("utf-8") for path in tmp_path.glob("exam/[!.]*")} == papers(drawn(2, 3)) | {
-        "key.tex": "edited"
-    }
+    assert texts_in(tmp_path / "exam") == papers(2, 3) | {"key.tex": "edited"}
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 @pytest.mark.parametrize("name", ["question.tex", "key.tex"])
 def test_the_widest_paper_compiles_and_fits_the_page(name, tmp_path):
-    (tmp_path / name).write_text(papers(drawn(7, 6, tanh=True))[name], "utf-8")
+    (tmp_path / name).write_text(papers(7, 6, tanh=True)[name], "utf-8")
     run = subprocess.run(["pdflatex", "-interaction=nonstopmode", name], cwd=tmp_path, capture_output=True)
     assert run.returncode == 0 and b"Overfull" not in run.stdout
