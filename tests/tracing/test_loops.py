@@ -5,7 +5,7 @@ The oracle runs the same program with no trace, and with a copy of each weight f
 
 import asyncio
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pytest
@@ -182,6 +182,58 @@ def a_solvers_sub_steps(m):
         m.score(t, m.state(h))
 
 
+def sub_steps_that_read_their_times(m):
+    h = m.start
+    for t in range(T):
+        times = tr.linspace(t, t + 1, 4)
+        for start, end in pairwise(times):
+            h = h + (end - start) * (h @ m.weights[t]["V"]).tanh()
+        h = m.cell(t, h)
+        m.score(t, h)
+
+
+def hops_over_the_same_graphs_in_each_step(m):
+    h, graphs = m.start, list(m.xs.sin())
+    for t in range(T):
+        h = h + m.xs[t] @ m.weights[t]["U"]
+        for graph in graphs:
+            h = graph @ h
+        h = m.state((h @ m.weights[t]["W"]).tanh())
+        m.score(t, h)
+
+
+def a_chunk_that_ends_on_its_own_output(m):
+    h = m.start
+    for chunk in range(2), range(2, T):
+        for t in chunk:
+            x = h.detach() @ m.weights[t]["V"] if t == 1 else m.xs[t]
+            h = m.state((x @ m.weights[t]["U"] + h @ m.weights[t]["W"]).tanh())
+            m.score(t, h - m.xs[t])
+
+
+def a_state_that_is_filled_block_by_block(m):
+    h = m.start
+    for t in range(T):
+        new = tr.zeros_like(h)
+        for k in range(SIZE):
+            new[:, k] = (m.xs[t, :, k] + h[:, k:] @ m.weights[t]["W"][k:, k]).tanh() if t % (k + 1) == 0 else h[:, k]
+        h = m.state(new)
+        m.score(t, h)
+
+
+def a_constant_in_each_turns_loss(m):
+    h = m.start
+    for t in range(T):
+        h = m.cell(t, h)
+        m.losses[t] = (h**2).sum() + 10
+
+
+def a_linear_term_from_the_step_before(m):
+    h = m.start
+    hs = tr.stack([h := m.cell(t, h) for t in range(T)])
+    m.losses = list((hs**2 + tr.cat([m.start[None], hs[:-1]]) - 1).sum((1, 2)))
+
+
 def a_scan_with_no_weight(m):
     drives = tr.stack([m.xs[t] @ m.weights[t]["U"] for t in range(T)])
     gates, h = drives.sigmoid(), m.start
@@ -269,6 +321,8 @@ PROGRAMS = [
     a_score_before_the_update, a_detached_target, a_counter_beside_the_state, a_penalty_on_a_weight_in_each_turn,
     a_weight_that_each_turn_normalises, padding_and_a_pooled_loss, calls_before_and_after_the_loop,
     a_first_call_before_the_loop, a_last_call_after_the_loop, a_coroutine, another_branch_at_each_turn, a_rate_network,
+    sub_steps_that_read_their_times, hops_over_the_same_graphs_in_each_step, a_chunk_that_ends_on_its_own_output,
+    a_state_that_is_filled_block_by_block, a_constant_in_each_turns_loss, a_linear_term_from_the_step_before,
 ]  # fmt: skip
 
 
@@ -344,6 +398,20 @@ def test_a_loop_at_the_top_of_a_script_or_a_notebooks_cell():
     script = "with tr.trace_steps() as run:\n    for x in m.xs:\n        h = m.state((x + h @ W).tanh())"
     exec(script, names := {"tr": tr, "m": model, "h": model.start, "W": weight(SIZE, SIZE)})
     np.testing.assert_allclose(names["run"].states(), values(model.states))
+
+
+def test_a_score_that_reads_no_step_is_a_remainder_even_before_the_sum_over_the_batch():
+    model, oracle = Model(untied=False), Model(untied=True)
+    with tr.trace_steps() as run:
+        a_for_loop(model)
+        gold = model.shared["W"][[0, 1, 1], [1, 1, 2]] * 2
+        (model.states[-1].logsumexp(1) - gold).sum().backward()
+    a_for_loop(oracle)
+    oracle.states[-1].logsumexp(1).sum().backward()
+    with pytest.warns(UserWarning, match="from no step"):
+        np.testing.assert_allclose(run.weight_grads(model.shared["W"]), grads(own["W"] for own in oracle.copies))
+    np.testing.assert_allclose(run.weight_grad_remainder(model.shared["W"]), [[0, -2, 0], [0, -2, -2], [0, 0, 0]])
+    assert f"{-gold.sum().item():.4g} at no step" in str(run)
 
 
 def test_a_logged_perplexity_is_not_the_loss():

@@ -103,6 +103,69 @@ def test_a_backward_layer_made_by_flipping_runs_backward_in_time():
     np.testing.assert_allclose(run.losses(), losses.detach().numpy())
 
 
+def test_a_layer_on_reversed_data_runs_backward_beneath_a_loop_that_reads_its_flipped_outputs():
+    gru, W, reversed_x, z, zs = nn.GRU(SIZE, SIZE).double(), weight(SIZE, SIZE), randn(T, BATCH, SIZE), 0, []
+    with tr.trace_steps() as run:
+        future = gru(reversed_x)[0].flip(0)
+        for t in range(T):
+            z = kept(((future[t] + z) @ W).tanh(), zs)
+        sum(z.sum() for z in zs).backward()
+    np.testing.assert_allclose(run.states(0), future.detach().numpy())
+    np.testing.assert_allclose(run.states(1), values(zs))
+
+
+def test_a_top_layer_whose_outputs_are_flipped_back_runs_backward():
+    lower, upper = nn.GRU(SIZE, SIZE).double(), nn.GRU(SIZE, SIZE).double()
+    with tr.trace_steps() as run:
+        low = lower(randn(T, BATCH, SIZE))[0]
+        (high := upper(low.flip(0))[0].flip(0)).sum().backward()
+    np.testing.assert_allclose(run.states(0), low.detach().numpy())
+    np.testing.assert_allclose(run.states(1), high.detach().numpy())
+
+
+def test_joining_two_directions_last_states_as_well_does_not_hide_their_directions():
+    x, forward, backward = randn(T, BATCH, SIZE), nn.GRU(SIZE, 4).double(), nn.GRU(SIZE, 4).double()
+    with tr.trace_steps() as run:
+        (ahead, first), (back, second) = forward(x), backward(x.flip(0))
+        ((ahead * back.flip(0)).sum() + (first * second).sum()).backward()
+    np.testing.assert_allclose(run.states(), tr.cat([ahead, back.flip(0)], -1).detach().numpy())
+
+
+@pytest.mark.parametrize(("pack", "unpack"), [(tr.cat, lambda state: state.chunk(2)), (tr.stack, tr.unbind)])
+def test_two_layers_that_hand_on_one_joined_state_keep_their_steps(pack, unpack):
+    U, W, state, lows, highs = weight(SIZE, SIZE), weight(SIZE, SIZE), pack(list(randn(2, BATCH, SIZE))), [], []
+    with tr.trace_steps() as run:
+        for x in randn(T, BATCH, SIZE):
+            low, high = unpack(state)
+            low = kept((x + low @ U).tanh(), lows)
+            state = pack([low, kept((low + high @ W).tanh(), highs)])
+        highs[-1].sum().backward()
+    assert links(run) == along(0, range(T)) | along(1, range(T)) | upward(0, 1, range(T)) | upward(1, "out", [T - 1])
+    np.testing.assert_allclose(run.state_grads(1), grads(highs))
+
+
+def test_a_part_stays_above_the_row_that_it_reads():
+    U, W, V, (a, b, c), cs = weight(SIZE, SIZE), weight(SIZE, SIZE), weight(SIZE, SIZE), randn(3, BATCH, SIZE), []
+    with tr.trace_steps() as run:
+        for x in randn(T, BATCH, SIZE):
+            a, b = (x + a @ U).tanh(), (x + b @ W).tanh()
+            c = kept((c + b @ V).tanh(), cs)
+        (a + c).sum().backward()
+    np.testing.assert_allclose(run.state_grads(1), grads(cs))
+
+
+def test_a_filters_mean_stands_above_the_covariance_that_sets_its_gain():
+    A, mean, cov, means = weight(SIZE, SIZE), randn(BATCH, SIZE), tr.eye(SIZE).double(), []
+    with tr.trace_steps() as run:
+        for y in randn(T, BATCH, SIZE):
+            mean, cov = mean @ A.T, A @ cov @ A.T
+            gain = cov.tanh()
+            mean, cov = kept(mean + (y - mean) @ gain, means), cov - gain @ cov
+        (mean**2).sum().backward()
+    assert run.states(0).shape == (T, SIZE, SIZE)
+    np.testing.assert_allclose(run.state_grads(1), grads(means))
+
+
 def test_a_declared_state_is_taken_as_it_is():
     run, fast, slow = two_states(declare=True)
     np.testing.assert_allclose(run.states(), values(slow))

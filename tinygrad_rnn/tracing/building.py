@@ -7,16 +7,14 @@ from collections.abc import Hashable, Iterable, Sequence
 from ..tensors import Value
 from ..tensors.scope import Step
 from ..tensors.watchers import Call
-from . import time_loops
-from .cells import Ambiguous, Cell, Chain
+from .cells import DECLARE, Ambiguous, Cell, Chain
+from .directions import goes_backward
 from .facts import facts_of
-from .handover import NO_PART, Handover, Old, Part
+from .handover import NO_PART, Handover, Names, Old, Part
 from .loops import Turn
 from .members import give_calls, innermost_function
 from .states import States, name_for
 from .tape import Tape
-
-DECLARE = "Write `with tr.step(t) as s:` around the cell, and end the block with `s.state(h=h)`."
 
 
 class CellBuilder:
@@ -48,7 +46,7 @@ class CellBuilder:
         given = {core: handover.of_core[keys[core.calls[0]]] for core in self.cores_in(calls)}
         for row, parts in enumerate(states.cells):
             if values := {part: value for part, value in new.items() if part in parts}:
-                cells[row] = self._cell(calls, states, values, old, given)
+                cells[row] = self._cell(calls, states.names(row, values), values, old, given)
         for core in (core for core in given if core.calls[0] not in self.cell_of):  # it is never given its own state
             cells[keys[core.calls[0]]] = self.core_alone(core, calls)
         if len(handover.turns) == 1 or calls[0] not in handover.turn_of:  # no next turn shows what this one hands on
@@ -59,7 +57,7 @@ class CellBuilder:
         return cells
 
     def _cell(
-        self, turn: list[Call], states: States, values: dict[Part, Value], old: Old, given: dict[Cell, dict[str, Part]]
+        self, turn: list[Call], names: Names, values: dict[Part, Value], old: Old, given: dict[Cell, Names]
     ) -> Cell:
         """The cell that makes these values. If it lies around built-in cells, it takes their names for its state."""
         cell, free = Cell([], turn[0].step, turn=turn), [call for call in turn if call not in self.cell_of]
@@ -70,7 +68,7 @@ class CellBuilder:
             for part in (part for part in values if part not in parts.values()):
                 parts[name_for(values[part], f"s{len(parts)}", parts)] = part
         else:
-            parts, cell.has_output = states.named(values)
+            parts, cell.has_output = names, "h" in names
             read = [old[part][-1] for part in values if part in old]
             free = innermost_function(self.tape, [x for x in free if x not in self.cores], values.values(), read)
         cell.computed = cell.carried = {name: values.get(p) or cores[-1].computed[name] for name, p in parts.items()}
@@ -83,7 +81,7 @@ class CellBuilder:
         self.finish(cell, core.calls, [], [core])
         return cell
 
-    def complete(self, cell: Cell, calls: list[Call], old: Old, parts: dict[str, Part], cores: list[Cell]) -> None:
+    def complete(self, cell: Cell, calls: list[Call], old: Old, parts: Names, cores: list[Cell]) -> None:
         """Give a cell of the user's its calls, and find its old state among their inputs."""
         candidates = {name: old.get(part, []) for name, part in parts.items()}
         for name, value in cores[0].before.items() if cores else ():
@@ -111,15 +109,20 @@ class CellBuilder:
                 if cell.calls:
                     cell.t = steps[t].t if steps else t
                     rows[row].append(cell)
-        goes_backward = not steps and all(c[0].turn and time_loops.goes_backward(self.tape, c) for c in rows.values())
-        for cells in sorted(rows.values(), key=lambda cells: cells[0].order):
+        is_backward = not steps and all(c[0].turn and goes_backward(self.tape, c) for c in rows.values())
+        for cells in sorted(rows.values(), key=lambda cells: self._height(cells[0])):
             is_a_loop = bool(cells[0].turn) and not steps
             end = max(own[-1].calls[-1].order + 1 for own in rows.values())
             chain = Chain(cells, end if is_a_loop else cells[0].order, depth_of(cells[0]), is_numbered=bool(steps))
             chain.reverse = cells[0].t > cells[-1].t or (len(cells) == 1 and (cells[0].core or cells[0]).reverse)
-            if goes_backward:
+            if is_backward:
                 chain.turn_round()
             self.chains.append(chain)
+
+    def _height(self, cell: Cell) -> tuple[int, int]:
+        """How many cells of its turn it reads, and then when it ends."""
+        calls = self.tape.behind(cell.carried.values(), set(cell.turn).__contains__)
+        return len({self.cell_of.get(call, cell) for call in calls}), cell.calls[-1].order
 
     def cores_in(self, calls: Iterable[Call]) -> list[Cell]:
         return list({self.cores[call]: None for call in calls if call in self.cores})

@@ -8,6 +8,7 @@ from ..tensors.scope import Step
 from ..tensors.watchers import Call
 
 State = dict[str, Value]  # each part by name, the output first
+DECLARE = "To name the state, write `with tr.step(t) as s:` around the cell, and end it with `s.state(h=h)`."
 
 
 class Ambiguous(ValueError):

@@ -8,8 +8,8 @@ from itertools import pairwise
 from ..tensors import Value
 from ..tensors.scope import Step
 from ..tensors.watchers import Call
-from .building import DECLARE, CellBuilder, depth_of, refuse_if_mixed_in
-from .cells import Ambiguous, Cell, Chain, steps_from
+from .building import CellBuilder, depth_of, refuse_if_mixed_in
+from .cells import DECLARE, Ambiguous, Cell, Chain, steps_from
 from .facts import facts_of
 from .handover import NO_PART
 from .states import States

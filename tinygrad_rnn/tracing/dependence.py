@@ -39,6 +39,9 @@ class Dependence:
             self._of[value] = self.labels.source(value, self.producing_cell[value])
         return self._of.get(value, NONE)
 
+    def all(self) -> list[Label]:
+        return list(self._of.values())
+
     def sources(self, value: Value, elements: Array | None = None) -> dict[Value, set[Via]]:
         """The cells' values that reach these elements, or any, and what each of their paths meets."""
         label = self.of(value)

@@ -9,8 +9,9 @@ import numpy as np
 
 from ..tensors import Array, Value
 from ..tensors.watchers import Call
-from .cells import Ambiguous, Cell, Chain, Layer, State, steps_from
+from .cells import Cell, Chain, Layer, State, steps_from
 from .dependence import Dependence
+from .directions import flipped_beside_another, is_mirrored
 from .facts import facts_of
 from .labels import NO_LAST, Label
 from .lineage import Lineage
@@ -47,13 +48,20 @@ class Structure:
         in_steps = _in_steps(tape, steps, chains, self.lineage.outside)
         self.dependence = Dependence(tape, self.lineage.outside, self.producing_cell, in_steps)
 
-        self._cells_reading = Counter(value for cell in self.cells for value in cell.inputs)
+        reads = {(value, id(cell.turn or cell)) for cell in self.cells for value in cell.inputs}
+        self._steps_reading = Counter(value for value, _ in reads)
         into = {cell: self._links_into(cell) for cell in self.cells}
         self.links = [link for links in into.values() for link in links]
         self.forms_of_weights: set[Value] = set()  # such as W.T, made once and read by every step
         chains = [part for chain in chains for part in self._by_weights(chain)]
+        has_a_direction = any(chain.reverse or chain.is_numbered for chain in chains)
         placement = Placement(chains, self._weights, into)
-        if self._turn_round_the_flipped(chains, placement):
+        flipped = flipped_beside_another(chains, placement.layer_of, self.dependence)
+        if not (flipped or has_a_direction) and is_mirrored(placement.layers, self.dependence):
+            flipped = set(chains)
+        for chain in flipped:
+            chain.turn_round()
+        if flipped:
             placement = Placement(chains, self._weights, into)
         self.layers, self.layer_of = placement.layers, placement.layer_of
         self.batch_axes: dict[Layer, int | None] = {}  # see `rows`
@@ -102,7 +110,7 @@ class Structure:
     def _weights(self, chain: Chain) -> tuple[list[Value], frozenset[Value]]:
         """The weights behind what the cells read, other than their inputs and states; and what tells the layer."""
         inputs = [x for cell in chain.cells for x in cell.inputs if x is not cell.x and x not in cell.before.values()]
-        readers = Counter(inputs) if len(chain.cells) > 1 else self._cells_reading
+        readers = Counter(inputs) if len(chain.cells) > 1 else self._steps_reading
         is_alone = len(self.cells) == 1 or (len(chain.cells) == 1 and all(readers[x] == 1 for x in inputs))
         is_built_in = chain.cells[0].core and chain.cells[0].core.calls == chain.cells[0].calls
         shared = {
@@ -118,40 +126,13 @@ class Structure:
         upstream = [value for call in calls for value in call.inputs if self.tape.is_weight(value)]
         return [], frozenset(upstream or [x for x in shared if len(x.shape) > 1])
 
-    def _turn_round_the_flipped(self, chains: list[Chain], placement: Placement) -> bool:
-        """A layer whose outputs are joined with another's, its first with the other's last, runs backward in time."""
-        forward = [(layer.depth, layer.columns) for layer in placement.layers if not layer.reverse]
-        if len(set(forward)) == len(forward):
-            return False
-        chain_of = {cell: chain for chain in chains for cell in chain.cells if not chain.reverse}
-        pairs: dict[tuple[Chain, Chain], set[tuple[int, int]]] = defaultdict(set)
-        for value in (value for call in self.lineage.outside for value in call.results):
-            for label in np.unique(self.dependence.of(value)).tolist():
-                cells = {self.producing_cell[source] for source in self.dependence.labels.few_sources(label)}
-                if len(cells) == 2 == len({chain_of.get(cell) for cell in cells} - {None}):
-                    a, b = sorted(cells, key=lambda cell: cell.order)
-                    pairs[chain_of[a], chain_of[b]].add((a.column, b.column))
-        flipped = set()
-        for (first, second), columns in pairs.items():
-            is_alike = placement.layer_of[first.cells[0]].depth == placement.layer_of[second.cells[0]].depth
-            if is_alike and any(a < b for a, b in columns) and any(a > b for a, b in columns):
-                if len({a + b for a, b in columns}) > 1 or second.is_numbered:
-                    raise Ambiguous(
-                        "Early steps of one layer are joined with late steps of another, and nothing shows which way "
-                        "time runs. Use bidirectional=True, tr.unroll(…, reverse=True), or `with tr.step(t):`."
-                    )
-                flipped.add(second)
-        for chain in flipped:
-            chain.turn_round()
-        return bool(flipped)
-
     def _could_be_data(self, value: Value, cell: Cell) -> bool:
         if value in cell.before.values():
             return value in self._joined_with_data or all(value.shape != x.shape for x in cell.computed.values())
         layer = self.layer_of[cell]
         if value in self.tape.parameters or value in layer.weights or value.dtype == bool or value.is_noise:
             return False
-        if self._cells_reading[value] >= len(layer.cells) > 1 and value in layer.cells[0].inputs:
+        if self._steps_reading[value] >= len(layer.cells) > 1 and value in layer.cells[0].inputs:
             return value not in layer.cells[-1].inputs  # one that is the same at every step is a constant
         state_is_a_number = not cell.h.shape
         return bool(value.shape) or value.dtype.kind == "i" or state_is_a_number  # else a lone number is a constant

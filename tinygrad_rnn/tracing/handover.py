@@ -4,25 +4,22 @@ An op is known again at the next turn by its place in the program. So all the tu
 node for each part that is handed on.
 """
 
-import math
-from bisect import bisect
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from enum import IntFlag, auto
 from itertools import count
-from operator import attrgetter
 from typing import NamedTuple
 
-import numpy as np
-
-from ..tensors import Array, Value
+from ..tensors import Value
 from ..tensors.watchers import Call
 from .cells import Cell
 from .facts import facts_of
+from .origins import Origins
 from .tape import Tape
 
 Part = int
 NO_PART = -1
+Names = dict[str, Part]
 Old = dict[Part, list[Value]]  # what one turn reads as each part
 Key = tuple[Hashable, int]  # an op at a place in the program, and how many such came before it in its turn
 
@@ -43,68 +40,6 @@ class Path(NamedTuple):
     met: Met
 
 
-class Origins:
-    """Which computed values each element is a copy of. A value is the same after a stack, a slice or a detach."""
-
-    def __init__(self, tape: Tape, turn_of: Mapping[Call, int], barred: Container[Call], cores: Container[Call]):
-        self.values: list[Value] = []
-        self._ids: dict[Value, int | Array] = {}  # 1 + a position in `values`; 0 for an element from elsewhere
-        self.indirect: set[Value] = set()  # changed between the turns, as by a mask outside `tr.step`
-        self.moves: set[Call] = set()
-        calls = list(turn_of)
-        start, end = (bisect(tape.calls, call.order, key=attrgetter("order")) for call in (calls[0], calls[-1]))
-        for call in tape.calls[start - 1 : end]:
-            if call not in turn_of and call in barred:
-                continue
-            if facts_of(call).rearranges and not (call in cores or self._shapes_a_result(tape, call, turn_of, cores)):
-                self._move(call)
-            elif call.vjp is not None and call in turn_of:
-                for value in call.results:
-                    self.values.append(value)
-                    self._ids[value] = len(self.values)
-            elif call.vjp is not None and (latest := max(np.max(self._ids.get(x, 0), initial=0) for x in call.inputs)):
-                self._ids.update(dict.fromkeys(call.results, int(latest)))
-                self.indirect.update(call.results)
-
-    def of(self, value: Value) -> list[Value]:
-        ids = self._ids.get(value, 0)
-        return [self.values[i - 1] for i in ([ids] if isinstance(ids, int) else np.unique(ids).tolist()) if i]
-
-    def is_exact_copy(self, value: Value) -> bool:
-        return isinstance(self._ids[value], int) and value not in self.indirect
-
-    def _shapes_a_result(self, tape: Tape, call: Call, turn_of: Mapping[Call, int], cores: Container[Call]) -> bool:
-        """Whether this move splits a result of its own turn, or only finishes it, as the `.T` of `(W @ h.T).T` does."""
-        producer, facts = tape.producer.get(call.inputs[0]), facts_of(call)
-        is_a_result = producer in turn_of and producer not in self.moves and producer not in cores
-        if producer is None or not is_a_result or turn_of[producer] != turn_of.get(call):
-            return False
-        if facts.cuts or facts.joins:
-            return facts.fills
-        source, (result, *others) = call.inputs[0], call.results
-        if others or math.prod(result.shape) < math.prod(source.shape):
-            return True
-        readers = tape.readers[result]
-        is_packed_up = all(facts_of(one).joins and turn_of.get(one) == turn_of[call] for one in readers)
-        return len(tape.readers[source]) == 1 and not (readers and is_packed_up)
-
-    def _move(self, call: Call) -> None:
-        self.moves.add(call)
-        data = len(call.inputs) if facts_of(call).joins else 1  # any further inputs are indices
-        ids = [self._ids.get(value, 0) for value in call.inputs[:data]]
-        if all(isinstance(one, int) and one == ids[0] for one in ids) or facts_of(call).elementwise:
-            moved = [ids[0]] * len(call.results)
-        else:
-            assert call.function is not None
-            arrays = [np.broadcast_to(one, value.shape) for one, value in zip(ids, call.inputs)]
-            result, _ = call.function(*arrays, *call.arrays[data:], **call.options)
-            results = result if isinstance(result, tuple) else [result]
-            moved = [x if x.size and x.min() < x.max() else int(x.max(initial=0)) for x in results]
-        self._ids.update(zip(call.results, moved))
-        if not self.indirect.isdisjoint(call.inputs):
-            self.indirect.update(call.results)
-
-
 class Handover:
     """`turns` are the calls of each turn. No value is followed through a call in `barred` that lies between them."""
 
@@ -117,7 +52,7 @@ class Handover:
         self.made_at: dict[Hashable, Part] = {}
         self.read_at: dict[Hashable, Part] = {}  # where a turn reads the latest value of a part
         self.paths_into: dict[Part, set[Path]] = defaultdict(set)
-        self.of_core: dict[Key, dict[str, Part]] = defaultdict(dict)  # the parts that each built-in cell is given
+        self.of_core: dict[Key, Names] = defaultdict(dict)  # the parts that each built-in cell is given
 
         keys = [self.keys(calls) for calls in turns]
         self._find_parts(keys)

@@ -126,12 +126,12 @@ class Labels:
                     stack.append(path)
         return found
 
-    def few_sources(self, label: int) -> set[Value]:
-        """Those of a label that has one or two, and otherwise none. It is quick even for a long running total."""
-        found, waiting = set[Value](), [label]
+    def few_cells(self, label: int) -> set[Cell]:
+        """Those that a label reads, if they are one or two, and otherwise none. It is quick for a long total too."""
+        found, waiting = set[Cell](), [label]
         while waiting and len(found) + len(waiting) <= 2:
             entry = self.entries[waiting.pop()]
-            found.update([entry.source] if entry.source else [])
+            found.update(entry.cells if entry.source else ())
             waiting += entry.members
         return set() if waiting else found
 

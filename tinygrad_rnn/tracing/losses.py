@@ -50,6 +50,10 @@ class Losses:
         self.had_backward, self.why_unknown = bool(seeds), ""
         ends = [] if seeds else self._loose_ends(outside)
         self.seeds = seeds or {value: np.ones((), value.dtype) for value in self._losses_among(ends)}
+        by_step = [value for call in outside if self._adds_step_by_step(call) for value in call.results]
+        self._one_for_each_step = downstream(outside, by_step, lambda call: facts_of(call).elementwise)
+        penalties = [value for call in outside if self._adds_a_penalty(call) for value in call.results]
+        self._with_a_penalty = downstream(outside, penalties, lambda call: call not in in_steps)
         self.held_fixed: set[Value] = set()  # trainable factors that the split treats as constants
         self._summands: dict[Call, Sequence[int]] = {}
         totals = replay(tape, self.seeds, self._splits, lambda call, i, grad: i in self._summands[call], np.float64)
@@ -92,16 +96,26 @@ class Losses:
         if call not in self._outside or not varying or not (passes_gradient(call) or not self.had_backward):
             return False
         inputs = summands(call, varying)
-        if inputs is None:
+        if inputs is None or call.results[0] in self._one_for_each_step:
             return False
-        fixed = [value for i, value in enumerate(call.inputs) if i not in inputs and value.requires_grad]
-        # A single number splits in any case, so that a penalty on the weights comes apart from a step's loss.
-        is_a_plain_number = not fixed and all(math.prod(value.shape) == 1 for value in call.results)
-        if not (is_a_plain_number or any(np.any(np.less(*self._columns(value))) for value in call.results)):
+        if not any(value in self._with_a_penalty or np.any(np.less(*self._columns(value))) for value in call.results):
             return False
         self._summands[call] = inputs
-        self.held_fixed.update(fixed)
+        self.held_fixed.update(value for i, value in enumerate(call.inputs) if i not in inputs and value.requires_grad)
         return True
+
+    def _adds_step_by_step(self, call: Call) -> bool:
+        """Whether it adds to a tensor that still has its time axis. The sum's elements then are the steps' terms."""
+        spans = map(self._columns, call.inputs if facts_of(call).elementwise else ())
+        return any(np.array_equal(first, last) and np.ptp(last) for first, last in spans)
+
+    def _adds_a_penalty(self, call: Call) -> bool:
+        """Whether it adds, to what belongs to one step, something that is computed from weights and reads no step."""
+        if not facts_of(call).collects or np.ptp(self._columns(call.results[0])[1]):
+            return False
+        computed = [x for x in call.inputs if x in self.tape.from_weights and not self.tape.weight_behind(x)]
+        alike = [x for x in computed if x.shape == call.results[0].shape or not x.shape]
+        return any(np.max(self._columns(x)[1]) == NO_LAST for x in alike)
 
     def _array_of(self, term: Value) -> Array:
         """As it was when it was added up: a weight may have been updated since."""

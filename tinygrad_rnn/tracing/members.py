@@ -43,9 +43,10 @@ def _leading_to(
 
 def _only_fetches(tape: Tape, call: Call, old: Container[Value], made: Container[Value]) -> bool:
     """As `xs[t]`, `detach` and `argmax` do. A part of a weight, of the state or of a result is the cell's work."""
-    source = call.inputs[0]
-    if call.vjp is None or not facts_of(call).picks:
-        return call.vjp is None
+    source, facts = call.inputs[0], facts_of(call)
+    unpacks_the_state = facts.rearranges and any(x in old for x in call.results) and source not in old
+    if call.vjp is None or unpacks_the_state or not facts.picks:
+        return call.vjp is None or unpacks_the_state
     while source in made:
         producer = tape.producer[source]
         if not facts_of(producer).rearranges or facts_of(producer).joins:

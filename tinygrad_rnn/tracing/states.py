@@ -11,7 +11,7 @@ from ..tensors import Value
 from ..tensors.watchers import Call
 from .cells import State, default_names
 from .facts import facts_of
-from .handover import Handover, Key, Met, Part, Path
+from .handover import Handover, Key, Met, Names, Part, Path
 from .tape import downstream
 
 
@@ -29,12 +29,19 @@ class States:
         states = [part for part in self.parts if part in states or self._leads_to([part], states, parts)]
         if is_marked and not states:  # then the total that reads no other is the state
             states = [part for part in recurrent if {path.start for path in self.paths_into[part]} == {part}][:1]
-        self.parts, self.cells = states, list[list[Part]]()
+        self.parts, self.cells, self._names = states, list[list[Part]](), dict[int, Names]()
         for part in states:
-            own = next((cell for cell in reversed(self.cells) if not self._are_apart(part, cell)), None)
-            if own is None:
-                self.cells.append(own := [])
-            own.append(part)
+            self._cell_for(part).append(part)
+
+    def _cell_for(self, part: Part) -> list[Part]:
+        """The latest that it belongs with, but none beneath a cell that it reads; or else a new one."""
+        for cell in reversed(self.cells):
+            if not self._are_apart(part, cell):
+                return cell
+            if any(path.start in cell and not path.is_old for path in self.paths_into[part]):
+                break
+        self.cells.append([])
+        return self.cells[-1]
 
     def _when(self, part: Part) -> tuple[int, int]:
         """Its place in the order of the last turn that makes it."""
@@ -135,8 +142,16 @@ class States:
         made = downstream(self.handover.turns[0], self.values_of(0), self._recurrent.__contains__)
         return any(map(self._leaves_the_loop, made))
 
-    def named(self, values: dict[Part, Value]) -> tuple[dict[str, Part], bool]:
-        """The parts of one cell by name, the output h first; and whether anything shows which that is."""
+    def names(self, row: int, values: dict[Part, Value]) -> Names:
+        """These parts of one cell by name. A turn that makes only some of them names them as a full turn does."""
+        if row not in self._names:
+            turns = [{part: own[part] for part in own if part in self.cells[row]} for own in self.handover.values]
+            self._names[row] = self._named(max(reversed(turns), key=len))
+        known = {name: part for name, part in self._names[row].items() if part in values}
+        return known if len(known) == len(values) else self._named(values)
+
+    def _named(self, values: dict[Part, Value]) -> Names:
+        """The output h comes first. None is called h if nothing shows which that is."""
 
         def is_a_sum_of_outputs(part: Part) -> bool:
             return self._only_adds(part) and any(not p.is_old and Met.MATRIX in p.met for p in self.paths_into[part])
@@ -159,10 +174,10 @@ class States:
                 best = [part for part in best if scores[part] == max(scores.values())]  # type: ignore[type-var]
         in_order = [best[-1], *(part for part in reversed(values) if part != best[-1])]
         defaults = default_names(len(values)) if len(best) == 1 else [f"s{i}" for i in range(len(values))]
-        names: dict[str, Part] = {}
+        names: Names = {}
         for part, default in zip(in_order, defaults):
             names[name_for(values[part], default, [*defaults, *names]) if default != "h" else "h"] = part
-        return names, len(best) == 1
+        return names
 
 
 def name_for(value: Value, default: str, taken: Container[str] | State) -> str:

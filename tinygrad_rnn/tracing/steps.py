@@ -18,7 +18,7 @@ from .handover import Handover
 from .loops import Turn
 from .states import States
 from .tape import Tape
-from .time_loops import NO_INPUT, by_weights, is_over_layers, made_from_earlier, new_input
+from .time_loops import by_weights, is_over_layers, new_input, seen_before
 
 Execution = list[Turn]  # of a loop: its turns
 
@@ -89,12 +89,12 @@ class Steps:
         for outer in list(first_turn.and_outer())[1:]:
             if outer.loop is None or (around := self._states_of(self._executions[outer.loop])) is None:
                 continue
-            if later := [states for turns, states in executions if outer not in turns[0].and_outer()]:
-                not_new = made_from_earlier(self.tape, [states.handover for _, states in executions])
-                own = max(new_input(states, not_new) for states in later)
-            else:
-                own = max(new_input(states) for _, states in executions)
-            if own < new_input(around) or (own == NO_INPUT and not first.has_outputs()):
+            inside = [states for _, states in executions if states.handover.turns[0][0] in around.handover.turn_of]
+            later = [states for states in inside if around.handover.turn_of[states.handover.turns[0][0]]]
+            seen = seen_before(self.tape, self.turns[outer], [states.handover for states in inside]) if later else ()
+            if max(new_input(states, seen, with_targets=True) for states in later or [first]) < new_input(around):
+                return True
+            if not (new_input(first, with_targets=True) or first.has_outputs()):
                 return True
         return False
 

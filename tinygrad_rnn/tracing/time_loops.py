@@ -1,15 +1,15 @@
 """Telling a time loop from a loop over layers, and from a solver's sub-steps."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Container, Hashable, Sequence
+from itertools import groupby, pairwise
 
 import numpy as np
 
 from ..tensors import Value
 from ..tensors.scope import Step
 from ..tensors.watchers import Call
-from .cells import Cell, inputs_of
+from .cells import inputs_of
 from .facts import facts_of
 from .handover import Handover
 from .states import States
@@ -82,58 +82,45 @@ def _are_alike(first: set[Value], second: set[Value]) -> bool:
     return first == second or (bool(first and second) and (first < second or second < first))
 
 
-def new_input(states: States, not_new: Container[Value] = ()) -> int:
-    """What the last turn reads on its way to its state, other than weights, that the turn before it did not."""
-    tape, handover, (before, last) = states.tape, states.handover, states.handover.turns[-2:]
-    known = {_what_is_read(call, value) for call in before for value in call.inputs}
-    constants = [tape.data[value] for value in inputs_of(before) if value not in tape.producer]
-    found = NO_INPUT
-    for call in tape.behind(states.values_of(-1), set(last).__contains__):
-        for value in call.inputs:
-            is_own = tape.producer.get(value) in handover.turn_of or handover.origins.of(value)
-            is_a_weight = value in tape.parameters and not facts_of(call).picks
-            if is_own or is_a_weight or value.is_noise or value in not_new or _what_is_read(call, value) in known:
-                continue
-            array = tape.data[value]
-            if value in tape.producer or facts_of(call).picks or array.dtype.kind != "f":
-                return NEW_INPUT
-            if array.size and not any(np.array_equal(array, constant) for constant in constants):
-                found = max(found, ONE_NUMBER if array.min() == array.max() else NEW_INPUT)  # a time, or a flag
+def new_input(states: States, seen: Container[Hashable] = (), with_targets: bool = False) -> int:
+    """What any turn reads that no earlier one did, other than weights: on its way to its state or, `with_targets`, at
+    all. A first turn often differs from the rest, so the second counts only if there is no third."""
+    tape, turns, found = states.tape, states.handover.turns, NO_INPUT
+    known = set[Hashable]()
+    for t, (before, calls) in enumerate(pairwise(turns), 1):
+        known.update(_what_is_read(call, value) for call in before for value in call.inputs)
+        if t == 1 and len(turns) > 2:
+            continue
+        constants, fetched = [tape.data[value] for value in inputs_of(before) if value not in tape.producer], set()
+        for call in calls if with_targets else tape.behind(states.values_of(t), set(calls).__contains__):
+            facts = facts_of(call)
+            for value in call.inputs:
+                read, array = _what_is_read(call, value), tape.data[value]
+                is_known = read in known or read in seen or value in seen or _is_no_input(states, call, value)
+                is_a_number = value not in tape.producer and not facts.picks and array.dtype.kind == "f"
+                if is_known and value not in fetched:
+                    continue
+                if is_a_number and (not array.size or any(np.array_equal(array, other) for other in constants)):
+                    continue
+                if facts.rearranges and not facts.joins:
+                    fetched.update(call.results)
+                elif array.dtype.kind == "f" and (not array.ndim or (is_a_number and array.min() == array.max())):
+                    found = ONE_NUMBER  # a time, or a flag
+                else:
+                    return NEW_INPUT
     return found
+
+
+def _is_no_input(states: States, call: Call, value: Value) -> bool:
+    is_own = states.tape.producer.get(value) in states.handover.turn_of or bool(states.handover.origins.of(value))
+    return is_own or value.is_noise or (value in states.tape.parameters and not facts_of(call).picks)
 
 
 def _what_is_read(call: Call, value: Value) -> Hashable:
     return value, repr(call.options) if facts_of(call).picks else None
 
 
-def made_from_earlier(tape: Tape, executions: Sequence[Handover]) -> set[Value]:
-    """What comes from earlier executions of a loop. It is no new input to a later one."""
-    return downstream(tape.calls, [value for one in executions for call in one.turn_of for value in call.results])
-
-
-def goes_backward(tape: Tape, cells: Sequence[Cell]) -> bool:
-    """Whether a loop takes its inputs from the last to the first."""
-    reading = Counter(value for cell in cells for value in inputs_of(cell.turn))
-    items = {
-        value for value, turns in reading.items() if turns == 1 and _appeared(tape, value) < cells[0].turn[0].order
-    }
-    positions = [dict(_positions(tape, cell, items)) for cell in cells]
-    series = [[own[key] for own in positions] for key in positions[0] if all(key in own for own in positions)]
-    changing = [one for one in series if len(set(one)) == len(cells) > 1]
-    return bool(changing) and all(one == sorted(one, reverse=True) for one in changing)
-
-
-def _positions(tape: Tape, cell: Cell, items: Container[Value]) -> Iterator[tuple[Hashable, tuple[int, ...]]]:
-    """For each read of a sequence: the index, as in `xs[t]`, or else when the item first appeared, before the loop."""
-    for call in tape.behind(cell.carried.values(), set(cell.turn).__contains__):
-        for i, value in enumerate(call.inputs):
-            key = tape.sites[call].place, call.op, i
-            if "key" in call.options and i == 0 and value not in tape.parameters:
-                starts = [part.start if isinstance(part, slice) else part for part in call.options["key"]]
-                yield key, tuple(int(start) for start in starts if isinstance(start, (int, np.integer)))
-            elif value in items:
-                yield key, (_appeared(tape, value), value.index)
-
-
-def _appeared(tape: Tape, value: Value) -> int:
-    return (tape.producer.get(value) or tape.readers[value][0]).order
+def seen_before(tape: Tape, first_turn: list[Call], executions: Sequence[Handover]) -> set[Hashable]:
+    """No new input to an inner loop: what the outer one's first turn read, and what the inner one itself has made."""
+    made = downstream(tape.calls, [value for one in executions for call in one.turn_of for value in call.results])
+    return {*made, *(_what_is_read(call, value) for call in first_turn for value in call.inputs)}

@@ -15,7 +15,7 @@ from ..tensors.callers import warn
 from ..tensors.foreign import refuse_torch
 from . import experiments
 from .analysis import Analysis, Loss, Which, called
-from .cells import Cell, Layer, State
+from .cells import DECLARE, Cell, Layer, State
 from .named import named_values
 from .rows import batch_axis
 from .run import Run
@@ -102,7 +102,10 @@ class Trace:
         return np.array(self._analysis.shares(flow, used).get(NO_STEP, np.zeros(used.shape, used.dtype)))
 
     def losses(self) -> Array:
-        """L_t, each step's part of the loss: (T,). What reads several steps and cannot be split counts at the last."""
+        """L_t, each step's part of the loss: (T,).
+
+        What reads several steps and cannot be split counts at the last. What reads none, as weight decay, is left out.
+        """
         grid = self._analysis.grid_with_loss()
         losses = np.zeros(grid.structure.steps)
         for part in grid.losses.parts:
@@ -235,7 +238,8 @@ class Trace:
             steps = f"steps {layer.columns[0]} to {layer.columns[-1]}{', in reverse' if layer.reverse else ''}"
             lines.append(f"  layer {layer.depth}, {steps}: state {state}; weights {weights}")
         if losses.seeds and losses.parts:
-            lines.append(f"  a loss at {len(losses.parts)} step(s), {self.losses().sum():.4g} in all")
+            rest = f", and {rest_value:.4g} at no step" if (rest_value := losses.value(losses.rest)) else ""
+            lines.append(f"  a loss at {len(losses.parts)} step(s), {self.losses().sum():.4g} in all{rest}")
         return "\n".join(lines)
 
     def _by_loss(self, row: Callable[[int], Array]) -> Array:
@@ -256,6 +260,8 @@ def _by_step(analysis: Analysis, layer: int, of: Which, read: Callable[[Cell], A
     """Two directions are joined. A row that has left the batch is 0 or, if it `holds`, as it last was."""
     columns: dict[int, list[Array]] = defaultdict(list)
     for own in analysis.layers(layer, of):
+        if len({tuple(cell.computed) for cell in own.cells}) > 1 and not all(cell.has_output for cell in own.cells):
+            raise ValueError(f"This layer's steps hand on different parts of its state. {DECLARE}")
         arrays = [read(cell) for cell in own.cells]
         if _rows_leave_from_the_end(analysis.tape, own):
             for t in range(1, len(arrays)):
@@ -286,8 +292,8 @@ def _rows_leave_from_the_end(tape: Tape, layer: Layer) -> bool:
 def _part(cell: Cell, state: State, name: str | None) -> Value:
     if name is None and not cell.has_output:
         raise ValueError(
-            f"This layer's state has the parts {list(state)}, and nothing shows which is h. Choose one with state=, "
-            "or end a `with tr.step(t) as s:` block with `s.state(h=h, …)`."
+            f"This layer's state has the parts {list(state)}, and nothing shows which is h. Choose one with state=. "
+            + DECLARE
         )
     if name is not None and name not in state:
         raise ValueError(f"This layer's state has no part {name!r}. Choose state= from {list(state)}.")
