@@ -166,6 +166,16 @@ def test_a_filters_mean_stands_above_the_covariance_that_sets_its_gain():
     np.testing.assert_allclose(run.state_grads(1), grads(means))
 
 
+@pytest.mark.parametrize("layers", [1, 2])
+def test_a_decoder_that_starts_afresh_comes_after_what_it_attends_to(layers):
+    encoder, decoder = nn.GRU(SIZE, SIZE, layers).double(), nn.GRU(SIZE, SIZE, layers).double()
+    with tr.trace_steps() as run:
+        memory, queries = encoder(randn(T, SIZE))[0], decoder(randn(2, SIZE))[0]
+        (losses := (((queries @ memory.T).softmax(-1) @ memory) ** 2).sum(1)).sum().backward()
+    np.testing.assert_allclose(run.losses(), [*[0] * T, *losses.tolist()])
+    np.testing.assert_allclose(run.states(-1), tr.cat([memory, queries]).detach().numpy())
+
+
 def test_a_declared_state_is_taken_as_it_is():
     run, fast, slow = two_states(declare=True)
     np.testing.assert_allclose(run.states(), values(slow))

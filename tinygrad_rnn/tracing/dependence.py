@@ -49,6 +49,9 @@ class Dependence:
             label = label[elements]
         return self.labels.sources(_distinct(label))
 
+    def cells(self, label: int) -> dict[Cell, set[Via]]:
+        return {self.producing_cell[value]: paths for value, paths in self.labels.sources([label]).items()}
+
     def reads_cells(self, value: Value) -> bool:
         return value in self.producing_cell or any(map(self.labels.has_sources, _distinct(self.of(value))))
 

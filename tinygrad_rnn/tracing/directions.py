@@ -1,4 +1,4 @@
-"""Which way a layer runs, where nothing declares it: by the order of its inputs, or by how its outputs are used."""
+"""How layers lie in time, where nothing declares it: by the order of their inputs, or by how their outputs are used."""
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterator, Sequence
@@ -8,6 +8,7 @@ import numpy as np
 from ..tensors import Value
 from .cells import Ambiguous, Cell, Chain, Layer, inputs_of
 from .dependence import Dependence
+from .labels import QUERY, Via
 from .tape import Tape
 
 
@@ -39,22 +40,46 @@ def _appeared(tape: Tape, value: Value) -> int:
     return (tape.producer.get(value) or tape.readers[value][0]).order
 
 
-def flipped_beside_another(chains: list[Chain], layer_of: dict[Cell, Layer], dependence: Dependence) -> set[Chain]:
+def correct(chains: list[Chain], layer_of: dict[Cell, Layer], dependence: Dependence) -> bool:
+    """Compare a first placement with how the outputs are used, and change the chains to fit. Whether any changed."""
+    layers = set(layer_of.values())
+    forward = [(layer.depth, t) for layer in layers if not layer.reverse for t in layer.columns]
+    flipped, decoders = set[Chain](), False
+    if len(set(forward)) < len(forward):  # some stand side by side
+        labels = {one for own in dependence.all() for one in np.unique(own).tolist()}
+        read = [dependence.cells(label) for label in labels]
+        decoders = _delay_a_decoder(chains, read)
+        flipped = _flipped(chains, layer_of, [list(cells) for cells in read if len(cells) == 2])
+    if not (flipped or any(chain.is_directed for chain in chains)) and _is_mirrored(layers, dependence):
+        flipped = set(chains)
+    for chain in flipped:
+        chain.turn_round()
+    return bool(flipped) or decoders
+
+
+def _delay_a_decoder(chains: list[Chain], read: list[dict[Cell, set[Via]]]) -> bool:
+    """A step that attends to the whole of an earlier layer comes after it, even if its state starts afresh."""
+    chain_of, found = {cell: chain for chain in chains for cell in chain.cells}, False
+    for cells in read:
+        last = max(cells, key=lambda cell: cell.order, default=None)
+        if last is None or last is not chain_of[last].cells[0] or not any(QUERY in via for via in cells[last]):
+            continue
+        whole = [chain for chain in chains if len(chain.cells) > 1 and all(cell in cells for cell in chain.cells)]
+        for chain in chains[chains.index(whole[-1]) + 1 :] if whole else ():
+            chain.earliest, found = max(cell.column for cell in whole[-1].cells) + 1, True
+    return found
+
+
+def _flipped(chains: list[Chain], layer_of: dict[Cell, Layer], joined: list[list[Cell]]) -> set[Chain]:
     """Those whose outputs are joined with another's of the same depth, its first with the other's last."""
-    forward = [(layer.depth, layer.columns) for layer in set(layer_of.values()) if not layer.reverse]
-    if len(set(forward)) == len(forward):
-        return set()
     chain_of = {cell: chain for chain in chains for cell in chain.cells if not chain.reverse}
     pairs: dict[tuple[Chain, Chain], set[tuple[int, int]]] = defaultdict(set)
-    for label in {one for labels in dependence.all() for one in np.unique(labels).tolist()}:
-        cells = sorted(dependence.labels.few_cells(label), key=lambda cell: cell.order)
-        if len(cells) == 2 == len({chain_of.get(cell) for cell in cells} - {None}):
-            a, b = cells
-            if layer_of[a].depth == layer_of[b].depth:
-                pairs[chain_of[a], chain_of[b]].add((a.column, b.column))
+    for a, b in (sorted(cells, key=lambda cell: cell.order) for cells in joined):
+        if len({chain_of.get(a), chain_of.get(b)} - {None}) == 2 and layer_of[a].depth == layer_of[b].depth:
+            pairs[chain_of[a], chain_of[b]].add((a.column, b.column))
     flipped = set()
-    for (_, second), columns in pairs.items():
-        if any(a < b for a, b in columns) and any(a > b for a, b in columns):
+    for (first, second), columns in pairs.items():
+        if first.earliest == second.earliest and any(a < b for a, b in columns) and any(a > b for a, b in columns):
             if 2 * max(Counter(a + b for a, b in columns).values()) <= len(columns) or second.is_numbered:
                 raise Ambiguous(
                     "Early steps of one layer are joined with late steps of another, and nothing shows which way "
@@ -64,13 +89,13 @@ def flipped_beside_another(chains: list[Chain], layer_of: dict[Cell, Layer], dep
     return flipped
 
 
-def is_mirrored(layers: list[Layer], dependence: Dependence) -> bool:
+def _is_mirrored(layers: set[Layer], dependence: Dependence) -> bool:
     """Whether the top layer stands reversed, and nothing flips its outputs back. Its own order is then that of time."""
     top = [layer for layer in layers if layer.depth == max(other.depth for other in layers)]
     if not all(layer.reverse for layer in top) or len({layer.columns for layer in layers}) > 1:
         return False
     for labels in dependence.all():
-        first, last = (dependence.labels.few_cells(int(label)) for label in np.ravel(labels)[[0, -1]])
+        first, last = (dependence.cells(int(label)).keys() for label in np.ravel(labels)[[0, -1]])
         if any(layer.cells[0] in first - last and layer.cells[-1] in last - first for layer in top):
             return False
     return True

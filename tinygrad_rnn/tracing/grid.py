@@ -9,9 +9,9 @@ import numpy as np
 
 from ..tensors import Array, Value
 from ..tensors.watchers import Call
+from . import directions
 from .cells import Cell, Chain, Layer, State, steps_from
 from .dependence import Dependence
-from .directions import flipped_beside_another, is_mirrored
 from .facts import facts_of
 from .labels import NO_LAST, Label
 from .lineage import Lineage
@@ -54,14 +54,10 @@ class Structure:
         self.links = [link for links in into.values() for link in links]
         self.forms_of_weights: set[Value] = set()  # such as W.T, made once and read by every step
         chains = [part for chain in chains for part in self._by_weights(chain)]
-        has_a_direction = any(chain.reverse or chain.is_numbered for chain in chains)
+        for chain in chains:
+            chain.is_directed = chain.reverse or chain.is_numbered
         placement = Placement(chains, self._weights, into)
-        flipped = flipped_beside_another(chains, placement.layer_of, self.dependence)
-        if not (flipped or has_a_direction) and is_mirrored(placement.layers, self.dependence):
-            flipped = set(chains)
-        for chain in flipped:
-            chain.turn_round()
-        if flipped:
+        if directions.correct(chains, placement.layer_of, self.dependence):
             placement = Placement(chains, self._weights, into)
         self.layers, self.layer_of = placement.layers, placement.layer_of
         self.batch_axes: dict[Layer, int | None] = {}  # see `rows`

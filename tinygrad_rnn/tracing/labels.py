@@ -28,6 +28,9 @@ class Via(IntFlag):
     MIXING = auto()  # a product of two things that both come from cells
 
 
+QUERY = Via.SOFTMAX | Via.MIXING  # the path of attention's query
+
+
 class Strength(Enum):
     """How surely a label reads its cells."""
 
@@ -125,15 +128,6 @@ class Labels:
                     seen.add(path)
                     stack.append(path)
         return found
-
-    def few_cells(self, label: int) -> set[Cell]:
-        """Those that a label reads, if they are one or two, and otherwise none. It is quick for a long total too."""
-        found, waiting = set[Cell](), [label]
-        while waiting and len(found) + len(waiting) <= 2:
-            entry = self.entries[waiting.pop()]
-            found.update(entry.cells if entry.source else ())
-            waiting += entry.members
-        return set() if waiting else found
 
     def columns(self) -> tuple[Array, Array]:
         """The first and the last column that each label belongs to, once the cells are placed.

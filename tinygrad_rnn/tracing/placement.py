@@ -39,7 +39,7 @@ class Placement:
                 "A layer goes on from the state of a step in the middle of its earlier run, as windows that overlap "
                 "do, and the grid has one place for each step. Put `with tr.trace_steps():` around one window."
             )
-        earliest = max((source.column + 1 for source in continued), default=0)
+        earliest = max([chain.earliest, *(source.column + 1 for source in continued)])
         read = self._last_read(cells)
         below = {
             layer: columns

@@ -12,7 +12,7 @@ from .cells import Cell, Layer
 from .facts import facts_of
 from .flow import Flow
 from .grid import Grid
-from .labels import Via
+from .labels import QUERY, Via
 from .links import Link
 from .losses import Output
 from .rows import batch_axis
@@ -88,7 +88,7 @@ class Snapshot:
             return "attention" if is_mixed and link.passage == "open" else "output"
         own = self.structure.layer_of[target]
         if source.column in own.columns and abs(source.column - target.column) == 1 and layer.depth >= own.depth:
-            is_query = link.passage != "choice" and all(via & Via.SOFTMAX and via & Via.MIXING for via in link.paths)
+            is_query = link.passage != "choice" and all(QUERY in via for via in link.paths)
             return "query" if is_query else "fed back"
         if link.passage == "choice":
             return "fed back"

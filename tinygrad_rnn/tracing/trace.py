@@ -278,7 +278,8 @@ def _by_step(analysis: Analysis, layer: int, of: Which, read: Callable[[Cell], A
 def _rows_leave_from_the_end(tape: Tape, layer: Layer) -> bool:
     """Whether the batch shrinks as `h = h[:n]` makes it."""
     name = next(iter(layer.cells[0].computed))
-    if len({cell.computed[name].shape[:1] for cell in layer.cells if name in cell.computed}) == 1:
+    sizes = {cell.computed[name].shape[:1] for cell in layer.cells if name in cell.computed}
+    if len(sizes) == 1 or () in sizes:
         return False
     for cell, after in pairwise(layer.cells):
         if name not in cell.computed or name not in after.before or name not in after.computed:
