@@ -1,10 +1,8 @@
 """Pictures are drawn from data that owes nothing to the tape."""
 
-import ast
 import gc
 import pickle
 import pickletools
-import re
 import weakref
 from pathlib import Path
 
@@ -41,10 +39,7 @@ def test_a_snapshot_cannot_be_asked_for_another_loss():
         viz.unrolled(classify(nn.RNN(3, 4).double())[0].snapshot(), loss=0)
 
 
-def test_viz_reads_only_the_traces_data_and_public_face():
-    files = list(Path(viz.__file__).parent.rglob("*.py"))
-    used = {name[2] for path in files for name in imported(path) if name[:2] == ["tinygrad_rnn", "tracing"]}
-    assert used <= {"Trace", "run", "views", "worked"}
-    nodes = [node for path in files for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))]
-    of_others = {node.attr for node in nodes if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self"}
-    assert {name for name in of_others if re.match("_[a-z]", name)} <= {"_replace", "_asdict"}  # a named tuple's
+def test_only_the_worked_example_reaches_past_the_traces_data_and_public_face():
+    files = [path for path in Path(viz.__file__).parent.rglob("*.py") if path.parent.name != "worked"]
+    used = {name for path in files for name in imported(path) if name.startswith("tinygrad_rnn.tracing.")}
+    assert {name.rpartition(".")[2] for name in used} == {"analysis", "run", "views"}

@@ -173,7 +173,7 @@ def test_a_decoder_that_starts_afresh_comes_after_what_it_attends_to(layers):
         memory, queries = encoder(randn(T, SIZE))[0], decoder(randn(2, SIZE))[0]
         (losses := (((queries @ memory.T).softmax(-1) @ memory) ** 2).sum(1)).sum().backward()
     np.testing.assert_allclose(run.losses(), [*[0] * T, *losses.tolist()])
-    np.testing.assert_allclose(run.states(-1), tr.cat([memory, queries]).detach().numpy())
+    np.testing.assert_allclose(run.states(-1)[:, 0], tr.cat([memory, queries]).detach().numpy())
 
 
 def test_a_declared_state_is_taken_as_it_is():

@@ -49,13 +49,14 @@ class States:
         return list(values).index(part), part
 
     def _leads_to(
-        self, starts: Iterable[Part], ends: Collection[Part], within: Container[Part], by_a_matrix: bool = False
-    ) -> bool:
+        self, starts: Iterable[Part], ends: Collection[Part], within: Container[Part],
+        by_a_matrix: bool = False, avoiding: Met = Met.NOTHING,
+    ) -> bool:  # fmt: skip
         """Whether a chain of paths goes from these parts to those. Attention does not count as a matrix."""
         waiting, seen, starts = [(end, False) for end in ends], set(), set(starts)
         while waiting:
             part, has_matrix = waiting.pop()
-            for path in self.paths_into[part]:
+            for path in (path for path in self.paths_into[part] if not path.met & avoiding):
                 reached = path.start, has_matrix or _is_by_a_matrix(path)
                 if path.start in starts and (reached[1] or not by_a_matrix):
                     return True
@@ -119,7 +120,8 @@ class States:
         others = set(self.parts) - set(cell)
         if self._leads_to([part], [part], others, True) and self.has_recurrent_weights(cell):
             return True
-        return self._leads_to(cell, [part], self.parts, True) and not self._leads_to([part], cell, self.parts)
+        feeds_back = self._leads_to([part], cell, self.parts, avoiding=Met.SOFTMAX)  # a query only chooses
+        return self._leads_to(cell, [part], self.parts, True) and not feeds_back
 
     def values_of(self, turn: int) -> list[Value]:
         return [value for part, value in self.handover.values[turn].items() if part in self.parts]
