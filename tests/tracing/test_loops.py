@@ -414,6 +414,29 @@ def test_a_score_that_reads_no_step_is_a_remainder_even_before_the_sum_over_the_
     assert f"{-gold.sum().item():.4g} at no step" in str(run)
 
 
+@pytest.mark.parametrize("inputs", ["tokens that come again", "numbers that each chunk scales"])
+def test_chunks_of_plain_inputs_are_no_sub_steps(inputs):
+    shape = (SIZE,) if "tokens" in inputs else ()
+    E, w, h, hs = weight(5, *shape), weight(*shape), randn(*shape), []
+    with tr.trace_steps() as run:
+        for chunk in [1, 2, 3], [4, 2, 3]:
+            for x in chunk if shape else 2 * E[chunk]:
+                h = kept(((E[x] if shape else x) + h * w).tanh(), hs)
+        h.sum().backward()
+    np.testing.assert_allclose(run.state_grads(), grads(hs))
+
+
+def test_chunks_of_a_loop_with_no_input_are_known_by_their_cuts():
+    W, h, hs = weight(SIZE, SIZE), randn(2, SIZE), []
+    with tr.trace_steps() as run:
+        for _ in range(3):
+            for _ in range(4):
+                h = kept((h @ W).tanh(), hs)
+            h.sum().backward()
+            h = h.detach()
+    np.testing.assert_allclose(run.state_grads(), grads(hs))
+
+
 def test_a_logged_perplexity_is_not_the_loss():
     model = Model(untied=False)
     with tr.trace_steps() as run:

@@ -91,10 +91,11 @@ class Steps:
                 continue
             inside = [states for _, states in executions if states.handover.turns[0][0] in around.handover.turn_of]
             later = [states for states in inside if around.handover.turn_of[states.handover.turns[0][0]]]
-            seen = seen_before(self.tape, self.turns[outer], [states.handover for states in inside]) if later else ()
+            seen = seen_before(around, [states.handover for states in inside]) if later else ()
             if max(new_input(states, seen, with_targets=True) for states in later or [first]) < new_input(around):
                 return True
-            if not (new_input(first, with_targets=True) or first.has_outputs()):
+            is_cut = any(facts_of(call).cuts for value in around.values_of(0) for call in self.tape.readers[value])
+            if not (new_input(first, with_targets=True) or first.has_outputs() or is_cut):  # cuts come between chunks
                 return True
         return False
 

@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from ..tensors import Value
+from ..tensors import Array, Value
 from ..tensors.scope import Step
 from ..tensors.watchers import Call
 from .cells import inputs_of
@@ -97,18 +97,22 @@ def new_input(states: States, seen: Container[Hashable] = (), with_targets: bool
             for value in call.inputs:
                 read, array = _what_is_read(call, value), tape.data[value]
                 is_known = read in known or read in seen or value in seen or _is_no_input(states, call, value)
-                is_a_number = value not in tape.producer and not facts.picks and array.dtype.kind == "f"
+                is_a_constant = value not in tape.producer and not facts.picks and array.dtype.kind == "f"
                 if is_known and value not in fetched:
                     continue
-                if is_a_number and (not array.size or any(np.array_equal(array, other) for other in constants)):
+                if is_a_constant and (not array.size or any(np.array_equal(array, other) for other in constants)):
                     continue
                 if facts.rearranges and not facts.joins:
                     fetched.update(call.results)
-                elif array.dtype.kind == "f" and (not array.ndim or (is_a_number and array.min() == array.max())):
+                elif _is_one_number(array, is_a_constant) and any(part.shape for part in states.values_of(t)):
                     found = ONE_NUMBER  # a time, or a flag
                 else:
                     return NEW_INPUT
     return found
+
+
+def _is_one_number(array: Array, is_a_constant: bool) -> bool:
+    return array.dtype.kind == "f" and (not array.ndim or (is_a_constant and array.min() == array.max()))
 
 
 def _is_no_input(states: States, call: Call, value: Value) -> bool:
@@ -120,7 +124,13 @@ def _what_is_read(call: Call, value: Value) -> Hashable:
     return value, repr(call.options) if facts_of(call).picks else None
 
 
-def seen_before(tape: Tape, first_turn: list[Call], executions: Sequence[Handover]) -> set[Hashable]:
-    """No new input to an inner loop: what the outer one's first turn read, and what the inner one itself has made."""
-    made = downstream(tape.calls, [value for one in executions for call in one.turn_of for value in call.results])
-    return {*made, *(_what_is_read(call, value) for call in first_turn for value in call.inputs)}
+def seen_before(around: States, executions: Sequence[Handover]) -> set[Hashable]:
+    """No new input to an inner loop: what it has made itself. If the outer loop does more than continue it, by taking
+    its results through a matrix, then nor is what the outer loop's first turn read."""
+    tape, (first, *_, last) = around.tape, around.handover.turns
+    inner = {call for one in executions for call in one.turn_of}
+    made = downstream(tape.calls, [value for call in inner for value in call.results])
+    outer = [call for call in tape.behind(around.values_of(-1), set(last).__contains__) if call not in inner]
+    if any(facts_of(call).is_product and not made.isdisjoint(call.inputs) for call in outer):
+        return {*made, *(_what_is_read(call, value) for call in first for value in call.inputs)}
+    return {*made}
