@@ -7,8 +7,8 @@ import zlib
 
 import pytest
 
+import tinygrad_rnn as tr
 from tinygrad_rnn import viz
-from tinygrad_rnn.source import quoted_line
 
 PROGRAM = '''
 import tinygrad_rnn as tr
@@ -47,6 +47,7 @@ def test_no_view_of_a_run_holds_a_comment_a_string_or_a_folder(tmp_path):
     assert "mine" in viz.step(run, 1).source  # the name that the user gave
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize(
     ("source", "number", "expected"),
     [
@@ -58,5 +59,10 @@ def test_no_view_of_a_run_holds_a_comment_a_string_or_a_folder(tmp_path):
     ],
 )
 def test_a_quoted_line_keeps_the_code_alone(tmp_path, source, number, expected):
+    """The program makes a NaN on the line of that number, and its file holds `source` when the finding quotes it."""
     (tmp_path / "p.py").write_text(source, encoding="utf-8")
-    assert quoted_line(str(tmp_path / "p.py"), number) == expected
+    step = eval(compile("\n" * (number - 1) + "lambda x, h: (h - x).log()", tmp_path / "p.py", "eval"))
+    with tr.trace_steps() as run:
+        tr.unroll(step, tr.ones(2, 1), tr.zeros(1, requires_grad=True))
+    (finding,) = run.diagnose()
+    assert expected in finding.message if expected else "p.py" not in finding.message

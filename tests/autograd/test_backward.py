@@ -1,11 +1,13 @@
 """The walk back through the graph: depth, sharing, repeats and freeing."""
 
+import re
+
 import numpy as np
 import pytest
 
 import tinygrad_rnn as tr
 from tests.autograd.memory_use import counting_bytes
-from tinygrad_rnn.tensors.graph import ancestors
+from tinygrad_rnn import viz
 
 
 def leaf(data=1.0):
@@ -76,7 +78,7 @@ def test_backward_frees_saved_values_and_keeps_the_skeleton():
         x.grad = None
         freed = used()[0]
     assert retained > 3 * 400_000 and freed < 40_000
-    assert [node.op for node in ancestors([loss.value])] == ["sum", "sigmoid", "exp", "tanh"]
+    assert re.findall(r'class="op".*?>(\w+)</FONT>', viz.graph(loss).source) == ["tanh", "exp", "σ", "sum"]
 
 
 def test_indexing_in_a_loop_builds_no_full_array_per_step():

@@ -1,10 +1,10 @@
 """The manual states the thresholds that the code has, and shows what its example prints."""
 
 import re
-from pathlib import Path
 
 import pytest
 
+from tests.diagnosis.manual import MANUAL, ROWS
 from tinygrad_rnn.diagnosis import (
     LIKELIEST_FIRST,
     activations,
@@ -17,8 +17,6 @@ from tinygrad_rnn.diagnosis import (
     updates,
 )
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "diagnosis.md").read_text(encoding="utf-8")
-ROWS = dict(re.findall(r'^\| `"([a-z ]+)"` \| (.*?) \|', MANUAL, re.MULTILINE))
 THRESHOLDS = {
     "learning rate": [updates.LARGE_RATE, updates.SMALL_RATE],
     "out of range": [targets.FITTED],

@@ -3,9 +3,9 @@ import pickle
 import pytest
 
 import tinygrad_rnn as tr
+from tests.diagnosis.manual import ROWS
 from tests.diagnosis.planted import at_the_end, kinds, rnn_with_gain, series, shares_left, summed, traced
 from tinygrad_rnn import nn, optim
-from tinygrad_rnn.diagnosis import LIKELIEST_FIRST
 
 
 @pytest.mark.parametrize("layer", [nn.RNN, nn.GRU, nn.LSTM])
@@ -19,7 +19,7 @@ def test_with_nothing_found_it_says_what_it_checked_and_what_to_try():
     rnn, x = rnn_with_gain(0.5), series(14)
     run, reach = summed(rnn, x), (shares_left(rnn, x) >= 1e-3).sum() - 1
     text = " ".join(str(run.diagnose()).split())
-    assert all(words in text for words in [*LIKELIEST_FIRST, f"reaches {reach} of 13 steps", "not checked", "Try next"])
+    assert all(words in text for words in [*ROWS, f"reaches {reach} of 13 steps", "not checked", "Try next"])
     optimizer = optim.SGD(rnn.parameters(), lr=0.25)
     assert f"{type(optimizer).__name__} at 0.25" in " ".join(str(run.diagnose()).split())
 

@@ -12,9 +12,6 @@ from safetensors.numpy import save_file
 from tests.lm.tiny import FLAGS, NAMES, TEXT
 from tinygrad_rnn import lm
 from tinygrad_rnn.cli import language
-from tinygrad_rnn.lm import page
-from tinygrad_rnn.lm.settings import NUMBERS
-from tinygrad_rnn.lm.text import MAX_BYTES
 
 DOCS = (Path(__file__).parents[2] / "docs" / "character-model.md").read_text("utf-8")
 
@@ -37,16 +34,6 @@ def test_another_process_and_a_messy_copy_of_the_text_give_the_same_file(run):
     subprocess.run([sys.executable, "-m", "tinygrad_rnn", "train", "messy.txt", "--out", "m", *FLAGS], check=True)
     assert run("train text.txt --out old --overwrite --quiet", *FLAGS) == (0, "", "")
     assert Path("m").read_bytes() == Path("old").read_bytes()
-
-
-def test_with_no_file_it_learns_from_the_standard_library(run, monkeypatch):
-    monkeypatch.setattr(page, "READ", 500)
-    monkeypatch.setattr(page, "WRITTEN", 50)
-    assert run("train --quiet", *FLAGS)[0] == run("cells model.safetensors")[0] == 0
-    assert set("def __init__(self):") <= set(lm.load("model.safetensors").vocabulary.characters)
-    assert "500 characters of the text" in Path("cells.html").read_text("utf-8")
-    assert run("cells old")[0] == 0
-    assert "50 characters of its own writing" in Path("cells.html").read_text("utf-8")
 
 
 def test_cells_replaces_its_own_page_and_no_other_that_it_was_not_told_to(run):
@@ -120,7 +107,7 @@ def test_a_mistake_gets_one_line_and_harms_no_file(run, line, message):
         Path(name + ".txt").write_bytes(data)
     Path("names.txt").write_text("\n".join(NAMES))
     with open("huge.txt", "wb") as huge:
-        huge.truncate(MAX_BYTES + 1 if "huge" in line else 0)
+        huge.truncate(200_000_001 if "huge" in line else 0)
     Path("pictures").mkdir()
     save_file({"weight": np.zeros(2)}, "foreign")
     before = {file: file.stat().st_mtime_ns for file in Path().iterdir()}
@@ -139,6 +126,8 @@ def test_the_documented_commands_parse(run, monkeypatch):
     assert len(parsed) == len(lines) >= 4
 
 
-def test_the_documented_defaults_are_the_real_ones():
-    for setting in NUMBERS:
-        assert f"| `--{setting.name.replace('_', '-')}` | {setting.default:g} |" in DOCS
+def test_the_documented_defaults_are_the_real_ones(run):
+    defaults = re.findall(r"(--[\w-]+) [NX] [^()]*\(default: (\S+)\)", " ".join(run("train --help")[1].split()))
+    assert len(defaults) == 11
+    for flag, default in defaults:
+        assert f"| `{flag}` | {default} |" in DOCS

@@ -9,17 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.lm.test_training import after_step, train
-from tests.lm.tiny import FLAGS, TEXT, THREE_FILES, written
-from tinygrad_rnn import files, lm
-from tinygrad_rnn.lm import training
-from tinygrad_rnn.lm.resuming import resumed
+from tests.lm.tiny import FLAGS, TEXT, THREE_FILES, after_step, steps_in, train, written
+from tests.test_files import refuse
+from tinygrad_rnn import lm
 
 TRAIN = [sys.executable, "-m", "tinygrad_rnn", "train", "text.txt", "--out", "m", *FLAGS]
-
-
-def steps_in(path):
-    return resumed(Path(path), TEXT, {}).steps_done
 
 
 @pytest.mark.parametrize("name", ["texts", "texts/*.txt", "texts/?.txt", "t*ts", "**/?.txt"])
@@ -61,15 +55,14 @@ def hold_open(monkeypatch, name, tries):
         replace(source, target)
 
     monkeypatch.setattr(os, "replace", refusing)
-    monkeypatch.setattr(files, "PAUSES", (0,))  # two tries to a save
-    monkeypatch.setattr(training, "SAVE_EVERY", 5)
+    monkeypatch.setattr("time.sleep", lambda _: None)
 
 
-@pytest.mark.parametrize(("tries", "complaints"), [(1, 0), (4, 2)])
+@pytest.mark.parametrize(("tries", "complaints"), [(1, 0), (14, 2)])  # a save tries 7 times
 def test_a_run_goes_on_while_its_file_is_held_open(run, monkeypatch, tries, complaints):
     hold_open(monkeypatch, "m", tries)
-    status, _, err = run("train text.txt --out m --quiet", *FLAGS)
-    assert (status, err.count("Training goes on"), steps_in("m")) == (0, complaints, 12)
+    status, _, err = run("train text.txt --out m --quiet --cell rnn", *FLAGS, "--steps", "201")  # saves every 100
+    assert (status, err.count("Training goes on"), steps_in("m")) == (0, complaints, 201)
 
 
 def test_a_run_whose_file_is_never_let_go_is_saved_beside_it(run, monkeypatch):
@@ -80,16 +73,15 @@ def test_a_run_whose_file_is_never_let_go_is_saved_beside_it(run, monkeypatch):
     assert steps_in("m-step-12-again.st") == 12 and Path("m-step-12.st").read_text() == "mine"
 
 
+def test_a_trial_file_held_open_does_not_stop_a_command(run, monkeypatch):
+    refused = refuse(monkeypatch, "unlink", 1)
+    assert run("cells old text.txt")[0] == 0 and len(refused) == 1
+
+
 @pytest.mark.parametrize("line", ["train text.txt", "cells old"])
 def test_a_folder_that_denies_writes_is_an_error_at_the_first_try(run, monkeypatch, line):
-    tried = []
-
-    def denied(path, *_, **__):
-        tried.append(path)
-        raise PermissionError(errno.EACCES, "Access is denied")
-
     with monkeypatch.context() as patch:
-        patch.setattr(os, "open", denied)
+        tried = refuse(patch, "open", 1000)
         status, out, err = run(line)
     assert (status, out, len(tried)) == (1, "", 1) and "Access is denied. Choose a folder" in err
 

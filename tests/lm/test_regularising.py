@@ -5,10 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tinygrad_rnn as tr
-from tests.lm.tiny import TEXT, TINY
-from tinygrad_rnn import lm
-from tinygrad_rnn.lm.settings import Settings
-from tinygrad_rnn.lm.trainer import Trainer
+from tests.lm.tiny import TINY, stored, train
 
 
 def weights_of(model):
@@ -16,33 +13,30 @@ def weights_of(model):
 
 
 def test_training_returns_the_running_average_of_the_weights(tmp_path):
-    trainer, history = Trainer(TEXT, Settings(**TINY)), []
-    for _ in range(TINY["steps"]):
-        trainer.step()
-        history.append(weights_of(trainer.model))
+    history = []
+    for steps in range(1, TINY["steps"] + 1):
+        train(tmp_path / "parts", steps=steps, resume=steps > 1)
+        history.append(stored(tmp_path / "parts", "weights"))
     # Giving step n the share 16 / (15 + n) leaves it, in the end, a part proportional to n (n + 1) … (n + 14).
     parts = [np.arange(n, n + 15.0).prod() for n in range(1, len(history) + 1)]
-    kept = weights_of(lm.train(TEXT, tmp_path / "m", quiet=True, **TINY))
+    kept = weights_of(train(tmp_path / "m"))
     for name, weight in kept.items():
         assert_allclose(weight, np.average([step[name] for step in history], 0, parts), atol=1e-5)
 
 
-def test_weight_decay_takes_lr_times_decay_of_each_weight():
-    def one_step(decay):
-        trainer = Trainer(TEXT, Settings(**TINY, lr=0.02, weight_decay=decay))
-        before = weights_of(trainer.model)
-        trainer.step()
-        return before, weights_of(trainer.model)
+def test_weight_decay_takes_lr_times_decay_of_each_weight(tmp_path):
+    def one_step(lr, decay):
+        train(tmp_path / "m", steps=1, lr=lr, weight_decay=decay, overwrite=True)
+        return stored(tmp_path / "m", "weights")
 
-    (start, plain), (_, decayed) = one_step(0), one_step(3)
+    start, plain, decayed = one_step(1e-9, 0), one_step(0.02, 0), one_step(0.02, 3)
     for name, weight in start.items():
         assert_allclose(plain[name] - decayed[name], 0.02 * 3 * weight, atol=1e-6)
 
 
 @pytest.mark.parametrize("cell", ["rnn", "gru", "lstm"])
-def test_dropout_zeroes_and_rescales_the_last_layers_output_and_spares_the_state(cell):
-    vocabulary = lm.Vocabulary("abcdefgh")
-    model = Settings(cell=cell, hidden=8, dropout=0.25).new_model(vocabulary)
+def test_dropout_zeroes_and_rescales_the_last_layers_output_and_spares_the_state(tmp_path, cell):
+    model = train(tmp_path / "m", "abcdefgh" * 9, cell=cell, dropout=0.25, steps=1)
     readout = {"head.weight": tr.tensor(np.eye(8, dtype=np.float32)), "head.bias": tr.zeros(8)}
     model.load_state_dict(model.state_dict() | readout)  # the logits are now what the readout is given
     ids = tr.randint(8, (50, 10))

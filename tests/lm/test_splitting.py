@@ -12,6 +12,7 @@ from tests.lm.tiny import FLAGS, NAMES, TEXT, TINY, written
 from tinygrad_rnn import lm
 from tinygrad_rnn.lm import splitting
 from tinygrad_rnn.lm.settings import Settings
+from tinygrad_rnn.lm.streams import Streams
 from tinygrad_rnn.nn import functional as F
 
 
@@ -147,3 +148,13 @@ def test_other_texts_do_not():
     play = [line for name, sentence in zip(NAMES, prose) for line in (name + ":", sentence)]
     for lines in (prose, play, NAMES[:5], TEXT.splitlines()):
         assert not splitting.looks_like_a_list("\n".join(lines))
+
+
+@given(st.integers(1, 5), st.integers(1, 9), st.integers(0, 200))
+def test_streams_continue_from_window_to_window_and_cover_the_text(batch, window, extra):
+    ids = np.arange(batch * window + 1 + extra)
+    streams = Streams(ids, batch, window)
+    inputs, targets = (np.concatenate(part) for part in zip(*map(streams.window_at, range(streams.windows))))
+    assert inputs.shape == (streams.windows * window, batch)
+    assert (targets == inputs + 1).all() and (np.diff(inputs, axis=0) == 1).all()
+    assert len(ids) - 1 - len(np.unique(inputs)) < (window if batch == 1 else 1)

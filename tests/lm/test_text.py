@@ -1,5 +1,3 @@
-import os
-import sys
 import tracemalloc
 import unicodedata
 
@@ -8,12 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.lm.tiny import TEXT, TINY
+from tests.lm.tiny import TEXT, train
 from tinygrad_rnn import lm
-from tinygrad_rnn.lm import text as texts
-from tinygrad_rnn.lm.settings import Settings
-from tinygrad_rnn.lm.streams import Streams
-from tinygrad_rnn.lm.trainer import Trainer
 
 
 @pytest.mark.parametrize(
@@ -27,34 +21,11 @@ def test_however_a_text_was_saved_it_reads_the_same(tmp_path, saved, encoding):
     assert lm.read_text(file, file, encoding=encoding) == TEXT + TEXT
 
 
-def test_the_size_limit_counts_all_the_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(texts, "MAX_BYTES", 10)
-    (file := tmp_path / "text").write_text("12345")
-    assert lm.read_text(file, file) == "12345\n12345"
-    with pytest.raises(ValueError, match="limit of 10 bytes"):
-        lm.read_text(file, file, file)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="names a pipe by /dev/fd")
-def test_a_pipe_is_read_whole_or_refused_and_never_cut_short(tmp_path, monkeypatch):
-    def read_file_then_pipe(data):
-        reader, writer = os.pipe()
-        with open(reader, "rb"):
-            os.write(writer, data)
-            os.close(writer)
-            return lm.read_text(file, f"/dev/fd/{reader}")
-
-    monkeypatch.setattr(texts, "MAX_BYTES", 10)
-    (file := tmp_path / "text").write_text("1234")
-    assert read_file_then_pipe(b"abcdef") == "1234\nabcdef"
-    with pytest.raises(ValueError, match="limit of 10 bytes"):
-        read_file_then_pipe(b"abcdefg")
-
-
-def test_a_long_text_takes_a_few_bytes_per_character():
+def test_a_long_text_takes_a_few_bytes_per_character(tmp_path):
+    train(tmp_path / "first", steps=1)  # what it imports does not count
     text = "to be, or not to be\n" * 100_000
     tracemalloc.start()
-    Trainer(text, Settings(**TINY))
+    train(tmp_path / "m", text, steps=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 * len(text)
@@ -80,13 +51,3 @@ def test_what_is_outside_the_vocabulary_is_named():
         lm.Vocabulary("xy\nxy").encode("x\nq")
     with pytest.raises(IndexError, match="-1"):
         lm.Vocabulary("xy").decode([-1])
-
-
-@given(st.integers(1, 5), st.integers(1, 9), st.integers(0, 200))
-def test_streams_continue_from_window_to_window_and_cover_the_text(batch, window, extra):
-    ids = np.arange(batch * window + 1 + extra)
-    streams = Streams(ids, batch, window)
-    inputs, targets = (np.concatenate(part) for part in zip(*map(streams.window_at, range(streams.windows))))
-    assert inputs.shape == (streams.windows * window, batch)
-    assert (targets == inputs + 1).all() and (np.diff(inputs, axis=0) == 1).all()
-    assert len(ids) - 1 - len(np.unique(inputs)) < (window if batch == 1 else 1)

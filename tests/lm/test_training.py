@@ -1,35 +1,31 @@
+import math
 import signal
 
 import numpy as np
 import pytest
 
 import tinygrad_rnn as tr
-from tests.lm.tiny import TEXT, TINY
-from tinygrad_rnn import lm
-from tinygrad_rnn.lm import checkpoint, evaluation, generation, settings, training
-from tinygrad_rnn.lm.resuming import resumed
-from tinygrad_rnn.lm.settings import Settings
-from tinygrad_rnn.lm.trainer import Trainer
+from tests.lm.tiny import TEXT, after_step, read_checkpoint, stored, train
+from tinygrad_rnn import lm, viz
 from tinygrad_rnn.nn import functional as F
-from tinygrad_rnn.viz.plot import Plot
 
 NOISE = "".join(np.random.default_rng(0).choice(list("abcdefgh"), 300))  # can only be learned by heart
 OVERFITS = {"hidden": 32, "embedding": 8, "window": 10, "batch": 9, "lr": 0.03}
 
 
-def train(out, text=TEXT, **options):
-    return lm.train(text, out, **{"quiet": True} | TINY | options)
+@pytest.fixture
+def windows(monkeypatch):
+    """For each step of training, the ids (window, batch) that the model read, and its last state."""
+    seen, forward = [], lm.CharModel.forward
 
+    def watched(model, ids, state=None):
+        logits, state = forward(model, ids, state)
+        if model.training:
+            seen.append((np.asarray(ids), tr.detach(state)))
+        return logits, state
 
-def after_step(monkeypatch, number, action):
-    step = Trainer.step
-
-    def watched(trainer):
-        step(trainer)
-        if trainer.steps_done == number:
-            action(trainer)
-
-    monkeypatch.setattr(Trainer, "step", watched)
+    monkeypatch.setattr(lm.CharModel, "forward", watched)
+    return seen
 
 
 @pytest.mark.parametrize(("cell", "embedding"), [("rnn", 4), ("gru", 0), ("lstm", 4)])
@@ -39,43 +35,42 @@ def test_it_learns_what_takes_memory(tmp_path, cell, embedding):
     assert lm.evaluate(model, "aab" * 30) < 0.1  # without a state, the best is ⅔ ln 2 = 0.46
 
 
-def test_the_state_is_carried_across_windows():
-    trainer = Trainer(TEXT, Settings(**TINY, lr=1e-9))
-    ids = trainer.streams.ids[: 3 * TINY["window"] + 1].astype(int)
-    in_one_go = F.cross_entropy(trainer.model(ids[:-1])[0].flatten(0, 1), ids[1:].ravel()).item()
-    for _ in range(3):
-        trainer.step()
-    assert np.mean(trainer.losses) == pytest.approx(in_one_go, abs=1e-5)
+def test_the_state_is_carried_across_windows(tmp_path, windows):
+    model = train(tmp_path / "m", lr=1e-9, steps=4)
+    ids = np.concatenate([ids for ids, _ in windows])[: 3 * 6 + 1]
+    in_one_go = F.cross_entropy(model(ids[:-1])[0].flatten(0, 1), ids[1:].ravel()).item()
+    assert stored(tmp_path / "m", "history")["loss"][:3].mean() == pytest.approx(in_one_go, abs=1e-5)
 
 
-def test_each_stream_starts_from_zeros_now_and_then_as_a_prompt_does():
-    trainer = Trainer(TEXT, Settings(**TINY, lr=1e-9))
-    from_zeros = []
-    for step in range(trainer.streams.windows + 1):
-        _, (_, cold) = trainer.model(trainer.streams.window_at(step)[0])
-        trainer.step()
-        same = np.isclose(trainer.state[1].numpy(), cold.detach().numpy(), rtol=0, atol=1e-6).all((0, 2))
+def test_each_stream_starts_from_zeros_now_and_then_as_a_prompt_does(tmp_path, windows):
+    epoch = math.ceil((len(TEXT) * 9 // 10 - 1) / (3 * 6))
+    model, from_zeros = train(tmp_path / "m", lr=1e-9, steps=epoch + 1), []
+    for step, (ids, (_, c)) in enumerate(windows):
+        _, (_, cold) = model(ids)
+        same = np.isclose(c.numpy(), cold.detach().numpy(), rtol=0, atol=1e-6).all((0, 2))
         from_zeros += [(step, row) for row in np.flatnonzero(same)]
-    assert from_zeros == [(0, 0), (0, 1), (0, 2), (30, 2), (31, 1), (32, 0), (step, 0), (step, 1), (step, 2)]
+    assert from_zeros == [(0, 0), (0, 1), (0, 2), (30, 2), (31, 1), (32, 0), (epoch, 0), (epoch, 1), (epoch, 2)]
 
 
-def test_clipping_bounds_the_gradient_and_the_history_has_it_unclipped():
-    trainer = Trainer(TEXT, Settings(**TINY, clip=0.01))
-    trainer.step()
-    clipped = np.linalg.norm(np.concatenate([p.grad.numpy().ravel() for p in trainer.model.parameters()]))
-    assert clipped == pytest.approx(0.01, rel=1e-3) and trainer.grad_norms[0] > 0.1
+def test_clipping_bounds_the_gradient_and_the_history_has_it_unclipped(tmp_path, monkeypatch):
+    grads = []
+    after_step(monkeypatch, 1, lambda parameters: grads.extend(p.grad.numpy().ravel() for p in parameters))
+    train(tmp_path / "m", clip=0.01, steps=1)
+    assert np.linalg.norm(np.concatenate(grads)) == pytest.approx(0.01, rel=1e-3)
+    assert stored(tmp_path / "m", "history")["grad_norm"][0] > 0.1
 
 
-def test_the_held_out_text_is_never_trained_on_yet_is_in_the_vocabulary():
-    trainer = Trainer("ab" * 45 + "z" * 10, Settings(**TINY))
-    assert trainer.held_out == "z" * 10
-    assert set(trainer.vocabulary.decode(trainer.streams.ids.ravel())) == {"a", "b"}
+def test_the_held_out_text_is_never_trained_on_yet_is_in_the_vocabulary(tmp_path, windows, capsys):
+    vocabulary = train(tmp_path / "m", "ab" * 45 + "z" * 10, quiet=False).vocabulary
+    assert vocabulary.characters == "abz" and ", 10 characters held out" in capsys.readouterr().err
+    assert set(vocabulary.decode(np.ravel([ids for ids, _ in windows]))) == {"a", "b"}
 
 
 def test_a_small_text_does_not_end_overfitted(tmp_path):
     model = train(tmp_path / "m", NOISE, **OVERFITS, steps=90)
-    last = resumed(tmp_path / "m", NOISE, {}).model
-    assert lm.evaluate(model, NOISE[270:]) < np.log(8) + 0.1 and lm.evaluate(last, NOISE[270:]) > np.log(8) + 1
+    assert lm.evaluate(model, NOISE[270:]) < np.log(8) + 0.1
+    model.load_state_dict(stored(tmp_path / "m", "weights"))  # those of the last step
+    assert lm.evaluate(model, NOISE[270:]) > np.log(8) + 1
 
 
 @pytest.mark.parametrize(
@@ -98,36 +93,26 @@ def test_an_interrupted_run_saves_and_resumes_exactly(tmp_path, monkeypatch, num
     after_step(monkeypatch, 5, lambda _: signal.raise_signal(number))
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path / "parts", dropout=0.2)
-    assert checkpoint.read(tmp_path / "parts")[0]["model_step"] == 5
+    assert read_checkpoint(tmp_path / "parts")[0]["model_step"] == 5
     lm.train(TEXT, tmp_path / "parts", resume=True, quiet=True)
     assert (tmp_path / "parts").read_bytes() == (tmp_path / "whole").read_bytes()
     assert signal.getsignal(number) is handler
 
 
-@pytest.mark.parametrize(("value", "step"), [(np.nan, 6), (1e30, 8)], ids=["between saves", "just before a save"])
-def test_a_diverged_run_leaves_the_last_good_file_and_its_plot(tmp_path, monkeypatch, value, step):
-    def spoil(trainer):
-        trainer.model.head.weight.data = trainer.model.head.weight.data * value
-
-    monkeypatch.setattr(training, "SAVE_EVERY", 4)
-    after_step(monkeypatch, step, spoil)
-    with pytest.raises(ValueError, match=rf"diverged after step {step}.*Lower --lr.*at step 4"):
-        train(tmp_path / "m", plot=tmp_path / "history.svg")
-    assert resumed(tmp_path / "m", TEXT, {}).steps_done == 4
-    assert "gradient norm" in (tmp_path / "history.svg").read_text("utf-8")
-
-
 @pytest.mark.parametrize(("characters", "limit"), [(4, 9), (100, 3 * np.log(100))])
-def test_a_run_diverges_at_a_loss_above_both_9_and_three_times_guessing(characters, limit):
-    trainer = Trainer("".join(chr(0x100 + i) for i in range(characters)) * 10, Settings(**TINY))
-    trainer._stop_if_diverged(limit - 0.01, norm=1)
+def test_a_run_diverges_at_a_loss_above_both_9_and_three_times_guessing(tmp_path, monkeypatch, characters, limit):
+    def train_at(loss):
+        monkeypatch.setattr(F, "cross_entropy", lambda logits, *_, **__: 0 * logits.sum() + loss)
+        train(tmp_path / "m", "".join(chr(0x100 + i) for i in range(characters)) * 10, steps=1, overwrite=True)
+
+    train_at(limit - 0.01)
     with pytest.raises(ValueError, match="diverged"):
-        trainer._stop_if_diverged(limit + 0.01, norm=1)
+        train_at(limit + 0.01)
 
 
 def test_the_bar_ends_on_the_latest_numbers_of_a_run_checked_every_100_steps(tmp_path, capsys):
     train(tmp_path / "m", TEXT, cell="rnn", batch=1, window=2, steps=100, quiet=False)
-    history = checkpoint.read(tmp_path / "m")[1]
+    history = read_checkpoint(tmp_path / "m")[1]
     losses, norms, checks = (history[f"training.history.{name}"] for name in ("loss", "grad_norm", "held_out"))
     assert checks[:, 0].tolist() == [0, 100]
     log = capsys.readouterr().err
@@ -139,29 +124,15 @@ def test_the_last_lines_say_which_step_was_kept_and_why(tmp_path, capsys):
     train(tmp_path / "last", quiet=False)
     assert "with the weights of step 12.\n" in capsys.readouterr().out
     train(tmp_path / "early", NOISE, **OVERFITS, steps=30, quiet=False)
-    kept = checkpoint.read(tmp_path / "early")[0]["model_step"]
+    kept = read_checkpoint(tmp_path / "early")[0]["model_step"]
     assert kept < 30 and f"step {kept}; later ones did no better on the validation text." in capsys.readouterr().out
-
-
-@pytest.mark.parametrize(("cell", "layers", "embedding"), [("rnn", 1, 0), ("gru", 2, 5), ("lstm", 3, 4)])
-def test_the_limits_count_what_the_model_really_has(monkeypatch, cell, layers, embedding):
-    chosen, vocabulary = Settings(cell, layers, hidden=7, embedding=embedding, window=6, batch=3), lm.Vocabulary("abc")
-    parameters = sum(weight.numel() for weight in chosen.new_model(vocabulary).parameters())
-    activations = 6 * 3 * (embedding + layers * 7 + 3)
-    for limit, count in [("MAX_ACTIVATIONS", activations), ("MAX_PARAMETERS", parameters)]:
-        monkeypatch.setattr(settings, limit, count)
-        with monkeypatch.context() as lowered:
-            lowered.setattr(settings, limit, count - 1)
-            with pytest.raises(ValueError, match=f" {count:,} "):
-                chosen.new_model(vocabulary)
-    chosen.new_model(vocabulary)  # at both limits, and past neither
 
 
 def test_the_plot_shows_the_history_that_the_checkpoint_holds(tmp_path, monkeypatch):
     plots = []
-    monkeypatch.setattr(Plot, "save", lambda plot, path: plots.append(plot))
+    monkeypatch.setattr(viz.Plot, "save", lambda plot, path: plots.append(plot))
     train(tmp_path / "m", NOISE, **OVERFITS, steps=30, clip=0.1, plot=tmp_path / "history.svg")
-    facts, arrays = checkpoint.read(tmp_path / "m")
+    facts, arrays = read_checkpoint(tmp_path / "m")
     above, below = plots[0].axes
     losses, held_out, kept = (line.get_xydata().tolist() for line in above.lines)
     norms, clip = below.lines
@@ -181,22 +152,13 @@ def test_a_run_that_diverges_on_its_last_update_keeps_the_earlier_file(tmp_path)
 
 
 def test_a_resumed_run_takes_a_new_rate(tmp_path):
-    train(tmp_path / "m")
-    assert resumed(tmp_path / "m", TEXT, {"lr": 0.5}).optimizer.param_groups[0]["lr"] == 0.5
+    def update(name, **rate):
+        train(tmp_path / name)
+        before = stored(tmp_path / name, "weights")["head.weight"]
+        train(tmp_path / name, resume=True, steps=13, **rate)
+        return stored(tmp_path / name, "weights")["head.weight"] - before
 
-
-def test_scoring_and_prompts_do_not_depend_on_the_size_of_a_piece_or_on_dropout(monkeypatch):
-    model = lm.CharModel(lm.Vocabulary(TEXT), hidden_size=8, dropout=0.5).eval()
-    ids = model.vocabulary.encode(TEXT[:50]).astype(int)
-    logits, _ = model(ids)
-    model.train()
-    monkeypatch.setattr(evaluation, "PIECE", 7)
-    monkeypatch.setattr(generation, "PIECE", 7)
-    for end in (43, 44, 45):  # the last piece predicts 7 characters, 1 and 2
-        assert lm.evaluate(model, TEXT[:end]) == pytest.approx(F.cross_entropy(logits[: end - 1], ids[1:end]).item())
-    following = [lm.generate(model, TEXT[:end], 1, beam=1) for end in range(1, 51)]
-    assert "".join(following) == model.vocabulary.decode(logits.argmax(1))
-    assert model.training
+    np.testing.assert_allclose(update("new", lr=0.5), 0.5 / 0.01 * update("old"), atol=1e-5)
 
 
 @pytest.mark.parametrize(

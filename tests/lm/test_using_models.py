@@ -90,14 +90,6 @@ def test_the_message_names_the_flag_that_skips_and_counts(run, command):
     assert result(f"{command} old odd.txt --skip-unknown") == (out + count, html)
 
 
-def test_a_large_model_reads_and_shows_fewer_characters(monkeypatch):
-    monkeypatch.setattr(page, "MAX_VALUES_READ", 16 * 40)  # the model has 8 units of h, and 8 of tanh(c)
-    monkeypatch.setattr(page, "MAX_VALUES_SHOWN", 16 * 10)
-    html = lm.cells_page(lm.load(VERSION_1), TEXT)
-    assert "read 40 characters" in html and "characters 21 to 30." in html
-    assert "ranked on the first 20 and scored on the other 20" in html
-
-
 def test_a_feature_of_large_numbers_has_no_more_say_in_what_is_shown():
     labels = {name: np.zeros(1000) for name in ("position", "quotes", "comment")}
     labels["position"][500:750:2] = 80

@@ -7,6 +7,8 @@ from pathlib import Path
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
+from tinygrad_rnn import lm, optim
+
 TEXT = "".join(f'{who} said "{what}" (café 한글)\n' for what in ("yes", "no", "so") for who in ("Ann", "Bo")) * 5
 TINY = {"hidden": 8, "embedding": 4, "window": 6, "batch": 3, "steps": 12}
 FLAGS = [part for name, value in TINY.items() for part in (f"--{name}", str(value))]
@@ -45,3 +47,29 @@ def written(folder, texts):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text.encode())
     return paths
+
+
+def train(out, text=TEXT, **options):
+    return lm.train(text, out, **{"quiet": True} | TINY | options)
+
+
+def stored(path, group):
+    """The arrays that a checkpoint keeps under `training.<group>.`, such as the latest "weights" or the "history"."""
+    prefix, (_, arrays) = f"training.{group}.", read_checkpoint(path)
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def steps_in(path):
+    return len(stored(path, "history")["loss"])
+
+
+def after_step(monkeypatch, number, action):
+    """Call `action(parameters)` after the update of that number, in every run."""
+    step = optim.AdamW.step
+
+    def watched(optimizer):
+        step(optimizer)
+        if optimizer.state_dict()["state"][0]["step"] == number:
+            action(optimizer.param_groups[0]["params"])
+
+    monkeypatch.setattr(optim.AdamW, "step", watched)

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import re
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,8 +15,8 @@ from torch.utils.checkpoint import checkpoint
 
 import tinygrad_rnn as tr
 from tests.pytorch.runs import assert_close, assert_states, chain, kept, links, numbers, randn, traced_cell_loop
+from tests.test_source import unpacked
 from tinygrad_rnn import pytorch, viz
-from tinygrad_rnn.tracing.views import one_step
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:Using `torch.compile")
 
@@ -46,12 +47,13 @@ def test_a_users_module_needs_no_mark():
     assert_close(run.losses(), numbers(h.square().sum() for h in hs))
 
 
-def test_ops_show_the_users_line():
+def test_ops_show_the_users_line(tmp_path):
     cell = Cell()
     with pytorch.trace_steps(cell) as run:
         loop(cell)
-    lines = {op.line for op in one_step(run, 1, 0, cell, None).operations}
-    assert len(lines) == 1 and lines.pop().endswith("return self.mix(torch.cat([x, h], 1))")
+    page = unpacked(viz.walkthrough(run).save(tmp_path / "player.html").read_text("utf-8"))
+    (line,) = set(re.findall(r'\w+\.py:\d+[^"]*', page))
+    assert line.endswith("return self.mix(torch.cat([x, h], 1))")
 
 
 @pytest.mark.parametrize("declared", [False, True])
