@@ -3,7 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Hashable
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from ..tensors import Value
 from ..tensors.scope import Step
@@ -14,7 +14,7 @@ from .facts import facts_of
 from .handover import NO_PART
 from .states import States
 from .tape import Tape
-from .time_loops import by_weights
+from .time_loops import are_alike, shared_weights
 
 
 class Declared:
@@ -54,10 +54,7 @@ class Declared:
 
     def _marked_steps(self, steps: list[Step]) -> None:
         in_marks = {call for step in steps for call in self.marks[step]} | set(self.cells.cell_of)
-        groups = [
-            [steps[i] for i in group]
-            for group in by_weights(self.tape, self.cells.cores, [self.marks[s] for s in steps], steps)
-        ]
+        groups = self._rows_of(steps)
         readings = [self.cells.read([self.marks[step] for step in group], in_marks, is_marked=True) for group in groups]
         found = {step: self._cells_of_a_mark(step, own) for group, own in zip(groups, readings) for step in group}
         taken = {(step.layer, step.t) for step in steps if found[step]}
@@ -68,6 +65,24 @@ class Declared:
                 found |= {step: {0: self._lone_cell(self.marks[step])} for step in group}
             for again in _until_t_repeats(group):
                 self.cells.add_chains([found[step] for step in again], again)
+
+    def _rows_of(self, steps: list[Step]) -> list[list[Step]]:
+        """Marks belong together if they share a layer and weights. With no weights in common, they go by their t."""
+        repeats = [len(list(same)) for _, same in groupby(step.t for step in steps)]
+        rows = min(repeats[:2]) if len(repeats) > 1 else 1  # the marks that share each t
+        times = [step.t if len(repeats) > 1 else i for i, step in enumerate(steps)]
+        weights = shared_weights(self.tape, self.cells.cores, [self.marks[step] for step in steps], times)
+        groups: list[tuple[set[Value], list[Step]]] = []
+        for i, (step, shared) in enumerate(zip(steps, weights)):
+            alike = [group for group in groups if are_alike(group[0], shared) and group[1][-1].layer == step.layer]
+            fitting = [group for group in alike if abs(group[1][-1].t - step.t) == 1]
+            if not fitting and not (alike and shared and i >= rows):
+                groups.append((set(), []))
+                fitting = groups[-1:]
+            own_weights, own_steps = (fitting or alike)[0]
+            own_weights.update(shared)
+            own_steps.append(step)
+        return [own for _, own in groups]
 
     def _cells_of_a_mark(self, step: Step, states: States) -> dict[Hashable, Cell]:
         calls = self.marks[step]

@@ -39,8 +39,9 @@ class Dependence:
             self._of[value] = self.labels.source(value, self.producing_cell[value])
         return self._of.get(value, NONE)
 
-    def all(self) -> list[Label]:
-        return list(self._of.values())
+    def of_all_arrays(self) -> list[Label]:
+        """Single numbers are left out: a running total reads ever more cells, and would cost T²."""
+        return [label for value, label in self._of.items() if value.shape]
 
     def sources(self, value: Value, elements: Array | None = None) -> dict[Value, set[Via]]:
         """The cells' values that reach these elements, or any, and what each of their paths meets."""

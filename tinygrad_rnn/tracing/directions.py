@@ -46,7 +46,7 @@ def correct(chains: list[Chain], layer_of: dict[Cell, Layer], dependence: Depend
     forward = [(layer.depth, t) for layer in layers if not layer.reverse for t in layer.columns]
     flipped, decoders = set[Chain](), False
     if len(set(forward)) < len(forward):  # some stand side by side
-        labels = {one for own in dependence.all() for one in np.unique(own).tolist()}
+        labels = {one for own in dependence.of_all_arrays() for one in np.unique(own).tolist()}
         read = [dependence.cells(label) for label in labels]
         decoders = _delay_a_decoder(chains, read)
         flipped = _flipped(chains, layer_of, [list(cells) for cells in read if len(cells) == 2])
@@ -94,7 +94,7 @@ def _is_mirrored(layers: set[Layer], dependence: Dependence) -> bool:
     top = [layer for layer in layers if layer.depth == max(other.depth for other in layers)]
     if not all(layer.reverse for layer in top) or len({layer.columns for layer in layers}) > 1:
         return False
-    for labels in dependence.all():
+    for labels in dependence.of_all_arrays():
         first, last = (dependence.cells(int(label)).keys() for label in np.ravel(labels)[[0, -1]])
         if any(layer.cells[0] in first - last and layer.cells[-1] in last - first for layer in top):
             return False

@@ -126,4 +126,4 @@ class Steps:
 
     def _unsettled_by_weights(self, turns: list[list[Call]]) -> list[list[list[Call]]]:
         free = [calls for calls in turns if self.cells.settled.isdisjoint(calls)]
-        return [[free[i] for i in group] for group in by_weights(self.tape, self.cells.cores, free)]
+        return by_weights(self.tape, self.cells.cores, free)

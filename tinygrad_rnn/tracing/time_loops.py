@@ -1,13 +1,12 @@
 """Telling a time loop from a loop over layers, and from a solver's sub-steps."""
 
-from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Sequence
-from itertools import groupby, pairwise
+from collections import Counter
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from ..tensors import Array, Value
-from ..tensors.scope import Step
+from ..tensors import Value
 from ..tensors.watchers import Call
 from .cells import inputs_of
 from .facts import facts_of
@@ -41,32 +40,25 @@ def _matrices_in(tape: Tape, calls: list[Call], cores: Container[Call]) -> set[H
     return found
 
 
-def by_weights(
-    tape: Tape, cores: Container[Call], turns: Sequence[list[Call]], steps: Sequence[Step] = ()
-) -> list[list[int]]:
-    """The positions of the turns, in groups that read the same weights. Marks of untied steps go by their t."""
+def by_weights(tape: Tape, cores: Container[Call], turns: Sequence[list[Call]]) -> list[list[list[Call]]]:
+    """The turns, in groups that read the same weights."""
+    groups: list[tuple[set[Value], list[list[Call]]]] = []
+    for calls, shared in zip(turns, shared_weights(tape, cores, turns, range(len(turns)))):
+        group = next((group for group in groups if shared and are_alike(group[0], shared)), None)
+        if group is None:
+            groups.append(group := (set(), []))
+        group[0].update(shared)
+        group[1].append(calls)
+    return [own for _, own in groups]
+
+
+def shared_weights(
+    tape: Tape, cores: Container[Call], turns: Sequence[list[Call]], times: Sequence[int]
+) -> list[set[Value]]:
+    """For each turn, those that are read at another time too. What is read at one time alone is that step's input."""
     read = [_weights_read(tape, calls, cores) for calls in turns]
-    times: dict[Value, set[int]] = defaultdict(set)
-    repeats = [len(list(same)) for _, same in groupby(step.t for step in steps)]
-    t_changes = len(repeats) > 1
-    rows = min(repeats[:2]) if t_changes else 1  # marks that share each t, whatever their weights
-    for i, values in enumerate(read):
-        for value in values:  # what several marks read at a single t is that step's input
-            times[value].add(steps[i].t if t_changes else i)
-    groups: list[tuple[set[Value], list[int]]] = []
-    for i, values in enumerate(read):
-        shared = {value for value in values if len(times[value]) > 1}
-        fitting = [group for group in groups if _are_alike(group[0], shared)]
-        if steps:
-            fitting = [group for group in fitting if steps[group[1][-1]].layer == steps[i].layer]
-            following = [group for group in fitting if abs(steps[group[1][-1]].t - steps[i].t) == 1]
-            fitting = following or (fitting if shared and i >= rows else [])
-        if not (fitting and (shared or steps)):
-            groups.append((set(), []))
-            fitting = groups[-1:]
-        fitting[0][0].update(shared)
-        fitting[0][1].append(i)
-    return [group for _, group in groups]
+    counts = Counter(value for value, _ in {(value, t) for values, t in zip(read, times) for value in values})
+    return [{value for value in values if counts[value] > 1} for values in read]
 
 
 def _weights_read(tape: Tape, calls: list[Call], cores: Container[Call]) -> set[Value]:
@@ -77,47 +69,50 @@ def _weights_read(tape: Tape, calls: list[Call], cores: Container[Call]) -> set[
     return found or {value for value in inputs_of(own) if value in factors and tape.data[value].any()}
 
 
-def _are_alike(first: set[Value], second: set[Value]) -> bool:
+def are_alike(first: set[Value], second: set[Value]) -> bool:
     """A first step may lack a weight, and a last one may use another."""
     return first == second or (bool(first and second) and (first < second or second < first))
 
 
 def new_input(states: States, seen: Container[Hashable] = (), with_targets: bool = False) -> int:
-    """What any turn reads that no earlier one did, other than weights: on its way to its state or, `with_targets`, at
-    all. A first turn often differs from the rest, so the second counts only if there is no third."""
+    """The most that a turn reads and no earlier one did: on the path to its state or, `with_targets`, at all.
+
+    A first turn often differs from the rest, so the second counts only if there is no third.
+    """
     tape, turns, found = states.tape, states.handover.turns, NO_INPUT
     known = set[Hashable]()
     for t, (before, calls) in enumerate(pairwise(turns), 1):
         known.update(_what_is_read(call, value) for call in before for value in call.inputs)
         if t == 1 and len(turns) > 2:
             continue
-        constants, fetched = [tape.data[value] for value in inputs_of(before) if value not in tape.producer], set()
-        for call in calls if with_targets else tape.behind(states.values_of(t), set(calls).__contains__):
-            facts = facts_of(call)
-            for value in call.inputs:
-                read, array = _what_is_read(call, value), tape.data[value]
-                is_known = read in known or read in seen or value in seen or _is_no_input(states, call, value)
-                is_a_constant = value not in tape.producer and not facts.picks and array.dtype.kind == "f"
-                if is_known and value not in fetched:
-                    continue
-                if is_a_constant and (not array.size or any(np.array_equal(array, other) for other in constants)):
-                    continue
-                if facts.rearranges and not facts.joins:
-                    fetched.update(call.results)
-                elif _is_one_number(array, is_a_constant) and any(part.shape for part in states.values_of(t)):
-                    found = ONE_NUMBER  # a time, or a flag
-                else:
-                    return NEW_INPUT
+        calls = calls if with_targets else tape.behind(states.values_of(t), set(calls).__contains__)
+        for value in _new_values(states, calls, before, lambda read: read in known or read in seen):
+            array = tape.data[value]
+            is_uniform = not array.ndim or (value not in tape.producer and array.min() == array.max())
+            if not (is_uniform and array.dtype.kind == "f" and any(part.shape for part in states.values_of(t))):
+                return NEW_INPUT
+            found = ONE_NUMBER  # a time, or a flag
     return found
 
 
-def _is_one_number(array: Array, is_a_constant: bool) -> bool:
-    return array.dtype.kind == "f" and (not array.ndim or (is_a_constant and array.min() == array.max()))
-
-
-def _is_no_input(states: States, call: Call, value: Value) -> bool:
-    is_own = states.tape.producer.get(value) in states.handover.turn_of or bool(states.handover.origins.of(value))
-    return is_own or value.is_noise or (value in states.tape.parameters and not facts_of(call).picks)
+def _new_values(
+    states: States, calls: list[Call], before: list[Call], is_known: Callable[[Hashable], bool]
+) -> Iterator[Value]:
+    """What these calls compute with, other than weights, noise, what the loop has made, and what is known."""
+    tape, handover, fetched = states.tape, states.handover, set[Value]()
+    constants = [tape.data[value] for value in inputs_of(before) if value not in tape.producer]
+    for call in calls:
+        facts = facts_of(call)
+        for value in call.inputs:
+            is_own = tape.producer.get(value) in handover.turn_of or handover.origins.of(value)
+            is_old = is_own or value.is_noise or is_known(value) or is_known(_what_is_read(call, value))
+            if not (is_old or facts.picks or value in tape.producer):
+                is_old = value in tape.parameters or any(np.array_equal(tape.data[value], x) for x in constants)
+            if value in fetched or (not is_old and tape.data[value].size):
+                if facts.rearranges and not facts.joins:
+                    fetched.update(call.results)
+                else:
+                    yield value
 
 
 def _what_is_read(call: Call, value: Value) -> Hashable:
