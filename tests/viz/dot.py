@@ -2,6 +2,7 @@
 
 import html
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
@@ -18,14 +19,15 @@ class Statement(NamedTuple):
 
 def statements(figure):
     for line in figure.source.splitlines():
-        if match := re.fullmatch(r"\s*(\w+)(?: -> (\w+))? \[(.*)\]", line):
-            name, head, rest = match.groups()
-            rows = [
-                html.unescape(re.sub("<.*?>", "", row.replace("<SUB>", "_")))
-                for row in re.findall("<TR>(.*?)</TR>", rest)
-            ]
-            pairs = re.findall(r'(\w+)=("(?:\\.|[^"\\])*"|\S+)', re.sub("label=<<.*>>", "", rest))
-            yield Statement(name, head, {key: value.strip('"') for key, value in pairs}, rows)
+        if match := re.match(r"(\w+)(?: -> (\w+))? \[", line):
+            yield Statement(match[1], match[2], *_attributes_and_lines(line[match.end() : -1]))
+
+
+@lru_cache(20_000)  # most of a frame is the same as the one before
+def _attributes_and_lines(text):
+    rows = [re.sub("<.*?>", "", row.replace("<SUB>", "_")) for row in re.findall("<TR>(.*?)</TR>", text)]
+    pairs = re.findall(r'(\w+)=("(?:\\.|[^"\\])*"|\S+)', re.sub("label=<<.*>>", "", text))
+    return {key: value.strip('"') for key, value in pairs}, list(map(html.unescape, rows))
 
 
 def _of_class(figure, kind):

@@ -279,3 +279,14 @@ def test_several_show_in_a_notebook_and_a_picture_stands_in_without_scripts(open
     still = open_page(notebook, width=934, java_script_enabled=False)
     assert [image.bounding_box()["width"] > 800 for image in still.locator("img").all()] == [True, True]
     assert still.locator("iframe").first.bounding_box()["height"] == 0
+
+
+def test_decks_that_share_their_frames_show_what_each_would_alone(player, tmp_path):
+    """To the last loss of six, windows of 2 and of 4 are the same."""
+    with tr.trace_steps() as run:
+        nn.RNN(1, 1, num_layers=2)(tr.randn(6, 1))[0].sum().backward()
+    page = player(html_of(viz.walkthrough(run, loss=-1), tmp_path))
+    for window in 2, 3, 4:
+        page.select_option("#window", label=f"{window} steps")
+        alone = slides(viz.walkthrough(run, loss=-1, window=window))
+        assert [(one.caption, one.panel) for one in every_frame(page)] == [(one.caption, one.panel) for one in alone]

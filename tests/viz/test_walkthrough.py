@@ -75,6 +75,7 @@ def tanh(x):
         (lambda x, h, W: (x - (W @ h - x) ** 2).relu(), ["a₂ = x₂ − (W h₁ − x₂)^2", "[h₂ > 0]"], ["Wᵀ"]),
         (lambda x, h, W: x - (W @ h - x), ["h₂ = x₂ − (W h₁ − x₂)"], []),
         (lambda x, h, W: (W @ tr.cat([x[:1], h[1:]], -1)).tanh(), ["W ["], ["cat("]),
+        (lambda x, h, W: (W.chunk(2, 1)[1] @ h[:1] + x).tanh(), ["W[:, 1:2]"], ["dW₂ ="]),
         (lambda x, h, W: tanh(W @ h + x), [], ["1 − h₂²", "Wᵀ", "diag"]),
     ],
 )
@@ -175,6 +176,14 @@ def test_a_long_run_folds_and_still_adds_up():
     captions = [frame.caption for frame in slides(viz.walkthrough(run, window=2)) if "The loss" in frame.caption]
     assert captions[1:] == ["The loss of chunks 2–29, steps 3–58", "The loss of chunk 30, steps 59–60"]
     assert find(slides(viz.walkthrough(run, loss=30)), "Backward from L₃₁, step 31 of 60")
+
+
+def test_a_loss_on_the_state_itself_says_so_and_losses_that_are_folded_away_are_one_row():
+    with tr.trace_steps() as run:
+        F.mse_loss(nn.RNN(1, 1)(tr.randn(8, 1))[0], tr.randn(8, 1)).backward()
+    frames = slides(viz.walkthrough(run, steps=[0, 1, 6, 7]))
+    assert "ŷₜ = hₜ" in frames[0].words
+    assert len(find(frames, "The terms").rows["others"]) == 2  # steps 2 and 3–6; h₀ is 0, and none reaches a later step
 
 
 def test_a_run_with_no_backward_has_its_forward_frames(tmp_path):

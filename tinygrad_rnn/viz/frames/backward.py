@@ -80,8 +80,10 @@ class Backward:
         """A plain cell's Jacobian takes one more line. Any other takes a section."""
         cell = self.cells.get(stop)
         formulas = cell.jacobians() if cell and not cell.opened.is_held else []
-        if cell and len(formulas) == 1 and (activated := cell.activated()) and len(cell.steps) == 2:
-            return [section._replace(lines=[*section.lines, Words(formulas[0])], given=[slope(cell, activated[0])])]
+        if cell and len(formulas) == 1 and (activated := cell.activated()):
+            factor = slope(cell, activated[0])
+            given = [factor, *cell.used_in(formulas[0].replace(factor.label, ""))]
+            return [section._replace(lines=[*section.lines, Words(formulas[0])], given=given)]
         notes = formulas or ["Row i is what the cell sends back for a gradient of 1 at its element i alone."]
         heading, given = f"The Jacobian of {self.wording.place(stop)}", cell.used_in(*formulas) if cell else []
         return [Section(heading, [[jacobian], *map(Words, notes)], given), section]

@@ -7,7 +7,7 @@ from ...tracing.run import Layer, Output
 from ..choices import outputs_by_slot
 from ..scene import Box, Line, Shape, Text
 from ..style import FAINT, FORWARD, GRADIENT, INPUT_FILL, LOSS_FILL, LOSS_LINE, PAPER, layer_colour, tint
-from ..text import width_of
+from ..text import number, width_of
 from ..worked.data import Gradients, Readout, Stop
 from .forward import loss_of
 from .items import EDGE, FONT_SIZE, LINE_HEIGHT, NUMBER_HEIGHT, Cue, Drawn, Hint, text_at, text_width
@@ -119,7 +119,8 @@ class Board:
         if first.loss is not None:
             loss = loss_of(wording, outputs)
             written = self.digits.text(loss.numbers.item())
-            texts, meaning = [f"{name} = {written}", f"{name} {written}", written], f"{loss.meaning}: {written}"
+            texts = [f"{name} = {written}", f"{name} {written}", written, number(loss.numbers.item())]
+            meaning = f"{loss.meaning}: {written}"
         can_be_chosen = self.run.gradients and not is_folded and len(self.run.outputs) > 1
         self._buttons.append(Hint(box, meaning, loss=first.id if can_be_chosen else None))
         beneath = [] if is_folded or box.height < 2 * LINE_HEIGHT else self._beneath(first, box)

@@ -5,13 +5,13 @@ from itertools import chain
 import numpy as np
 
 from ..layout.slots import Slots
-from ..worked.data import Gradients, Truncation
+from ..worked.data import Gradients, Stop, Truncation
 from .backward import Backward
 from .board import Board
 from .derivatives import Derivatives
 from .double_sum import DoubleSum
 from .forward import cell_forward, given, loss_of, total_loss
-from .items import MAX_UNITS, PANEL_HEIGHT, Cue, Deck, Frame
+from .items import MAX_UNITS, PANEL_HEIGHT, Cue, Deck, Frame, Panel
 from .numbers import Digits, entries
 from .order import Moment, Order, chunks
 from .outputs import OutputLayer
@@ -48,6 +48,7 @@ class Storyboard:
             for entry in entries(term.numbers) if typesetter.shape_as_numbers(term.numbers) else ():
                 typesetter.digits.settle(entry)  # no sum may round a given number the other way
         typesetter.settle([total_loss(wording, range(worked.run.steps), slots.slots)])
+        self._opened: dict[object, Panel] = {}
         self._forward = self._set(told, typesetter, None)
         self._board = Board(wording, self.layout, self.order, typesetter)
         self._backward: dict[Gradients, tuple[Frames, tuple[Cue, ...]]] = {}
@@ -138,14 +139,19 @@ class Storyboard:
         typesetter.settle(section for _, sections in told.values() for section in sections)
         frames: Frames = {}
         for moment, (caption, sections) in told.items():
-            stop, ops = self.worked.stops.get(str(moment.of)), None
-            focus = 0 if moment.kind == "given" else self.layout.width
+            stop, focus = self.worked.stops.get(str(moment.of)), 0 if moment.kind == "given" else self.layout.width
             if stop or moment.of in self.worked.run.outputs:
                 focus = self.layout.box(stop.cells[0] if stop else str(moment.of)).x
-            if stop in self.cells:
-                ops = tuple(chain(*map(typesetter.blocks, op_by_op(self.cells[stop], gradients))))
-            frames[moment] = []
+            ops, frames[moment] = self._op_by_op(stop, gradients) if stop in self.cells else None, []
             for panel in typesetter.panels(sections, TALL if moment.kind == "given" else PANEL_HEIGHT):
                 frames[moment].append(Frame(str(moment), caption, panel, height_of(panel) <= PANEL_HEIGHT, focus, ops))
                 caption = caption.partition(":")[0].removesuffix(", continued") + ", continued"
         return frames
+
+    def _op_by_op(self, stop: Stop, gradients: Gradients | None) -> Panel:
+        """Most cuts leave a cell's gradients as they are, so each panel is kept."""
+        keys = [("quantity", stop.id, i) for i in self.cells[stop].opened.by_row]
+        same = stop, gradients and b"".join(gradients.tables.get(key, np.zeros(1)).tobytes() for key in keys)
+        if same not in self._opened:
+            self._opened[same] = tuple(chain(*map(self.typesetter.blocks, op_by_op(self.cells[stop], gradients))))
+        return self._opened[same]

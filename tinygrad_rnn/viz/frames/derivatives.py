@@ -86,7 +86,7 @@ class Derivatives(Formulas):
         return (state, op.inputs[0]) if op and is_plain else None
 
     def _back(self, op: Operation, j: int) -> str:
-        if op.symbol == "split":
+        if op.symbol == "split" and op.inputs[0] in self.opened.by_row:
             return f"[{'; '.join(map(self.d, op.results))}]"
         if op.symbol == "cat":
             return grouped(self.d(op.results[0])) + self.span(op.inputs, j, op.results[0])

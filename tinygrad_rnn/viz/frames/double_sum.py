@@ -25,8 +25,9 @@ class DoubleSum:
         self.terms = {name: [sums.shares([k], own) for k in self.stops] for name, own in self.alone.items()}
         totals = [sums.shares([stop], sums.gradients) for stop in self.stops]
         shown = [np.sum([term.numbers for term in column], 0) for column in zip(*self.terms.values())]
-        if not all(is_close(part, total.numbers) for part, total in zip(shown, totals)):
-            self.terms["others"] = [total._replace(numbers=total.numbers - part) for part, total in zip(shown, totals)]
+        others = [(total.numbers - part) * (not is_close(part, total.numbers)) for part, total in zip(shown, totals)]
+        if np.any(others):
+            self.terms["others"] = [total._replace(numbers=other) for other, total in zip(others, totals)]
         self.terms["Σ"] = totals
 
     def sections(self) -> list[Section]:

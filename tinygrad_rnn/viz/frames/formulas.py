@@ -70,8 +70,9 @@ class Formulas:
     def span(self, parts: tuple[int, ...], k: int, whole: int) -> str:
         """Where part k lies in the whole, as NumPy writes it."""
         shapes = np.array([self.quantities[i].shape for i in [*parts, whole]])
-        sizes = shapes[:, np.argmax(shapes[-1] - shapes[0])]
-        return f"[{sizes[:k].sum()}:{sizes[: k + 1].sum()}]"
+        axis = int(np.argmax(shapes[-1] - shapes[0]))
+        earlier_axes = "" if whole in self.opened.by_row else ":, " * axis  # a row is written as a vector
+        return f"[{earlier_axes}{shapes[:k, axis].sum()}:{shapes[: k + 1, axis].sum()}]"
 
     def summands(self, i: int) -> list[int]:
         """The terms of a sum; of anything else, itself."""
@@ -124,14 +125,9 @@ class Formulas:
         return symbols
 
     def _input(self, i: int) -> str:
-        """The lower layer's state by its own name, unless it was changed on its way."""
-        wording, stop_of = self.wording, self.wording.worked.stop_of
-        links = sorted(link for link in wording.run.links if link.target == self.stop.id and link.kind == "input")
-        below = [stop_of[link.source].states.get(link.state_name, np.zeros((1, 0))) for link in links]
-        if not below:
-            return wording.at("x", self.stop.columns.start)
-        is_same = np.array_equal(np.hstack(below), self.opened.tables[i], equal_nan=True)
-        return (wording.read_by(self.stop.id) if is_same else None) or self._at("x")
+        if any(link.target == self.stop.id and link.kind == "input" for link in self.wording.run.links):
+            return self.wording.read_by(self.stop.id, self.opened.tables[i]) or self._at("x")
+        return self.wording.at("x", self.stop.columns.start)
 
     def _old_state(self, part: str, i: int) -> str:
         """h₂ only if it is the h₂ on the board: it may have been changed on its way, or come from elsewhere."""

@@ -30,7 +30,7 @@ class OutputLayer:
         letters = "h", z if is_activated else made, made, "p", "target" if made == "y" else "y"
         h, self.z, made, p, self.y = (wording.at(letter, output.column) for letter in letters)
 
-        self.h = wording.read_by(name) or h
+        self.h = (self.head and wording.read_by(name, self.head.h)) or h
         self.made = Term(made, readout.output, "The output")
         self.p = Term(p, np.array([readout.probabilities[: readout.output.size]]), "The probabilities", is_gate=True)
         self.grad = Term(f"d{made}", readout.grad, f"The gradient at {made}", True)
@@ -43,6 +43,8 @@ class OutputLayer:
             bias = "" if head.bias is None else f" + {self.wording.weights[head.bias]}"
             equations.append(f"{self.z} = {self._product(head)}{bias}")
             equations += [f"{made} = {head.activation[0]}({self.z})"] if head.activation else []
+        elif state := self.wording.read_by(self.output.id, self.readout.output):
+            equations.append(f"{made} = {state}")
         if self.readout.probabilities:
             equations.append(f"{p} = softmax({made})")
         if score := self.readout.score:

@@ -59,7 +59,8 @@ def words(text: str) -> Piece:
 
 def largest(tables: Iterable[Array]) -> float:
     """The size of the largest finite element."""
-    return max((float(np.abs(table[np.isfinite(table)]).max(initial=0)) for table in tables), default=0)
+    sizes = np.abs(np.concatenate([[0], *tables], axis=None))
+    return float(sizes[sizes < np.inf].max())
 
 
 class Typesetter:

@@ -24,6 +24,7 @@ class _Packer:
 
     def __init__(self) -> None:
         self.numbers: dict[tuple[Any, ...], int] = {}
+        self.by_id: dict[int, int] = {}  # of the same tuples, since to hash a large one is slow
         self.fields: dict[str, tuple[str, ...]] = {}
 
     def pack(self, thing: Any) -> Any:
@@ -31,14 +32,14 @@ class _Packer:
             return float(f"{thing:.4g}") if math.isfinite(thing) else None
         if not isinstance(thing, tuple):
             return thing
-        if (number := self.numbers.get(thing)) is not None:
+        if (number := self.by_id.get(id(thing)) or self.numbers.get(thing)) is not None:
             return [number]
         parts = (thing._asdict() | {"numbers": _written(thing)}).values() if isinstance(thing, Table) else thing
         packed = ["", *map(self.pack, parts)]
         if hasattr(thing, "_fields"):
             packed[0] = type(thing).__name__
             self.fields[packed[0]] = thing._fields
-        self.numbers[thing] = len(self.numbers)
+        self.by_id[id(thing)] = self.numbers[thing] = len(self.numbers)
         return packed
 
 
@@ -72,4 +73,4 @@ def _written(table: Table) -> tuple[int, str]:
     if table.texts:
         return 0, " ".join(f"{x:.4g}" for x in numbers.tolist())
     power = max(math.floor(math.log10(largest([numbers]) or 1)) - 2, -300)
-    return power, " ".join(map("{:.0f}".format, (np.round(numbers / 10.0**power) + 0).tolist()))
+    return power, " ".join(["%.0f"] * len(numbers)) % tuple((np.round(numbers / 10.0**power) + 0).tolist())

@@ -6,6 +6,9 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 from functools import lru_cache
 
+import numpy as np
+
+from ...tensors import Array
 from ..text import LOWER, RAISE, subscript, superscript, visible
 from ..worked.data import Stop, Worked
 
@@ -42,12 +45,16 @@ class Wording:
         layer = self.run.layers[number]
         return superscript(f"({layer.depth + self.count_from})") * self.has_layers + "←" * layer.reverse
 
-    def read_by(self, target: str) -> str | None:
-        """The states that a cell takes from the layer below, or that an output reads."""
+    def read_by(self, target: str, table: Array) -> str | None:
+        """The one or two states that a cell or an output reads from below, unless they were changed on their way."""
         links = [link for link in self.run.links if link.target == target and link.kind in ("input", "output")]
-        cells = sorted((self.run.cells[link.source].layer, link.source, link.state_name) for link in links)
-        names = [self.at(named(part), self.run.cells[cell].column) + self.mark(i) for i, cell, part in cells]
-        return names[0] if len(names) == 1 else f"[{'; '.join(names)}]" if len(names) == 2 else None
+        read = [(self.worked.stop_of[link.source], link.state_name) for link in links]
+        read.sort(key=lambda pair: pair[0].layer)
+        if len(read) not in (1, 2) or not all(part in stop.states for stop, part in read):
+            return None
+        names = "; ".join(self.state(stop, part) for stop, part in read)
+        is_same = np.array_equal(np.hstack([stop.states[part] for stop, part in read]), table, equal_nan=True)
+        return None if not is_same else names if len(read) == 1 else f"[{names}]"
 
     def over(self, letter: str, columns: range) -> str:
         """dW₃, or Σ dW, steps 3–9."""
