@@ -197,7 +197,7 @@ def lstm_step():
 @scene("Any graph, op by op")
 def graph():
     """`viz.graph`: w is drawn once and used twice, so its gradient is a sum of two."""
-    w = tr.tensor(0.8, tr.float64, requires_grad=True).named("w")
+    w = tr.tensor(0.9, tr.float64, requires_grad=True).named("w")
     h = tr.tensor(0.5, tr.float64).named("h₀")
     with tr.trace_steps() as run:
         for _ in range(2):

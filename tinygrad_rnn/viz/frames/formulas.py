@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from ...tracing.run import Operation
-from ..worked.data import Stop
+from ..worked.data import Stop, is_close
 from .pieces import Term
 from .wording import Wording, named, told_apart, weight_symbol
 
@@ -143,7 +143,7 @@ class Formulas:
         other = wording.worked.stops.get(f"cell_{layer.row}_{column}")
         is_same = column in layer.columns
         if other and part in other.states:
-            is_same = np.array_equal(other.states[part], self.opened.tables[i], equal_nan=True)
+            is_same = is_close(other.states[part], self.opened.tables[i], equal_nan=True)
         return old if is_a_start or is_same else named(f"{part[:8]}_old")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...tensors import Array
 from ..text import LOWER, RAISE, subscript, superscript, visible
-from ..worked.data import Stop, Worked
+from ..worked.data import Stop, Worked, is_close
 
 MAX_NAME = 16
 _BUILT_IN_WEIGHT = re.compile(r"(?:.*?(\w*)\.)?(weight|bias)(?:_(ih|hh)(?:_l\d+)?(?:_reverse)?)?")
@@ -53,7 +53,7 @@ class Wording:
         if len(read) not in (1, 2) or not all(part in stop.states for stop, part in read):
             return None
         names = "; ".join(self.state(stop, part) for stop, part in read)
-        is_same = np.array_equal(np.hstack([stop.states[part] for stop, part in read]), table, equal_nan=True)
+        is_same = is_close(np.hstack([stop.states[part] for stop, part in read]), table, equal_nan=True)
         return None if not is_same else names if len(read) == 1 else f"[{names}]"
 
     def over(self, letter: str, columns: range) -> str:

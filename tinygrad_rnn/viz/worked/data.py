@@ -123,7 +123,9 @@ class Truncation(NamedTuple):
     by_loss: dict[str, Gradients]  # for each loss that is shown
 
 
-def is_close(found: Array, expected: Array) -> bool:
+def is_close(found: Array, expected: Array, equal_nan: bool = False) -> bool:
     """Whether two ways to the same table agree, as far as float32 lets them."""
-    floor = 1e-5 * min(np.abs(expected).max(initial=0) * 100, 1)
-    return found.shape == expected.shape and bool(np.allclose(found, expected, rtol=1e-3, atol=floor))
+    floor = 1e-5 * min(np.nanmax(np.abs(expected), initial=0) * 100, 1)
+    return found.shape == expected.shape and bool(
+        np.allclose(found, expected, rtol=1e-3, atol=floor, equal_nan=equal_nan)
+    )
