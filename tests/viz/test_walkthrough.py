@@ -186,6 +186,15 @@ def test_a_loss_on_the_state_itself_says_so_and_losses_that_are_folded_away_are_
     assert len(find(frames, "The terms").rows["others"]) == 2  # steps 2 and 3–6; h₀ is 0, and none reaches a later step
 
 
+def test_only_a_row_that_has_ended_is_said_to_have(monkeypatch):
+    monkeypatch.setattr("tinygrad_rnn.marks.MAX_CELLS_AS_EQUATIONS", 0)  # a fused step rounds in its own way
+    with tr.trace_steps() as run:
+        nn.GRU(2, 3)(tr.randn(3, 2, 2), lengths=[3, 2])[0].sum().backward()
+    for row, ended in (0, []), (1, ["Forward, step 3 of 3"]):
+        frames = slides(viz.walkthrough(run, row=row))
+        assert [frame.caption[:20] for frame in frames if "This row has ended, so its old" in frame.text] == ended
+
+
 def test_a_run_with_no_backward_has_its_forward_frames(tmp_path):
     with tr.trace_steps() as run:
         nn.GRU(2, 3, bidirectional=True)(tr.randn(3, 1, 2))

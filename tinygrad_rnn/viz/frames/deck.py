@@ -77,7 +77,7 @@ class Storyboard:
         if not (self.layout.has_numbers and all(self.typesetter.shape_as_numbers(w.table) for w in worked.weights)):
             sentences.append(f"Blue and red are +, ochre and violet −.{' Maps are cropped.' * worked.is_cropped}")
         if worked.batch > 1:
-            sentences.append(f"Row {worked.row + self.wording.count_from} of {worked.batch}; L and dW cover all rows.")
+            sentences.append(f"Row {worked.row + self.wording.count_from} of {worked.batch}; L and dW are of all.")
         return " ".join(sentences)
 
     def _forward_pass(self) -> Told:

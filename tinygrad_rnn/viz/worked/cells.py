@@ -33,7 +33,7 @@ def open_cell(structure: Structure, rows: Rows, cell: Cell, number_of: Callable[
                 slopes[position[value]] = rows.line(cell, call.pull_back({0: np.ones(value.shape, value.dtype)})[0])
             if not call.tracked or any(reader.vjp and reader not in cell.calls for reader in tape.readers[value]):
                 opaque.add(position[value])
-    new_and_carried = ((tape.data[value], tape.data[cell.carried[name]]) for name, value in cell.computed.items())
+    new, carried = ([rows.own(cell, tape.data[x]) for x in state.values()] for state in (cell.computed, cell.carried))
     return Opened(
         quantities,
         operations,
@@ -45,7 +45,7 @@ def open_cell(structure: Structure, rows: Rows, cell: Cell, number_of: Callable[
         by_row=by_row,
         opaque=frozenset(opaque),
         weights={position[w]: number_of(w) for w in values if w in structure.layer_of[cell].weights},
-        is_held=not all(np.array_equal(rows.own(cell, a), rows.own(cell, b), True) for a, b in new_and_carried),
+        is_held=not all(np.allclose(a, b, atol=1e-6, equal_nan=True) for a, b in zip(new, carried)),
     )
 
 

@@ -125,7 +125,5 @@ class Truncation(NamedTuple):
 
 def is_close(found: Array, expected: Array, equal_nan: bool = False) -> bool:
     """Whether two ways to the same table agree, as far as float32 lets them."""
-    floor = 1e-5 * min(np.nanmax(np.abs(expected), initial=0) * 100, 1)
-    return found.shape == expected.shape and bool(
-        np.allclose(found, expected, rtol=1e-3, atol=floor, equal_nan=equal_nan)
-    )
+    floor = 1e-3 * min(np.abs(np.nan_to_num(expected)).max(initial=0), 0.01)
+    return found.shape == expected.shape and np.allclose(found, expected, rtol=1e-3, atol=floor, equal_nan=equal_nan)
