@@ -284,6 +284,7 @@ OPS = {
     more_ops.expand: expand,
     more_ops.index: index,
     more_ops.put: put,
+    more_ops.chosen: elementwise(lambda x: x.flatten().max(0).values, "real"),
     more_ops.take: elementwise(lambda x: x.repeat(2, 1, 2), "real"),
     more_ops.cumsum: along_an_axis(tr.cumsum),
     storage.as_strided: view_after_a_write,

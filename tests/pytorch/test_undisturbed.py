@@ -82,3 +82,17 @@ def test_data_may_be_prepared_in_any_way():
         out, _ = rnn(xs)
         xs.resize_(100)
     assert (run.states() == out.detach().numpy()).all()
+
+
+def test_a_module_may_have_a_named_parameters_of_its_own():
+    class Loss(torch.nn.Module):
+        def named_parameters(self):
+            return iter(())
+
+        def forward(self, h):
+            return h.square().sum()
+
+    rnn = torch.nn.GRU(3, 5)
+    with pytorch.trace_steps(rnn) as run:
+        (loss := Loss()(rnn(torch.randn(4, 1, 3))[0])).backward()
+    assert run.losses().sum() == pytest.approx(loss.item())

@@ -27,6 +27,9 @@ LOSSES = {  # from the errors e, of shape (T, BATCH): the loss, and each step's 
     "a mean for each row": (lambda e: (e.sum(0) / LENGTHS).mean(), lambda e: (e / LENGTHS).mean(1)),
     "weights by a dot": (lambda e: tr.tensor(STEP_WEIGHTS) @ e.sum(1), lambda e: STEP_WEIGHTS * e.sum(1)),
     "chunks stacked": (lambda e: tr.stack([e[:1].mean(), e[1:].mean()]).sum(), lambda e: e.mean(1) / [1, 3, 3, 3]),
+    "a mean added to each": (lambda e: (e + (e**2).mean()).mean(), lambda e: (e + e**2).mean(1) / T),
+    "max pooled": (lambda e: e.max(0).values.sum(), lambda e: [0, 0, 0, e.max(0).sum()]),
+    "the top two": (lambda e: e.topk(2, 0).values.sum(), lambda e: [0, 0, 0, np.sort(e, 0)[-2:].sum()]),
     "copied and cast": (lambda e: e.sum().clone().float(), lambda e: e.sum(1)),
 }
 
@@ -86,6 +89,14 @@ def test_an_output_weights_share_is_at_the_step_that_used_it(fed_back, root):
     with tr.trace_steps() as run:
         train([V] * T)
     np.testing.assert_allclose(run.weight_grads(V), grads(untied))
+
+
+def test_shares_that_cancel_to_rounding_pass_the_audit():
+    cell, key, memory, h = nn.GRUCell(SIZE, SIZE), nn.Linear(SIZE, SIZE), tr.randn(5, SIZE), None
+    with tr.trace_steps() as run:
+        hs = [h := cell(x, h) for x in tr.randn(T, SIZE)]
+        sum((tr.stack([h @ key(m) for m in memory]).softmax(0) @ memory).square().sum() for h in hs).backward()
+    np.testing.assert_allclose(run.weight_grads(key.bias), 0, atol=1e-5)  # a softmax ignores what is added to all
 
 
 # Numbers that must agree

@@ -176,6 +176,26 @@ def test_a_decoder_that_starts_afresh_comes_after_what_it_attends_to(layers):
     np.testing.assert_allclose(run.states(-1)[:, 0], tr.cat([memory, queries]).detach().numpy())
 
 
+def test_a_layer_that_reads_a_flipped_copy_of_anothers_input_runs_backward():
+    x, forward, backward = randn(T, BATCH, SIZE), nn.GRU(SIZE, 4).double(), nn.GRU(SIZE, 4).double()
+    with tr.trace_steps() as run:
+        (ahead, _), (back, _) = forward(x), backward(x.flip(0))
+        (ahead[-1] * back[-1]).sum().backward()
+    np.testing.assert_allclose(run.states(), tr.cat([ahead, back.flip(0)], -1).detach().numpy())
+
+
+@pytest.mark.parametrize("kind", [nn.GRUCell, nn.LSTMCell])
+def test_a_state_may_pass_through_a_matrix_before_its_built_in_cell(kind):
+    cell, W, (h, c), hs = kind(SIZE, SIZE).double(), weight(SIZE, SIZE), randn(2, BATCH, SIZE), []
+    with tr.trace_steps() as run:
+        for x in randn(T, BATCH, SIZE):
+            h, c = cell(x, (h @ W, c)) if kind is nn.LSTMCell else (cell(x, h @ W), c)
+            kept(h, hs)
+        h.sum().backward()
+    assert list(run.snapshot().cells["cell_0_1"].states) == ["h", "c"][: 1 + (kind is nn.LSTMCell)]
+    np.testing.assert_allclose(run.state_grads(), grads(hs))
+
+
 def test_a_declared_state_is_taken_as_it_is():
     run, fast, slow = two_states(declare=True)
     np.testing.assert_allclose(run.states(), values(slow))

@@ -68,7 +68,7 @@ def _prefixes(models: tuple[Any, ...]) -> list[str]:
 
 def _name_weights(shadows: Shadows, model: Any, prefix: str) -> None:
     if isinstance(model, torch.nn.Module):
-        for name, weight in model.named_parameters(prefix):
+        for name, weight in torch.nn.Module.named_parameters(model, prefix):  # the user's may take no prefix
             shadows.name(weight, name)
     elif isinstance(model, torch.Tensor) and prefix not in ("", "Tensor"):
         shadows.name(model, prefix)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..autograd.ops import Array, Result
-from .arrays import Dims, Shape, copied, with_axes_back
+from .arrays import Dims, Shape, copied, numbered, with_axes_back
 from .deferred import Scatter
 
 # Element by element
@@ -175,6 +175,11 @@ def take(x: Array, *, positions: Array) -> Result:
         return (np.bincount(positions.ravel(), g.ravel(), size).astype(g.dtype).reshape(shape),)
 
     return x.take(positions), vjp
+
+
+def chosen(x: Array, *, indices: Array, dim: int) -> Result:
+    """The elements that `max` or `topk` chose along `dim`. It is an op of its own since the choice read them all."""
+    return take(x, positions=np.take_along_axis(numbered(x.shape), indices, dim))
 
 
 def put(x: Array, values: Array, *, positions: Array) -> Result:

@@ -874,7 +874,7 @@ class Tensor(autograd.Tensor, metaclass=Advising, advice=advice.TENSOR):
     def _extreme(self, position: Callable[..., Tensor], dim: int, keepdim: builtins.bool) -> Chosen:
         x, axis = self if self.ndim else self[None], self._axis(dim)
         indices = position(x, axis, keepdim=True)
-        values = x.gather(axis, indices)
+        values = apply(ops.chosen, x, indices=indices.array, dim=axis)
         return Chosen(values, indices) if keepdim and self.ndim else Chosen(values.squeeze(axis), indices.squeeze(axis))
 
     def topk(self, k: int, dim: int = -1, largest: builtins.bool = True, sorted: builtins.bool = True) -> Chosen:
@@ -883,7 +883,7 @@ class Tensor(autograd.Tensor, metaclass=Advising, advice=advice.TENSOR):
         if not self.ndim or not 0 <= k <= self.shape[axis]:
             raise ValueError(f"topk() cannot take {k} elements along axis {dim} of shape {self.shape}.")
         indices = apply(ops.discrete, self, function=choices.ranks, k=k, axis=axis, largest=largest)
-        return Chosen(self.gather(axis, indices), indices)
+        return Chosen(apply(ops.chosen, self, indices=indices.array, dim=axis), indices)
 
     def multinomial(self, num_samples: int, replacement: builtins.bool = False) -> Tensor:
         """Positions drawn in proportion to these weights: (n,) gives (num_samples,), and (B, n) (B, num_samples)."""

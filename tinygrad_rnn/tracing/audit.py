@@ -64,8 +64,11 @@ def audited(flow: Flow) -> Flow:
 @np.errstate(all="ignore")
 def audit_shares(flow: Flow, weight: Value, shares: Iterable[Array]) -> None:
     """Σ dW_t + rest = dW."""
-    shares = list(shares)
-    if not _is_close(sum(shares, np.zeros(weight.shape)), flow.totals[weight], sum(map(norm, shares))):
+    shares, uses = list(shares), flow.structure.tape.readers[weight]
+    # Where the terms cancel, as they do for a bias before a softmax, all that is left is their rounding.
+    terms = sum(norm(flow.totals[value]) for call in uses for value in call.results)
+    size = sum(map(norm, shares)) + math.sqrt(np.finfo(weight.dtype).eps) * terms
+    if not _is_close(sum(shares, np.zeros(weight.shape)), flow.totals[weight], size):
         _refuse(f"The steps' shares do not add up to the gradient of {weight.name or 'this weight'}")
 
 

@@ -62,9 +62,11 @@ class CellBuilder:
         """The cell that makes these values. If it lies around built-in cells, it takes their names for its state."""
         cell, free = Cell([], turn[0].step, turn=turn), [call for call in turn if call not in self.cell_of]
         leading = self.cores_in(self.tape.behind(values.values(), set(free).__contains__))
-        if cores := [core for core in leading if not values.keys().isdisjoint(given[core].values())]:
+        made = {value: part for part, value in values.items()}
+        own = {core: {*given[core].values(), *map(made.get, core.computed.values())} for core in leading}
+        if cores := [core for core in leading if not own[core].isdisjoint(values)]:
             cores += [core for core in leading if core not in cores and len(given[core]) < len(core.before)]
-            parts = {name: given[cores[0]].get(name, NO_PART) for name in cores[-1].computed}
+            parts = {name: given[cores[0]].get(name, made.get(x, NO_PART)) for name, x in cores[-1].computed.items()}
             for part in (part for part in values if part not in parts.values()):
                 parts[name_for(values[part], f"s{len(parts)}", parts)] = part
         else:

@@ -8,6 +8,7 @@ import numpy as np
 from ..tensors import Value
 from .cells import Ambiguous, Cell, Chain, Layer, inputs_of
 from .dependence import Dependence
+from .facts import facts_of
 from .labels import QUERY, Via
 from .tape import Tape
 
@@ -50,6 +51,7 @@ def correct(chains: list[Chain], layer_of: dict[Cell, Layer], dependence: Depend
         read = [dependence.cells(label) for label in labels]
         decoders = _delay_a_decoder(chains, read)
         flipped = _flipped(chains, layer_of, [list(cells) for cells in read if len(cells) == 2])
+        flipped |= _given_flipped_inputs(dependence.tape, chains, layer_of)
     if not (flipped or any(chain.is_directed for chain in chains)) and _is_mirrored(layers, dependence):
         flipped = set(chains)
     for chain in flipped:
@@ -87,6 +89,16 @@ def _flipped(chains: list[Chain], layer_of: dict[Cell, Layer], joined: list[list
                 )
             flipped.add(second)
     return flipped
+
+
+def _given_flipped_inputs(tape: Tape, chains: list[Chain], layer_of: dict[Cell, Layer]) -> set[Chain]:
+    """Those that read a flipped copy of what another layer, beside them, reads as it is."""
+    in_cells = {call for cell in layer_of for call in cell.calls}
+    free = [chain for chain in chains if not (chain.reverse or chain.is_numbered)]
+    behind = {chain: tape.behind(chain.cells[0].inputs, lambda call: call not in in_cells) for chain in free}
+    flips = {chain: {call.inputs[0] for call in behind[chain] if facts_of(call).reverses} for chain in free}
+    plain = {value for chain in free if not flips[chain] for call in behind[chain] for value in call.inputs}
+    return {chain for chain in free if not flips[chain].isdisjoint(plain)}
 
 
 def _is_mirrored(layers: set[Layer], dependence: Dependence) -> bool:

@@ -32,6 +32,7 @@ class Facts:
     joins: bool = False  # it puts several inputs together, as `stack` does
     picks: bool = False  # it takes part of its input, as x[t] does
     fills: bool = False  # it writes into its first input, which is room and no data
+    reverses: bool = False
     cuts: bool = False
     collects: bool = False  # it only adds or chooses, as a running total does
     scales: bool = False  # it multiplies or divides element by element
@@ -131,10 +132,11 @@ _TABLE: dict[Op | None, Facts] = {
     more_ops.cast: replace(_ADDS, rearranges=True, symbol="copy"),
     more_ops.mean: _SUMS,
     more_ops.amax: _REDUCES,
+    more_ops.chosen: Facts(patterns.across_one_axis),
     more_ops.logsumexp: _REDUCES,
     more_ops.reshape: _MOVES,
     more_ops.permute: replace(_MOVES, written=_written_permute),
-    more_ops.flip: _MOVES,
+    more_ops.flip: replace(_MOVES, reverses=True),
     more_ops.take: _MOVES,
     storage.as_strided: replace(_MOVES, picks=True),
     more_ops.expand: _MOVES,

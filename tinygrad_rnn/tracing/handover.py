@@ -129,7 +129,8 @@ class Handover:
         for call in (call for call in self.turns[t] if call not in self.origins.moves and call.vjp):
             core = self.cores.get(call)
             for name, value in core.before.items() if core and call is core.calls[0] else ():
-                if len(given := {path.start for path in paths_to(value) if Met.MATRIX not in path.met}) == 1:
+                given = {path.start for path in paths_to(value) if Met.MATRIX not in path.met}
+                if len(given := given or {path.start for path in paths_to(value) if path.is_old}) == 1:
                     self.of_core[keys[call]][name] = given.pop()
             incoming = [paths_to(value) for value in call.inputs]
             met = [Met.MATRIX if core else self._met(call, i, incoming) for i in range(len(incoming))]

@@ -50,8 +50,10 @@ class Losses:
         self.had_backward, self.why_unknown = bool(seeds), ""
         ends = [] if seeds else self._loose_ends(outside)
         self.seeds = seeds or {value: np.ones((), value.dtype) for value in self._losses_among(ends)}
-        by_step = [value for call in outside if self._adds_step_by_step(call) for value in call.results]
-        self._one_for_each_step = downstream(outside, by_step, lambda call: facts_of(call).elementwise)
+        self._one_for_each_step: set[Value] = set()
+        for call in outside:
+            if self._works_step_by_step(call):
+                self._one_for_each_step.update(call.results)
         penalties = [value for call in outside if self._adds_a_penalty(call) for value in call.results]
         self._with_a_penalty = downstream(outside, penalties, lambda call: call not in in_steps)
         self.held_fixed: set[Value] = set()  # trainable factors that the split treats as constants
@@ -104,10 +106,13 @@ class Losses:
         self.held_fixed.update(value for i, value in enumerate(call.inputs) if i not in inputs and value.requires_grad)
         return True
 
-    def _adds_step_by_step(self, call: Call) -> bool:
-        """Whether it adds to a tensor that still has its time axis. The sum's elements then are the steps' terms."""
-        spans = map(self._columns, call.inputs if facts_of(call).elementwise else ())
-        return any(np.array_equal(first, last) and np.ptp(last) for first, last in spans)
+    def _works_step_by_step(self, call: Call) -> bool:
+        """Whether its inputs still have their time axis. Then each element is one step's term, whatever it reads."""
+        if not facts_of(call).elementwise:
+            return False
+        spans = [self._columns(value) for value in call.inputs if value not in self._one_for_each_step]
+        has_time = len(spans) < len(call.inputs) or any(np.ptp(last) for _, last in spans)
+        return has_time and not any(np.any(first < last) for first, last in spans)
 
     def _adds_a_penalty(self, call: Call) -> bool:
         """Whether it adds, to what belongs to one step, something that is computed from weights and reads no step."""

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from ...tensors import Tensor, apply, ops
 from ..calls import TorchCall
 from ..memory import numbers_in
-from .moves import gather
 from .table import OF_ANY_DTYPE, OF_FLOATS, translates
 
 for _name in "eq", "ne", "lt", "le", "gt", "ge":
@@ -31,7 +31,7 @@ def _extreme(call: TorchCall, input: Tensor, dim: Any = None, keepdim: bool = Fa
     if not input.ndim:
         return None
     indices = _choice(input, call.results[1], dim)
-    values = gather(input, dim, indices if keepdim else indices.unsqueeze(dim))
+    values = apply(ops.chosen, input, indices=indices.array if keepdim else np.expand_dims(indices.array, dim), dim=dim)
     return values if keepdim else values.squeeze(dim), indices
 
 
@@ -40,4 +40,4 @@ def _topk(call: TorchCall, input: Tensor, k: int, dim: int = -1, largest: bool =
     if not input.ndim:
         return None
     indices = _choice(input, call.results[1], dim)
-    return gather(input, dim, indices), indices
+    return apply(ops.chosen, input, indices=indices.array, dim=dim), indices

@@ -15,6 +15,7 @@ from ..memory import numbers_in
 from .table import OF_ANY_DTYPE, OF_FLOATS, in_result_dtype, translates
 
 OF_ANY_DTYPE.update(dict.fromkeys(["transpose", "swapaxes", "swapdims"], Tensor.transpose))
+OF_ANY_DTYPE.update(flip=Tensor.flip)
 OF_ANY_DTYPE.update(t=Tensor.t, T=lambda x: x.T, mT=lambda x: x.transpose(-2, -1), stack=stack, unbind=Tensor.unbind)
 
 
@@ -128,7 +129,7 @@ def _plain_index(part: Any) -> Any:
     return NotImplemented if isinstance(part, bool) else part
 
 
-@translates(OF_ANY_DTYPE, "flip repeat tile repeat_interleave roll movedim moveaxis diagonal masked_select")
+@translates(OF_ANY_DTYPE, "repeat tile repeat_interleave roll movedim moveaxis diagonal masked_select")
 @translates(OF_FLOATS, "vstack hstack dstack column_stack pad pad_sequence tril triu diag diag_embed")
 def moved(call: TorchCall, input: Any, *others: Any, **options: Any) -> Tensor | None:
     """Number the elements, and let PyTorch show where they go. What stays when the numbers change is padding."""
