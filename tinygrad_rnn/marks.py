@@ -29,7 +29,6 @@ class Mark:
 
     unroll: object = None  # the same for all the steps of one loop
     reverse: bool = False
-    formula: str | None = None  # which built-in equations these are
     x: Any = None
     before: Any = None
     computed: Any = None
@@ -89,7 +88,7 @@ def built_in_cell(step: Callable[P, R], equations: Callable[..., R] | None = Non
 
     @functools.wraps(step)
     def marked(x: Any, state: Any, w: Any, *others: Any, **options: Any) -> R:
-        mark = Mark(formula=step.__name__, x=x, before=state)
+        mark = Mark(x=x, before=state)
         if equations is not None:
             mark.equations = functools.partial(equations, x, state, w, *others, **options)
         with marking(mark):

@@ -292,3 +292,12 @@ def test_a_parametrized_cell_has_a_share_at_each_step(parametrize):
     backward(copies)
     for weight, *untied in zip(cell.parameters(), *(one.parameters() for one in copies)):
         assert_close(run.weight_grads(weight), numbers(one.grad for one in untied))
+
+
+@pytest.mark.parametrize("pool", [lambda y: y.max(2).values, lambda y: torch.nn.functional.max_pool1d(y, 9)])
+def test_a_loss_after_max_pooling_counts_at_the_last_step(pool):
+    torch.manual_seed(0)
+    rnn = torch.nn.GRU(3, 2)
+    with pytorch.trace_steps(rnn) as run:
+        (loss := pool(rnn(torch.randn(9, 3, 3))[0].permute(1, 2, 0)).square().sum()).backward()
+    assert run.losses().tolist() == pytest.approx([0] * 8 + [loss.item()])

@@ -1,6 +1,6 @@
 """Any PyTorch function as one of our ops: it runs again on copies, and PyTorch supplies its VJP."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -9,9 +9,18 @@ import torch
 
 from ..autograd.scope import setting
 from ..tensors import Array, Op, Result, Tensor, Vjp, apply_many
+from ..tensors.watchers import Call
 from ..tracing.facts import ALL_INPUTS, add_op
+from ..tracing.patterns import Pattern
+from ..tracing.probing import by_axes, by_elements
 from .calls import TorchCall, working_aside
 from .memory import numbers_in
+
+
+def _pooled(call: Call, asked: Sequence[int]) -> Iterator[Pattern]:
+    """A maximum over a whole axis reads all of it, although its gradient goes to one element."""
+    return by_axes(call, asked) if call.results[0].shape[-1] == 1 else by_elements(call, asked)
+
 
 # Which elements reach which is found by probing. What probing cannot show is stated here.
 _SUMS = {"linear_in": ((0,),), "collects": True}
@@ -24,6 +33,7 @@ _FACTS: dict[str, dict[str, Any]] = {
     **dict.fromkeys(["linear", *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))], _LAYERS),
     **dict.fromkeys(["index_copy", "index_add", "index_put", "put", "scatter", "scatter_add"], _WRITES),
     **dict.fromkeys(["masked_scatter", "select_scatter", "slice_scatter", "setitem"], _WRITES),
+    **{f"{kind}max_pool{n}d": {"finer_patterns": _pooled} for kind in ("", "adaptive_") for n in (1, 2)},
     "bilinear": {"is_product": True},
 }
 

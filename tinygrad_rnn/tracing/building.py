@@ -98,7 +98,7 @@ class CellBuilder:
     def finish(self, cell: Cell, calls: list[Call], old: list[Value], cores: list[Cell]) -> None:
         give_calls(self.tape, cell, calls, old, cores)
         if len(cores) == 1:
-            cell.core, cell.formula = cores[0], cores[0].formula
+            cell.core = cores[0]
             cell.x = cell.x or (cores[0].x if cores[0].x in cell.inputs else None)
         self.cell_of.update(dict.fromkeys(cell.calls, cell))
         self.settled.update(calls)

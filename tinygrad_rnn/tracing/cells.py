@@ -21,7 +21,6 @@ class Cell:
     step: Step | None = None
     unroll: object = None  # for a step of `tr.unroll` or of a built-in layer, the same for all its steps
     reverse: bool = False
-    formula: str | None = None  # which built-in equations these are
     x: Value | None = None
     before: State = field(default_factory=dict)
     computed: State = field(default_factory=dict)

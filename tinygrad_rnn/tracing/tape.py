@@ -78,7 +78,7 @@ class Tape(StepRecorder):
     def saw_mark(self, mark: Mark, start: int) -> None:
         if self.why_stopped:
             return
-        cell = Cell(self.calls[start:], current_step.get(), mark.unroll, mark.reverse, mark.formula)
+        cell = Cell(self.calls[start:], current_step.get(), mark.unroll, mark.reverse)
         names, cell.x = _state_names(mark.computed), self._register(mark.x)
         cell.before, cell.computed = self._state(names, mark.before), self._state(names, mark.computed)
         cell.carried = cell.computed if mark.carried is None else self._state(names, mark.carried)
