@@ -9,11 +9,8 @@ Self-attention has no state. It compares every step with every earlier one, whic
 It does that work in a few large products, so it wins while T is small, and loses in the end.
 """
 
-import time
-from timeit import repeat
-
 import numpy as np
-from common import GREY, SMALL, accuracy, report, save, train
+from common import GREY, SMALL, accuracy, cpu_seconds, report, save, train
 
 import tinygrad_rnn as tr
 import tinygrad_rnn.nn.functional as F
@@ -71,7 +68,7 @@ def commonest_capital(letters):
 
 def seconds(layer, length):
     xs = tr.randn(length, 16, SIZE)
-    return min(repeat(lambda: layer(xs), timer=time.process_time, number=1, repeat=2))
+    return cpu_seconds(lambda: layer(xs), repeats=2)
 
 
 models = {"Mamba": trained(Recaller(nn.MambaCell(SIZE, state_size=4))), "RWKV": trained(Recaller(nn.RWKVCell(SIZE)))}

@@ -1,8 +1,11 @@
 """Two better ways to truncate: overlapping windows, and random cuts.
 
-With chunks, a loss just after a cut sees one step of the past, however wide the window is.
-TBPTT(k1, k2) runs a backward pass every k1 steps, and follows it back for k2. Each loss then sees
-at least k2 − k1 + 1 steps. The price is that each step is visited k2 / k1 times.
+Lessons 19 to 24 share one task, to repeat the input of 6 steps ago, and one network, `EchoNet` in common.py.
+The error of a gradient is its distance from full BPTT's gradient, divided by the norm of that gradient.
+
+With chunks, the gradient of a loss just after a cut stays in its own step, however wide the window is.
+Truncated BPTT with overlap, TBPTT(k1, k2), runs a backward pass every k1 steps, through the last k2 steps.
+Each loss then reaches at least k2 − k1 + 1 steps. The price is that each step is visited k2 / k1 times.
 
 Any fixed window is still biased: it leaves out the same terms every time. Randomised truncation
 (Tallec and Ollivier, 2017) cuts after each step with probability p. Where it does not cut, it
@@ -12,7 +15,7 @@ The price is noise: each draw gives another gradient.
 """
 
 import numpy as np
-from common import SMALL, EchoNet, echoes, full_bptt, gradient, relative_error, report, save, truncated
+from common import GREY, SMALL, EchoNet, echoes, full_bptt, gradient, relative_error, report, save, truncated
 
 from tinygrad_rnn import viz
 
@@ -61,7 +64,10 @@ def main():
     bias = error(truncated, window=8)
     of_draws.loglog(counts, np.full(len(counts), bias), label="chunks of 8")
     of_draws.loglog(counts, errors, label="random cuts, 8 steps apart on average")
-    of_draws.set(title="Random cuts have no bias", xlabel="gradients averaged", ylabel="relative error of the mean")
+    noise = np.sqrt(np.mean([relative_error(draw, full) ** 2 for draw in draws]))
+    of_draws.loglog(counts, noise / np.sqrt(counts), color=GREY, linestyle=":", label="noise alone: it falls as 1 / √n")
+    of_draws.set(title="Random cuts have no bias", xlabel="gradients averaged, n", ylabel="relative error of the mean")
+    report("Typical error of one randomised gradient", noise, "chunks of 8", bias)
     report(f"Error of the mean of {len(draws):,} randomised gradients", errors[-1], "chunks of 8", bias)
 
     for axes in plot.axes:

@@ -1,12 +1,16 @@
 """Real-time recurrent learning (Williams and Zipser, 1989): the same gradient, computed forward in time.
 
 BPTT multiplies the chain rule's factors from the loss backward, so it must keep every state.
-RTRL multiplies them in the other order. Beside h_t it carries the sensitivity S_t = ∂h_t/∂θ:
+RTRL multiplies them in the other order. Let h_t = tanh(a_t) with a_t = x_t U + h_{t−1} W, and let θ be
+the entries of U and W. Beside h_t, RTRL carries the sensitivity S_t = ∂h_t/∂θ:
 
     S_t = diag(1 − h_t²) (Wᵀ S_{t−1} + ∂⁺a_t/∂θ)        ∂L_t/∂θ = ∂L_t/∂h_t · S_t
 
+∂⁺ is the immediate derivative, which treats h_{t−1} as a constant.
+
 So each loss has its exact gradient at once, and memory does not grow with T. But with H units, S
-has about H³ numbers and a step costs H⁴, where a step of BPTT costs H².
+has about H³ numbers and a step costs H⁴, where a step of BPTT costs H². In the picture, BPTT's time
+hardly grows: at these sizes, Python's work for each op takes longer than the arithmetic.
 """
 
 from functools import partial
@@ -57,9 +61,9 @@ def main():
     for t in steps[3::4]:
         gradient(full_bptt, net, xs[:t], ys[:t])
         backward.append(net.W.grad.numpy()[0, :3])
-    lines = of_steps.plot(steps, forward)
+    lines = of_steps.plot(steps, forward, color="#0072B2", linestyle="-")
     dots = of_steps.plot(steps[3::4], backward, "ko", fillstyle="none")
-    of_steps.legend([lines[0], dots[0]], ["RTRL, in one pass", "BPTT, run again from step t"], frameon=False)
+    of_steps.legend([lines[0], dots[0]], ["RTRL, in one pass", "BPTT, run again for each t"], frameon=False)
     of_steps.set(title="Three entries of the gradient of L₁ + … + Lₜ", xlabel="step t", ylabel="∂L/∂W")
 
     sizes = [4, 8] if SMALL else [4, 8, 16, 32, 64, 128]

@@ -4,8 +4,8 @@ A first pass records no graph, and keeps only every k-th state. Then the segment
 last to first. Each is run again from its checkpoint, this time with a graph. Unlike truncation,
 it hands the gradient of its first state to the segment before it, so no term is lost.
 
-Memory holds T / k checkpoints and the graph of k steps. The best k is proportional to √T, and
-is below it here, since a step's graph is larger than a state. The price is a second forward pass.
+Memory holds T / k checkpoints and the graph of k steps. The sum is least when k is proportional to √T.
+Here the best k is below √T, since a step's graph is larger than a state. The price is a second forward pass.
 """
 
 import math
@@ -46,6 +46,7 @@ def checkpointed(net, xs, ys, k=None):
         loss, last = net(xs[t : t + k], ys[t : t + k], first)
         (loss + (last * dh).sum()).backward()  # the second term's gradient at `last` is dh
         dh = first.grad
+        del loss, last  # or this segment's graph stays in memory while the next one is built
 
 
 def main():
@@ -67,8 +68,12 @@ def main():
     plot.axes.axhline(full_peak, color=GREY, linestyle="--", label="full BPTT")
     plot.axes.axvline(root, color=GREY, linestyle=":", label="k = √T")
     plot.axes.set(
-        title=f"The same gradient of {length:,} steps", xlabel="steps between checkpoints, k", ylabel="peak memory (MB)"
+        title=f"Memory for the full gradient, T = {length:,}",
+        xlabel="steps between checkpoints, k",
+        ylabel="peak memory (MB)",
     )
+    plot.axes.set_xticks(spacings, spacings)
+    plot.axes.set_xticks([], minor=True)
     plot.axes.legend(frameon=False, loc="lower right")
     save(plot, __file__)
 

@@ -1,11 +1,13 @@
 """An echo state network (Jaeger, 2001): leave U and W random, and fit the output layer alone.
 
+The state is h_t = tanh(x_t U + h_{t−1} W), and the output h_t V should repeat the input of 6 steps ago.
 No gradient goes back through time. The states are fixed features of the past, so the best V is the
-answer to a least-squares problem. BPTT agrees: at that V, its gradient for V is all but zero.
+answer to a least-squares problem. BPTT agrees: at that V, its gradient for V is almost zero.
+What is left of it comes from the small penalty in `fit`.
 
 What the states remember depends on the spectral radius ρ of W, its largest |eigenvalue|. Near
-0, an input fades before it is needed. Well over 1, the network is chaotic: it never forgets its
-first state, so equal inputs no longer give equal states. The best ρ lies between.
+0, an input fades before it is needed. Well over 1, the network never forgets its first state, so
+equal inputs no longer give equal states: it has lost the echo state property. The best ρ lies between.
 """
 
 import numpy as np
@@ -72,7 +74,10 @@ def main():
         gaps = states(net, xs, net.zeros(8)) - states(net, xs, other_start)
         of_states.semilogy(np.arange(1, len(xs) + 1), np.linalg.norm(gaps, axis=2).mean(1), label=f"ρ = {radius}")
     of_states.set(
-        title="Two first states, the same inputs", xlabel="step", ylabel="distance between the states", ylim=(1e-8, 30)
+        title="Two different first states, the same inputs",
+        xlabel="step",
+        ylabel="distance between the states",
+        ylim=(1e-8, 30),
     )
     of_errors.semilogy(radii, list(errors.values()), marker="o", label="only V is fitted")
     of_errors.axhline(mean_error(learner, *validation), color=GREY, linestyle=":", label="all weights, by full BPTT")

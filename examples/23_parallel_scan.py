@@ -5,8 +5,9 @@ grouped in any way. Suppose that each position holds the sum of its last d terms
 steps earlier, times W^d, and it holds 2d terms. All positions can do that at once.
 
 The result is the loop's, so its gradient is too, and the engine finds it through the few large ops.
-The price is T log T work and memory in place of T. State-space models (lesson 15) keep their
-recurrence linear so that they can be trained like this. With a tanh, the sum does not exist.
+This simplest scan takes T log T work and memory, in place of T. Still it is faster here, even on one core,
+because Python starts about log T ops and not T. State-space models (lesson 15) keep their recurrence
+linear so that they can be trained by a scan. With a tanh, h_t is not such a sum.
 """
 
 from functools import partial
@@ -57,7 +58,9 @@ def main():
     for name, method in {"the scan": scanned, "the loop": full_bptt}.items():
         seconds = [cpu_seconds(partial(method, net, *echoes(rng, length))) for length in lengths]
         of_lengths.loglog(lengths, seconds, marker="o", label=name)
-    of_lengths.set(title="Forward and backward", xlabel="length T", ylabel="CPU seconds")
+    of_lengths.set(title="Time of forward and backward", xlabel="length T", ylabel="CPU seconds")
+    of_lengths.set_xticks(lengths, lengths)
+    of_lengths.set_xticks([], minor=True)
     for axes in plot.axes:
         axes.legend(frameon=False)
     save(plot, __file__)

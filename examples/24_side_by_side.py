@@ -5,6 +5,7 @@ Randomised truncation gives one draw, and the echo state network lacks the gradi
 
 The times are those of this library on one core. Python's work for each op counts for much at 16 units,
 which favours the scan's few large ops, and RTRL's plain NumPy. Lesson 20 shows RTRL with more units.
+Checkpoints take about as long as full BPTT, since their extra forward pass records no graph and is cheap.
 """
 
 from functools import partial
@@ -23,6 +24,7 @@ from common import (
     save,
     truncated,
 )
+from matplotlib.ticker import LogLocator
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import viz
@@ -75,9 +77,11 @@ of_error.text(
 )
 of_error.margins(y=0.2)  # room for the note
 of_time.set(title="Time", ylabel="CPU microseconds for each step")
+of_time.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
 of_memory.set(title="Peak memory", ylabel="MB, besides the data")
 for axes in plot.axes:
     axes.set_xlabel("length T")
+    axes.yaxis.set_major_formatter("{x:g}")
     axes.set_xticks(lengths, lengths)
     axes.set_xticks([], minor=True)
 plot.figure.legend(loc="outside lower center", ncols=len(METHODS), frameon=False)

@@ -66,7 +66,15 @@ def save(picture, lesson_file, suffix=".png"):
 
 def cpu_seconds(work, repeats=3):
     """The least CPU time that `work()` takes. Unlike the clock, it leaves out the time given to other programs."""
-    return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=repeats))
+
+    def measured():
+        calls, spent = 0, 0
+        while spent < (0.001 if SMALL else 0.05):  # Windows counts CPU time in steps of 16 ms, so one call may read 0
+            spent += timeit.timeit(work, timer=time.process_time, number=1)
+            calls += 1
+        return spent / calls
+
+    return min(measured() for _ in range(repeats))
 
 
 def peak_megabytes(work):

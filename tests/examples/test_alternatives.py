@@ -81,6 +81,12 @@ def test_the_scan_gives_the_states_of_the_loop_in_log_t_rounds(lesson):
     np.testing.assert_allclose(rounds[-1].tolist(), names.tr.unroll(net.step, xs, net.zeros(2))[0].tolist(), atol=1e-14)
 
 
+def test_work_that_is_shorter_than_a_tick_of_the_clock_still_gets_its_time(lesson, monkeypatch):
+    cpu_seconds, milliseconds = lesson(SCAN).cpu_seconds, []
+    monkeypatch.setattr("time.process_time", lambda: len(milliseconds) // 16 * 0.016)  # as on Windows
+    assert cpu_seconds(lambda: milliseconds.append(1)) == pytest.approx(0.001)
+
+
 def test_the_comparison_draws_every_error_that_is_not_rounding(lesson):
     names = lesson("24_side_by_side")
     assert names.exact == ["full BPTT", "RTRL", "checkpoints", "parallel scan"]
