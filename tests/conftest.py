@@ -26,6 +26,13 @@ def seeded():
     tr.manual_seed(0)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def earlier_objects_are_frozen():
+    """What is alive by now is mostly imports, which stay to the end. The cycle collector need not look at it again."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True, scope="session")
 def subprocesses_run_the_checkout():
     """A command or a kernel started in another folder would otherwise import an installed copy."""
@@ -51,11 +58,6 @@ def pytest_xdist_make_scheduler(config, log):
     from xdist.scheduler import WorkStealingScheduling
 
     return WorkStealingScheduling(config, log) if config.getvalue("dist") == "load" else None
-
-
-def pytest_collection_finish():
-    """What is imported by now stays to the end, so the cycle collector need not look at it again."""
-    gc.freeze()
 
 
 def pytest_collection_modifyitems(items):

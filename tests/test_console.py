@@ -6,11 +6,12 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from tests.lm.tiny import VERSION_1
-from tinygrad_rnn import cli
+from tinygrad_rnn import cli, lm
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 COMMAND = [sys.executable, "-m", "tinygrad_rnn"]
@@ -45,8 +46,17 @@ def test_a_closed_pipe_ends_the_command_quietly(arguments, monkeypatch):
     assert (result.returncode, result.stderr) == (141, b"")
 
 
-def test_windows_has_its_own_error_for_a_closed_pipe(monkeypatch):
-    monkeypatch.setattr(sys, "platform", "win32")
-    assert cli._is_closed_pipe(OSError(errno.EINVAL, "Invalid argument"))
-    assert not cli._is_closed_pipe(OSError(errno.EINVAL, "Invalid argument", "what?.txt"))
-    assert not cli._is_closed_pipe(OSError(errno.ENOSPC, "No space left on device"))
+@pytest.mark.parametrize(
+    ("error", "status"),
+    [
+        (OSError(errno.EINVAL, "Invalid argument"), 141),
+        (OSError(errno.EINVAL, "Invalid argument", "what?.txt"), 1),
+        (OSError(errno.ENOSPC, "No space left on device"), 1),
+    ],
+)
+def test_windows_has_its_own_error_for_a_closed_pipe(error, status, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        patch.setattr(os, "dup2", Mock())  # or the command would silence pytest's own output
+        patch.setattr(lm, "load", Mock(side_effect=error))
+        assert cli.main(["sample", "model"]) == status

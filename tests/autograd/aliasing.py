@@ -2,6 +2,7 @@
 
 import random
 import warnings
+from functools import cache
 
 import numpy as np
 
@@ -34,6 +35,11 @@ OTHERS = [
 ]  # fmt: skip
 
 
+@cache
+def compiled(source):
+    return compile(source, "<string>", "exec")
+
+
 def started(lib, seed):
     draw = np.random.default_rng(seed)
 
@@ -41,7 +47,7 @@ def started(lib, seed):
         return lib.tensor(np.cos(np.arange(x.numel())).reshape(tuple(x.shape)))
 
     names = {"lib": lib, "numbers": lambda *shape: draw.normal(size=shape), "weights": weights}
-    exec(START, names)
+    exec(compiled(START), names)
     return names
 
 
@@ -81,7 +87,7 @@ def run(lines, names, read_between=True):
     """Returns the warnings. Both libraries update a view only when it is read, so it matters when that is."""
     with warnings.catch_warnings(record=True, action="always") as warned:
         for line in lines:
-            exec(line, names)
+            exec(compiled(line), names)
             for x in tensors(names).values() if read_between else ():
                 assert x.is_leaf in (True, False)
     return [str(warning.message) for warning in warned]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -22,12 +23,19 @@ class Lesson(NamedTuple):
     names: dict  # the lesson's global variables
 
 
+def _save_a_draft(figure, file, savefig=Figure.savefig, **options):
+    """Draw all of the figure, but small and with fixed margins. Fitting the margins takes most of a lesson's time."""
+    figure.set_layout_engine(None)
+    savefig(figure, file, **options | {"dpi": 40})
+
+
 def run_lesson(name, folder):
     """Run `examples/<name>.py --small` in `folder`, and check that it drew `<name>.png` there."""
     script, output = str(EXAMPLES / f"{name}.py"), io.StringIO()
     with (
         mock.patch.object(sys, "argv", [script, "--small"]),
         mock.patch.object(sys, "path", [str(EXAMPLES), *sys.path]),
+        mock.patch.object(Figure, "savefig", _save_a_draft),
         contextlib.chdir(folder),
         contextlib.redirect_stdout(output),
     ):

@@ -30,7 +30,9 @@ def lost(found):
 def test_pytest_passes_the_right_parts_and_prints_feedback_on_the_wrong_one(tmp_path):
     shutil.copytree(HOMEWORK, tmp_path, dirs_exist_ok=True)
     (tmp_path / "rnn.py").write_text(changed(STARTER + SOLUTION, "dc * f\n", "dc\n"), "utf-8")
-    run = subprocess.run([sys.executable, "-X", "utf8", "-m", "pytest"], cwd=tmp_path, capture_output=True)
+    run = subprocess.run(
+        [sys.executable, "-X", "utf8", "-m", "pytest", "-p", "no:hypothesispytest"], cwd=tmp_path, capture_output=True
+    )
     printed = run.stdout.decode()
     assert "1 failed, 3 passed" in printed and "without the forget gate" in printed
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tinygrad_rnn as tr
+from tests.lm.tiny import TINY
 from tinygrad_rnn import lm
 from tinygrad_rnn.lm import page as pages
 
@@ -265,3 +266,17 @@ def test_a_long_text_shows_a_lively_stretch_of_its_second_half(open_page, model,
     h, _ = model.rnn(tr.tensor(np.eye(len(model.vocabulary), dtype=np.float32)[model.vocabulary.encode(text)]))
     printed = [number(title) for title in of_each_character(page, "span.title")]
     np.testing.assert_allclose(printed, h.numpy()[start:stop, 7], atol=0.005001)
+
+
+def test_a_feature_of_large_numbers_has_no_more_say_in_what_is_shown():
+    labels = {name: np.zeros(1000) for name in ("position", "quotes", "comment")}
+    labels["position"][500:750:2] = 80
+    labels["quotes"][750::2] = labels["comment"][750::2] = 1
+    assert pages._stretch_to_show(labels, 1000, 250) == slice(750, 1000)
+
+
+def test_the_library_code_on_a_page_is_held_out_and_starts_at_a_class(tmp_path, monkeypatch):
+    source = "class Seen: pass\n" * 20 + '"""\nclass New: pass\n'
+    monkeypatch.setattr(pages, "library_source", lambda: source)
+    lm.train(source, tmp_path / "m", quiet=True, **TINY)
+    assert pages.held_out_source(tmp_path / "m") == "class New: pass\n"

@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 import unicodedata
+from argparse import ArgumentParser
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,6 @@ from safetensors.numpy import save_file
 
 from tests.lm.tiny import FLAGS, NAMES, TEXT
 from tinygrad_rnn import lm
-from tinygrad_rnn.cli import language
 
 DOCS = (Path(__file__).parents[2] / "docs" / "character-model.md").read_text("utf-8")
 
@@ -31,7 +31,9 @@ def test_train_shows_its_progress_and_eval_agrees_with_it(run):
 @pytest.mark.native
 def test_another_process_and_a_messy_copy_of_the_text_give_the_same_file(run):
     Path("messy.txt").write_bytes(unicodedata.normalize("NFD", TEXT).replace("\n", "\r\n").encode("utf-8-sig"))
-    subprocess.run([sys.executable, "-m", "tinygrad_rnn", "train", "messy.txt", "--out", "m", *FLAGS], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "tinygrad_rnn", "train", "messy.txt", "--out", "m", "--quiet", *FLAGS], check=True
+    )
     assert run("train text.txt --out old --overwrite --quiet", *FLAGS) == (0, "", "")
     assert Path("m").read_bytes() == Path("old").read_bytes()
 
@@ -120,8 +122,12 @@ def test_the_documented_commands_parse(run, monkeypatch):
     blocks = "".join(re.findall(r"```sh\n(.*?)```", DOCS, re.DOTALL)).replace("\\\n", "")
     lines = re.findall(r"^tinygrad-rnn ([^#\n]*)", blocks, re.MULTILINE)
     parsed = []
-    for command in ("_train", "_sample", "_eval", "_cells"):
-        monkeypatch.setattr(language, command, parsed.append)
+
+    def parse_and_stop(parser, arguments, parse=ArgumentParser.parse_args):
+        parsed.append(parse(parser, arguments))
+        sys.exit(0)
+
+    monkeypatch.setattr(ArgumentParser, "parse_args", parse_and_stop)
     assert [run(line) for line in lines] == [(0, "", "")] * len(lines)
     assert len(parsed) == len(lines) >= 4
 

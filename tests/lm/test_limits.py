@@ -98,3 +98,10 @@ def test_a_large_model_reads_and_shows_fewer_characters(monkeypatch):
     html = lm.cells_page(lm.load(VERSION_1), TEXT)
     assert "read 40 characters" in html and "characters 21 to 30." in html
     assert "ranked on the first 20 and scored on the other 20" in html
+
+
+def test_a_line_that_does_not_end_is_left_out_unless_it_is_the_only_one(twins, monkeypatch):
+    monkeypatch.setattr(generation, "MAX_OVERRUN", 2)
+    model = lm.load(twins)
+    assert lm.generate(model, "a", 6, beam=1) == "bcde\n"
+    assert lm.generate(model, "a", 1, beam=1) == "b"

@@ -158,3 +158,10 @@ def test_streams_continue_from_window_to_window_and_cover_the_text(batch, window
     assert inputs.shape == (streams.windows * window, batch)
     assert (targets == inputs + 1).all() and (np.diff(inputs, axis=0) == 1).all()
     assert len(ids) - 1 - len(np.unique(inputs)) < (window if batch == 1 else 1)
+
+
+def test_eval_on_the_held_out_lines_agrees_with_train(run):
+    _, test = splitting.halves(parts("\n".join(NAMES), lines=True)[1], files=1, lines=True)
+    written(".", {"names.txt": "\n".join(NAMES), "held-out.txt": test.strip()})
+    out = run("train names.txt --lines --out m", *FLAGS)[1]
+    assert out.endswith("Held-out loss: " + run("eval m held-out.txt")[1])

@@ -2,27 +2,12 @@
 
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import tinygrad_rnn as tr
-from tests.lm.tiny import FLAGS, NAMES, TEXT, TINY, VERSION_1, VERSION_2_LINES, written
+from tests.lm.tiny import TEXT, VERSION_1, VERSION_2_LINES, written
 from tinygrad_rnn import lm
-from tinygrad_rnn.lm import generation, page, splitting
-from tinygrad_rnn.lm.resuming import resumed
 from tinygrad_rnn.nn import functional as F
-
-
-@pytest.fixture(scope="module")
-def twins(tmp_path_factory):
-    """A model of lines that knows two names by heart."""
-    path = tmp_path_factory.mktemp("twins") / "m"
-    settings = TINY | {"hidden": 16, "window": 12, "steps": 100, "lr": 0.05}
-    with pytest.MonkeyPatch.context() as patch:  # a fair split would hold both names out, or neither
-        patch.setattr(splitting, "MIN_LINES", 2)
-        patch.setattr(splitting, "_every_nth_line", lambda lines, _: (lines, lines[:8]))
-        lm.train("abcde\nvwxyz\n" * 40, path, lines=True, quiet=True, **settings)
-    return path
 
 
 @pytest.mark.parametrize("flags", ["--seed 1 --temperature 0.3", "--greedy", "--beam 3"])
@@ -36,26 +21,11 @@ def test_a_prompt_starts_the_first_line(run, twins):
     assert run("sample --prompt vw --length 1 --greedy", str(twins))[1] == "vwxyz\n"
 
 
-def test_a_line_that_does_not_end_is_left_out_unless_it_is_the_only_one(twins, monkeypatch):
-    monkeypatch.setattr(generation, "MAX_OVERRUN", 2)
-    model = lm.load(twins)
-    assert lm.generate(model, "a", 6, beam=1) == "bcde\n"
-    assert lm.generate(model, "a", 1, beam=1) == "b"
-
-
 def test_a_model_of_lines_is_scored_from_the_first_character_to_the_last_line_end():
     model = lm.load(VERSION_2_LINES)
     ids = model.vocabulary.encode("\nban\nzol\n").astype(int)
     expected = F.cross_entropy(model(ids[:-1])[0], tr.tensor(ids[1:])).item()
     assert lm.evaluate(model, "ban\n\nzol") == pytest.approx(expected)
-
-
-def test_eval_on_the_held_out_lines_agrees_with_train(run):
-    written(".", {"names.txt": "\n".join(NAMES)})
-    out = run("train names.txt --lines --out m", *FLAGS)[1]
-    trainer = resumed(Path("m"), "\n".join(NAMES), {})
-    written(".", {"held-out.txt": trainer.test.strip()})
-    assert out.endswith("Held-out loss: " + run("eval m held-out.txt")[1])
 
 
 @pytest.mark.parametrize(
@@ -88,20 +58,6 @@ def test_the_message_names_the_flag_that_skips_and_counts(run, command):
     out, html = result(f"{command} old plain.txt")
     count = "Skipped 3 of 103 characters, which the model has never seen.\n"
     assert result(f"{command} old odd.txt --skip-unknown") == (out + count, html)
-
-
-def test_a_feature_of_large_numbers_has_no_more_say_in_what_is_shown():
-    labels = {name: np.zeros(1000) for name in ("position", "quotes", "comment")}
-    labels["position"][500:750:2] = 80
-    labels["quotes"][750::2] = labels["comment"][750::2] = 1
-    assert page._stretch_to_show(labels, 1000, 250) == slice(750, 1000)
-
-
-def test_the_library_code_on_a_page_is_held_out_and_starts_at_a_class(tmp_path, monkeypatch):
-    source = "class Seen: pass\n" * 20 + '"""\nclass New: pass\n'
-    monkeypatch.setattr(page, "library_source", lambda: source)
-    lm.train(source, tmp_path / "m", quiet=True, **TINY)
-    assert page.held_out_source(tmp_path / "m") == "class New: pass\n"
 
 
 def test_two_characters_make_a_page():
