@@ -192,6 +192,15 @@ def sub_steps_that_read_their_times(m):
         m.score(t, h)
 
 
+def sub_steps_on_a_detached_output(m):
+    h = m.start
+    for t in range(T):
+        drive = h.detach() @ m.weights[t]["U"]
+        for _ in range(2):
+            h = (drive + h @ m.weights[t]["W"]).tanh()
+        m.score(t, m.state(h))
+
+
 def hops_over_the_same_graphs_in_each_step(m):
     h, graphs = m.start, list(m.xs.sin())
     for t in range(T):
@@ -323,6 +332,7 @@ PROGRAMS = [
     a_first_call_before_the_loop, a_last_call_after_the_loop, a_coroutine, another_branch_at_each_turn, a_rate_network,
     sub_steps_that_read_their_times, hops_over_the_same_graphs_in_each_step, a_chunk_that_ends_on_its_own_output,
     a_state_that_is_filled_block_by_block, a_constant_in_each_turns_loss, a_linear_term_from_the_step_before,
+    sub_steps_on_a_detached_output,
 ]  # fmt: skip
 
 

@@ -18,7 +18,7 @@ from .handover import Handover
 from .loops import Turn
 from .states import States
 from .tape import Tape
-from .time_loops import by_weights, is_over_layers, new_input, seen_before
+from .time_loops import by_weights, is_over_layers, new_input, seen_before, starts_at_a_cut
 
 Execution = list[Turn]  # of a loop: its turns
 
@@ -94,8 +94,7 @@ class Steps:
             seen = seen_before(around, [states.handover for states in inside]) if later else ()
             if max(new_input(states, seen, with_targets=True) for states in later or [first]) < new_input(around):
                 return True
-            is_cut = any(facts_of(call).cuts for value in around.values_of(0) for call in self.tape.readers[value])
-            if not (new_input(first, with_targets=True) or first.has_outputs() or is_cut):  # cuts come between chunks
+            if not (new_input(first, with_targets=True) or first.has_outputs() or any(map(starts_at_a_cut, later))):
                 return True
         return False
 

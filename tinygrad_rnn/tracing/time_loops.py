@@ -129,3 +129,10 @@ def seen_before(around: States, executions: Sequence[Handover]) -> set[Hashable]
     if any(facts_of(call).is_product and not made.isdisjoint(call.inputs) for call in outer):
         return {*made, *(_what_is_read(call, value) for call in first for value in call.inputs)}
     return {*made}
+
+
+def starts_at_a_cut(states: States) -> bool:
+    """Whether this execution of a loop takes its first state from a detach, as a chunk does."""
+    old = states.handover.old_values(states.handover.keys(states.handover.turns[0]))
+    starts = [value for values in old.values() for value in values]
+    return any(facts_of(call).cuts for call in states.tape.behind(starts, lambda call: facts_of(call).rearranges))
