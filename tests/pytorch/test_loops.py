@@ -301,3 +301,12 @@ def test_a_loss_after_max_pooling_counts_at_the_last_step(pool):
     with pytorch.trace_steps(rnn) as run:
         (loss := pool(rnn(torch.randn(9, 3, 3))[0].permute(1, 2, 0)).square().sum()).backward()
     assert run.losses().tolist() == pytest.approx([0] * 8 + [loss.item()])
+
+
+def test_a_new_tensor_owes_nothing_to_the_tensor_that_made_it():
+    rnn = torch.nn.GRU(3, 2)
+    with pytorch.trace_steps(rnn) as run:
+        out = rnn(torch.randn(4, 3))[0]
+        (losses := (out * out.new_tensor([2.0, 3.0])).square().sum(1)).sum().backward()
+    assert run.losses().tolist() == pytest.approx(losses.tolist())
+    assert len(run.snapshot().links) == 3 + 4  # along the layer, and up to each loss

@@ -196,6 +196,47 @@ def test_a_state_may_pass_through_a_matrix_before_its_built_in_cell(kind):
     np.testing.assert_allclose(run.state_grads(), grads(hs))
 
 
+def test_two_directions_that_are_only_set_side_by_side_are_known_by_their_order():
+    x, forward, backward = randn(T, BATCH, SIZE), nn.GRU(SIZE, 4).double(), nn.GRU(SIZE, 2).double()
+    with tr.trace_steps() as run:
+        back = list(range(T))[::-1]
+        (losses := (tr.cat([forward(x)[0], backward(x[back])[0][back]], -1) ** 2).sum((1, 2))).sum().backward()
+    np.testing.assert_allclose(run.losses(), losses.tolist())
+
+
+def test_a_mask_on_a_stacked_layers_whole_state_keeps_the_layers_apart():
+    lstm, keep, (h, c), outs = nn.LSTM(SIZE, SIZE, 2).double(), tr.rand(T, BATCH, 1) < 0.7, randn(2, 2, BATCH, SIZE), []
+    with tr.trace_steps() as run:
+        for x, mask in zip(randn(T, 1, BATCH, SIZE), keep):
+            out, (h, c) = lstm(x, (mask * h, mask * c))
+            outs.append(out[0])
+        tr.stack(outs).sum().backward()
+    assert links(run) == along(0, range(T)) | along(1, range(T)) | upward(0, 1, range(T)) | upward(1, "out", range(T))
+    np.testing.assert_allclose(run.states(1), values(outs))
+
+
+def test_both_rows_of_a_nested_layer_stand_above_the_layer_that_it_reads():
+    inner, W, (h, c), cs = nn.GRUCell(SIZE, SIZE).double(), weight(SIZE, SIZE), randn(2, BATCH, SIZE), []
+    with tr.trace_steps() as run:
+        for x in nn.GRU(SIZE, SIZE).double()(randn(T, BATCH, SIZE))[0]:
+            z = (x + h) @ W
+            c = kept(inner(z, c), cs)
+            h = z.sigmoid() * c
+        h.sum().backward()
+    np.testing.assert_allclose(run.state_grads(1), grads(cs))
+
+
+def test_calls_of_a_function_with_no_matrix_are_steps():
+    w, hs = weight(), []
+
+    def unit(x, h):
+        return kept((w * h + x).tanh(), hs)
+
+    with tr.trace_steps() as run:
+        unit(0.3, unit(0.2, unit(0.1, 0.5))).backward()
+    np.testing.assert_allclose(run.state_grads(), grads(hs))
+
+
 def test_a_declared_state_is_taken_as_it_is():
     run, fast, slow = two_states(declare=True)
     np.testing.assert_allclose(run.states(), values(slow))

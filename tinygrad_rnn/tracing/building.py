@@ -61,6 +61,8 @@ class CellBuilder:
     ) -> Cell:
         """The cell that makes these values. If it lies around built-in cells, it takes their names for its state."""
         cell, free = Cell([], turn[0].step, turn=turn), [call for call in turn if call not in self.cell_of]
+        if any(self.tape.producer[value] in self.cell_of for value in values.values()):
+            raise Ambiguous(f"The parts of this loop's state do not come apart into cells. {DECLARE}")
         leading = self.cores_in(self.tape.behind(values.values(), set(free).__contains__))
         made = {value: part for part, value in values.items()}
         own = {core: {*given[core].values(), *map(made.get, core.computed.values())} for core in leading}

@@ -24,10 +24,10 @@ class Dependence:
     """`in_steps` has, for each of the calls `outside` the cells that ran in a step, the cells of that step."""
 
     def __init__(
-        self, tape: Tape, outside: Iterable[Call], producing_cell: Mapping[Value, Cell],
+        self, tape: Tape, outside: list[Call], producing_cell: Mapping[Value, Cell],
         in_steps: Mapping[Call, tuple[Cell, ...]],
     ) -> None:  # fmt: skip
-        self.tape, self.producing_cell = tape, producing_cell
+        self.tape, self.outside, self.producing_cell = tape, outside, producing_cell
         self.labels = Labels()
         self._of: dict[Value, Label] = {}
         for call in outside:

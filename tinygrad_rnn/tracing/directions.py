@@ -1,7 +1,8 @@
 """How layers lie in time, where nothing declares it: by the order of their inputs, or by how their outputs are used."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ..tensors import Value
 from .cells import Ambiguous, Cell, Chain, Layer, inputs_of
 from .dependence import Dependence
 from .facts import facts_of
-from .labels import QUERY, Via
+from .labels import QUERY
 from .tape import Tape
 
 
@@ -47,10 +48,8 @@ def correct(chains: list[Chain], layer_of: dict[Cell, Layer], dependence: Depend
     forward = [(layer.depth, t) for layer in layers if not layer.reverse for t in layer.columns]
     flipped, decoders = set[Chain](), False
     if len(set(forward)) < len(forward):  # some stand side by side
-        labels = {one for own in dependence.of_all_arrays() for one in np.unique(own).tolist()}
-        read = [dependence.cells(label) for label in labels]
-        decoders = _delay_a_decoder(chains, read)
-        flipped = _flipped(chains, layer_of, [list(cells) for cells in read if len(cells) == 2])
+        decoders = _delay_a_decoder(chains, dependence)
+        flipped = _flipped(chains, layer_of, _joined_cells(dependence))
         flipped |= _given_flipped_inputs(dependence.tape, chains, layer_of)
     if not (flipped or any(chain.is_directed for chain in chains)) and _is_mirrored(layers, dependence):
         flipped = set(chains)
@@ -59,10 +58,10 @@ def correct(chains: list[Chain], layer_of: dict[Cell, Layer], dependence: Depend
     return bool(flipped) or decoders
 
 
-def _delay_a_decoder(chains: list[Chain], read: list[dict[Cell, set[Via]]]) -> bool:
+def _delay_a_decoder(chains: list[Chain], dependence: Dependence) -> bool:
     """A step that attends to the whole of an earlier layer comes after it, even if its state starts afresh."""
     chain_of, found = {cell: chain for chain in chains for cell in chain.cells}, False
-    for cells in read:
+    for cells in map(dependence.cells, {one for own in dependence.of_all_arrays() for one in np.unique(own).tolist()}):
         last = max(cells, key=lambda cell: cell.order, default=None)
         if last is None or last is not chain_of[last].cells[0] or not any(QUERY in via for via in cells[last]):
             continue
@@ -72,11 +71,21 @@ def _delay_a_decoder(chains: list[Chain], read: list[dict[Cell, set[Via]]]) -> b
     return found
 
 
-def _flipped(chains: list[Chain], layer_of: dict[Cell, Layer], joined: list[list[Cell]]) -> set[Chain]:
+def _joined_cells(dependence: Dependence) -> Iterator[list[Cell]]:
+    """The pairs of cells whose values some op sets side by side, or combines element by element."""
+    for call in dependence.outside:
+        if len(call.inputs) == 2 and (facts_of(call).joins or facts_of(call).elementwise) and call.results[0].shape:
+            rows = [np.resize(dependence.of(value), value.shape or 1)[..., :1] for value in call.inputs]
+            with suppress(ValueError):  # as when two sequences are joined end to end
+                for pair in np.unique(np.stack(np.broadcast_arrays(*rows), -1).reshape(-1, 2), axis=0).tolist():
+                    yield [cell for label in pair for cell in dependence.cells(label)]
+
+
+def _flipped(chains: list[Chain], layer_of: dict[Cell, Layer], joined: Iterable[list[Cell]]) -> set[Chain]:
     """Those whose outputs are joined with another's of the same depth, its first with the other's last."""
     chain_of = {cell: chain for chain in chains for cell in chain.cells if not chain.reverse}
     pairs: dict[tuple[Chain, Chain], set[tuple[int, int]]] = defaultdict(set)
-    for a, b in (sorted(cells, key=lambda cell: cell.order) for cells in joined):
+    for a, b in (sorted(cells, key=lambda cell: cell.order) for cells in joined if len(cells) == 2):
         if len({chain_of.get(a), chain_of.get(b)} - {None}) == 2 and layer_of[a].depth == layer_of[b].depth:
             pairs[chain_of[a], chain_of[b]].add((a.column, b.column))
     flipped = set()

@@ -23,7 +23,8 @@ from .tape import Tape, downstream
 
 EMPTY = (
     "The trace is empty: no recurrent step ran inside `with tr.trace_steps()`. A step is one turn of a loop that hands "
-    "a value to the next turn. If there is just one, or each has its own weights, mark it with `with tr.step(t):`. "
+    "a value to the next turn. Does each turn start from a new state, by mistake? If there is just one step, or each "
+    "has its own weights, mark it with `with tr.step(t):`. "
     "For PyTorch's code, use `with pytorch.trace_steps(model)`, after `from tinygrad_rnn import pytorch`."
 )
 

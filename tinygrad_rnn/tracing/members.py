@@ -44,7 +44,8 @@ def _leading_to(
 def _only_fetches(tape: Tape, call: Call, old: Container[Value], made: Container[Value]) -> bool:
     """As `xs[t]`, `detach` and `argmax` do. A part of a weight, of the state or of a result is the cell's work."""
     source, facts = call.inputs[0], facts_of(call)
-    unpacks_the_state = facts.rearranges and any(x in old for x in call.results) and source not in old
+    is_packed = source not in old or (facts.picks and len(source.shape) > len(call.results[0].shape))
+    unpacks_the_state = facts.rearranges and is_packed and any(x in old for x in call.results)
     if call.vjp is None or unpacks_the_state or not facts.picks:
         return call.vjp is None or unpacks_the_state
     while source in made:

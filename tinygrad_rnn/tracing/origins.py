@@ -41,6 +41,10 @@ class Origins:
             is_a_move = facts_of(call).rearranges and call not in self.cores and self._kind(call) not in assembling
             if is_a_move and not self._shapes_a_result(call):
                 self._move(call)
+            elif packed := self._masked_as_a_whole(call):
+                self.moves.add(call)
+                self._ids[call.results[0]] = self._ids[packed]
+                self._changed.update(call.results)
             elif call.vjp is not None and call in self.turn_of:
                 for value in call.results:
                     self._computed.append(value)
@@ -48,6 +52,14 @@ class Origins:
             elif call.vjp is not None and (latest := max(np.max(self._ids.get(x, 0), initial=0) for x in call.inputs)):
                 self._ids.update(dict.fromkeys(call.results, int(latest)))
                 self._changed.update(call.results)
+
+    def _masked_as_a_whole(self, call: Call) -> Value | None:
+        """Several values in one tensor, such as a stacked layer's state, stay apart under a mask."""
+        if not facts_of(call).live or len(call.inputs) == 1:
+            return None
+        own = [value for value in call.inputs if value in self.tape.from_weights or self.of(value)]
+        is_a_mask = len(own) == 1 and own[0].shape == call.results[0].shape
+        return own[0] if is_a_mask and not isinstance(self._ids.get(own[0], 0), int) else None
 
     def _kind(self, call: Call) -> Hashable:
         return self.tape.sites[call].place, call.op
@@ -59,7 +71,7 @@ class Origins:
                 continue
             blocks, join = [self.tape.producer[block] for block in self.of(value)], self.tape.producer[value]
             while not facts_of(join).joins:
-                join = self.tape.producer[join.inputs[0]]
+                join = self.tape.producer[self._masked_as_a_whole(join) or join.inputs[0]]
             turns = {None if block in self.cores else self.turn_of[block] for block in blocks}
             if len(blocks) > 1 and join in self.turn_of and turns == {self.turn_of[join]} != {self.turn_of[call]}:
                 return self._kind(join)

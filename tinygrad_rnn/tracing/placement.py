@@ -78,7 +78,9 @@ class Placement:
         """For each layer so far, the last column that each of these cells takes an input from."""
         read: dict[Layer, dict[Cell, int]] = defaultdict(dict)
         for cell in cells:
-            for link in self._links[cell]:
+            # A row may get its input from an op in the row above it, which is not placed yet.
+            mates = {link.source for link in self._links[cell] if cell.turn and link.source.turn is cell.turn}
+            for link in (link for one in [cell, *(mates - self.layer_of.keys())] for link in self._links[one]):
                 if not link.as_state and link.source in self.layer_of:
                     columns = read[self.layer_of[link.source]]
                     columns[cell] = max(columns.get(cell, 0), link.source.column)

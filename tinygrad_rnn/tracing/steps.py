@@ -108,7 +108,8 @@ class Steps:
                 functions[turn.source].append(calls)
         for candidates in sorted(functions.values(), key=lambda calls: -len(calls[0])):  # outer functions first
             for turns in self._unsettled_by_weights(candidates):
-                if len(turns) > 1 and any(facts_of(call).is_product or call in cells.cores for call in turns[-1]):
+                has_a_matrix = any(facts_of(call).is_product or call in cells.cores for call in turns[-1])
+                if len(turns) > 1 and (has_a_matrix or not cells.chains):  # beside others, it may be a shared norm
                     states = cells.read(turns, cells.settled | cells.cores.keys())
                     cells.add_chains([cells.cells_of_a_turn(calls, states) for calls in turns if states.cells])
 

@@ -26,7 +26,7 @@ def _detach(call: TorchCall, input: Any, *others: Any, **options: Any) -> Tensor
 
 @translates(OF_ANY_DTYPE, "new_tensor")
 def _new_tensor(call: TorchCall, input: Tensor, data: Any, **options: Any) -> Tensor | None:
-    return _detach(call, data)  # type: ignore[no-any-return]
+    return _detach(call, data) if isinstance(data, Tensor) else wrap(numbers_in(call.results[0]).copy())
 
 
 @translates(OF_ANY_DTYPE, "clone contiguous to type type_as float double long int bool cpu cuda as_tensor")
