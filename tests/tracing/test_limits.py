@@ -47,9 +47,12 @@ def test_an_op_too_wide_to_probe_is_refused(monkeypatch):
         run.losses()
 
 
-def test_a_question_leaves_the_cycle_collector_on_even_if_it_is_refused():
+def test_a_trace_leaves_the_cycle_collector_as_it_was_even_if_a_question_is_refused():
+    before = gc.get_threshold()
     run = classify(nn.RNN(3, 4).double())[0]
     run.states()
     with pytest.raises(ValueError, match="no such layer"):
         run.states(5)
-    assert gc.isenabled()
+    with pytest.raises(ValueError, match="has no loss"):
+        run.state_grads(loss=99)
+    assert gc.get_threshold() == before

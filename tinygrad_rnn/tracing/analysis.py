@@ -1,8 +1,5 @@
 """What has been worked out from a tape so far, and how a question's arguments pick from it."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -17,24 +14,12 @@ from .replay import join_stages, passes_gradient
 from .run import Run
 from .shares import shares_by_step
 from .snapshot import Snapshot
-from .tape import Tape
+from .tape import Tape, collecting_seldom
 from .timing import Timing
 from .unfusing import unfused_tape
 
 Loss = int | Tensor | None
 Which = Module | Tensor | None
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """An analysis keeps all that it makes, so Python's cycle collector would walk the whole tape for nothing."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 class Analysis:
@@ -47,7 +32,7 @@ class Analysis:
         self._timings: dict[tuple[Grid, Value], Timing] = {}
         self._unfused: dict[object, Analysis] = {}  # the latest, under the tape's extent
 
-    @_collector_paused()
+    @collecting_seldom()
     def unfused(self) -> "Analysis":
         """That of the same run with every cell's equations on the tape, for questions about a cell's insides."""
         if not self.tape.equations:
@@ -56,7 +41,7 @@ class Analysis:
             self._unfused = {self.tape.extent: Analysis(unfused_tape(self.tape))}
         return self._unfused[self.tape.extent]
 
-    @_collector_paused()
+    @collecting_seldom()
     def grid(self) -> Grid:
         """Worked out again whenever more has been recorded, or backward() has run again."""
         recorded, seeds = self.tape.extent, self.tape.seeds()
@@ -80,7 +65,7 @@ class Analysis:
             raise ValueError("This run has no loss that reads its steps. Compute one inside `with tr.trace_steps()`.")
         return grid
 
-    @_collector_paused()
+    @collecting_seldom()
     def flow(self, loss: Loss) -> Flow:
         loss, grid = self.tape.ours(loss), self.grid()
         if loss is None:
@@ -112,13 +97,13 @@ class Analysis:
         flow = self.flow(loss)
         return audited(flow) if isinstance(loss, (int, np.integer)) else flow
 
-    @_collector_paused()
+    @collecting_seldom()
     def snapshot(self, loss: Loss, weight: Tensor | None) -> Run:
         flow = self.flow_to_draw(loss)
         grid = flow.grid if flow else self.grid()
         return Snapshot(grid, self.chosen(weight)).run(flow)
 
-    @_collector_paused()
+    @collecting_seldom()
     def shares(self, flow: Flow, weight: Value) -> dict[int, Array]:
         """dW_t by column, with the remainder under NO_STEP."""
         if (flow.grid, weight) not in self._timings:

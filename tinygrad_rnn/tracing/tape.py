@@ -1,5 +1,6 @@
 """The tape: every op of a run, with its values and its VJP, kept after backward() has freed the graph."""
 
+import gc
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -27,6 +28,17 @@ TOO_LONG = (
 )
 
 
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """A trace keeps all that it makes, so Python's cycle collector would walk it again and again for nothing."""
+    new_objects, *others = gc.get_threshold()
+    gc.set_threshold(max(new_objects, 200_000) if new_objects else 0)  # 0 means never
+    try:
+        yield
+    finally:
+        gc.set_threshold(new_objects, *others)
+
+
 class Tape(StepRecorder):
     def __init__(self) -> None:
         self.why_stopped: str | None = None
@@ -36,7 +48,7 @@ class Tape(StepRecorder):
     def watching(self, alone: bool = False) -> Iterator[Self]:
         self._stack = CallStack()
         try:
-            with super().watching(alone):
+            with super().watching(alone), collecting_seldom():
                 yield self
         finally:
             del self._stack  # it holds the user's frames
