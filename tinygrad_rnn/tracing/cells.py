@@ -59,7 +59,6 @@ class Chain:
     depth: int = 0  # at least
     reverse: bool = False
     is_numbered: bool = False  # by the user, with `tr.step`
-    is_directed: bool = False  # whether its own code shows which way it runs
     earliest: int = 0  # its first column, at least
 
     def turn_round(self) -> None:

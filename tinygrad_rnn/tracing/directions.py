@@ -42,8 +42,11 @@ def _appeared(tape: Tape, value: Value) -> int:
     return (tape.producer.get(value) or tape.readers[value][0]).order
 
 
-def correct(chains: list[Chain], layer_of: dict[Cell, Layer], dependence: Dependence) -> bool:
-    """Compare a first placement with how the outputs are used, and change the chains to fit. Whether any changed."""
+def correct(chains: list[Chain], layer_of: dict[Cell, Layer], dependence: Dependence, is_directed: bool) -> bool:
+    """Compare a first placement with how the outputs are used, and change the chains to fit. Whether any changed.
+
+    `is_directed` says that the user's code shows which way some chain runs.
+    """
     layers = set(layer_of.values())
     forward = [(layer.depth, t) for layer in layers if not layer.reverse for t in layer.columns]
     flipped, decoders = set[Chain](), False
@@ -51,7 +54,7 @@ def correct(chains: list[Chain], layer_of: dict[Cell, Layer], dependence: Depend
         decoders = _delay_a_decoder(chains, dependence)
         flipped = _flipped(chains, layer_of, _joined_cells(dependence))
         flipped |= _given_flipped_inputs(dependence.tape, chains, layer_of)
-    if not (flipped or any(chain.is_directed for chain in chains)) and _is_mirrored(layers, dependence):
+    if not (flipped or is_directed) and _is_mirrored(layers, dependence):
         flipped = set(chains)
     for chain in flipped:
         chain.turn_round()

@@ -55,10 +55,9 @@ class Structure:
         self.links = [link for links in into.values() for link in links]
         self.forms_of_weights: set[Value] = set()  # such as W.T, made once and read by every step
         chains = [part for chain in chains for part in self._by_weights(chain)]
-        for chain in chains:
-            chain.is_directed = chain.reverse or chain.is_numbered
+        is_directed = any(chain.reverse or chain.is_numbered for chain in chains)  # before a placement turns any
         placement = Placement(chains, self._weights, into)
-        if directions.correct(chains, placement.layer_of, self.dependence):
+        if directions.correct(chains, placement.layer_of, self.dependence, is_directed):
             placement = Placement(chains, self._weights, into)
         self.layers, self.layer_of = placement.layers, placement.layer_of
         self.batch_axes: dict[Layer, int | None] = {}  # see `rows`

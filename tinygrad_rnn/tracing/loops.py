@@ -116,7 +116,8 @@ class _Execution:
 
     def starts_again(self, names: Any) -> bool:
         """Whether a variable has gone back to its first value, so that the loop around this one has turned."""
-        return any(names.get(name) is first is not self.values[name] for name, first in self.first_values.items())
+        changed = [name for name, value in self.values.items() if names.get(name) is not value]
+        return any(names.get(name) is self.first_values[name] for name in changed)
 
 
 class _Frame:

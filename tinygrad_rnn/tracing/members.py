@@ -46,8 +46,10 @@ def _only_fetches(tape: Tape, call: Call, old: Container[Value], made: Container
     source, facts = call.inputs[0], facts_of(call)
     is_packed = source not in old or (facts.picks and len(source.shape) > len(call.results[0].shape))
     unpacks_the_state = facts.rearranges and is_packed and any(x in old for x in call.results)
-    if call.vjp is None or unpacks_the_state or not facts.picks:
-        return call.vjp is None or unpacks_the_state
+    if call.vjp is None or unpacks_the_state:
+        return True
+    if not facts.picks:
+        return False
     while source in made:
         producer = tape.producer[source]
         if not facts_of(producer).rearranges or facts_of(producer).joins:

@@ -73,7 +73,8 @@ class Origins:
             while not facts_of(join).joins:
                 join = self.tape.producer[self._masked_as_a_whole(join) or join.inputs[0]]
             turns = {None if block in self.cores else self.turn_of[block] for block in blocks}
-            if len(blocks) > 1 and join in self.turn_of and turns == {self.turn_of[join]} != {self.turn_of[call]}:
+            is_one_turns_work = join in self.turn_of and turns == {self.turn_of[join]}
+            if len(blocks) > 1 and is_one_turns_work and self.turn_of[join] != self.turn_of[call]:
                 return self._kind(join)
         return None
 

@@ -80,7 +80,9 @@ class Placement:
         for cell in cells:
             # A row may get its input from an op in the row above it, which is not placed yet.
             mates = {link.source for link in self._links[cell] if cell.turn and link.source.turn is cell.turn}
-            for link in (link for one in [cell, *(mates - self.layer_of.keys())] for link in self._links[one]):
+            unplaced = [mate for mate in mates if mate not in self.layer_of]
+            links = [link for reader in [cell, *unplaced] for link in self._links[reader]]
+            for link in links:
                 if not link.as_state and link.source in self.layer_of:
                     columns = read[self.layer_of[link.source]]
                     columns[cell] = max(columns.get(cell, 0), link.source.column)

@@ -89,8 +89,9 @@ class Steps:
         for outer in list(first_turn.and_outer())[1:]:
             if outer.loop is None or (around := self._states_of(self._executions[outer.loop])) is None:
                 continue
-            inside = [states for _, states in executions if states.handover.turns[0][0] in around.handover.turn_of]
-            later = [states for states in inside if around.handover.turn_of[states.handover.turns[0][0]]]
+            turn_of = {states: around.handover.turn_of.get(states.handover.turns[0][0]) for _, states in executions}
+            inside = [states for states, t in turn_of.items() if t is not None]
+            later = [states for states in inside if turn_of[states] != 0]
             seen = seen_before(around, [states.handover for states in inside]) if later else ()
             if max(new_input(states, seen, with_targets=True) for states in later or [first]) < new_input(around):
                 return True
