@@ -47,9 +47,10 @@ def plot_gradient_norms(runs, *, layer=0, state=None, of=None, loss=None):
     named = runs if isinstance(runs, Mapping) else {"the run": runs}
     of_state = [run.state_grad_norms(layer, state=state, of=of, loss=loss) for run in named.values()]
     of_weights = [run.weight_grad_norms(layer=layer, of=of, loss=loss) for run in named.values()]
+    steps = [run.steps(layer=layer, of=of) for run in named.values()]
     panels = [
-        _log_curves(of_state, f"Gradient at the state, ‖∂L/∂{state or 'h'}ₜ‖"),
-        _log_curves(of_weights, "Each step’s share of the weights’ gradient, ‖dWₜ‖"),
+        _log_curves(steps, of_state, f"Gradient at the state, ‖∂L/∂{state or 'h'}ₜ‖"),
+        _log_curves(steps, of_weights, "Each step’s share of the weights’ gradient, ‖dWₜ‖"),
     ]
     legend = list(zip(itertools.cycle(COLOURS), named))
     if not _can_be_drawn(np.concatenate(of_state + of_weights)).all():
@@ -59,7 +60,9 @@ def plot_gradient_norms(runs, *, layer=0, state=None, of=None, loss=None):
 
 def plot_loss_to_step(run, weight=None, *, layer=0, state=None, of=None):
     """How much loss t sends to step k."""
-    table = run.loss_to_step(weight, layer=layer, state=state, of=of)
+    norms = run.loss_to_step(weight, layer=layer, state=state, of=of)
+    table = np.zeros((len(norms), len(norms)))
+    table[:, run.steps(weight, layer=layer, of=of)] = norms
     low, high = _powers_of_ten(table)
     width, height = WIDTH / table.shape[1], HEIGHT / len(table)
 
@@ -82,9 +85,9 @@ def plot_loss_to_step(run, weight=None, *, layer=0, state=None, of=None):
     )
 
 
-def _log_curves(curves, title):
+def _log_curves(steps, curves, title):
     low, high = _powers_of_ten(np.concatenate(curves))
-    last = max(map(len, curves)) - 1
+    last = max(map(max, steps))
 
     def x(t):
         return WIDTH * t / max(last, 1)
@@ -93,12 +96,12 @@ def _log_curves(curves, title):
         return HEIGHT * (high - power) / (high - low)
 
     marks = []
-    for norms, colour in zip(curves, itertools.cycle(COLOURS)):
-        points = {t: (x(t), y(np.log10(norms[t]))) for t in np.flatnonzero(_can_be_drawn(norms))}
-        path = " ".join(f"{'L' if t - 1 in points else 'M'}{a:.1f},{b:.1f}" for t, (a, b) in points.items())
+    for own, norms, colour in zip(steps, curves, itertools.cycle(COLOURS)):
+        points = {i: (x(own[i]), y(np.log10(norms[i]))) for i in np.flatnonzero(_can_be_drawn(norms))}
+        path = " ".join(f"{'L' if i - 1 in points else 'M'}{a:.1f},{b:.1f}" for i, (a, b) in points.items())
         marks.append(f'<path d="{path}" fill="none" stroke="{colour}"/>')
         marks += [f'<circle cx="{a:.1f}" cy="{b:.1f}" r="2.5" fill="{colour}"/>' for a, b in points.values()]
-        marks += [_text(x(t), 10, "×", colour=colour) for t in np.flatnonzero(~np.isfinite(norms))]
+        marks += [_text(x(t), 10, "×", colour=colour) for t in own[~np.isfinite(norms)]]
     x_ticks, y_ticks = {x(t): t for t in _ticks(0, last)}, {y(power): f"1e{power}" for power in _ticks(low, high)}
     return _axes(title, "step t", x_ticks, y_ticks) + "".join(marks)
 

@@ -187,3 +187,16 @@ def test_a_run_with_gradients_off(off):
         out = nn.functional.gelu(rnn(xs)[0])
     assert_close(numbers(nn.functional.gelu(torch.from_numpy(run.states(1)))), numbers(out))
     assert run.values("update gate z").shape == (4, 1, 3)
+
+
+@pytest.mark.parametrize("affine", [False, True])
+def test_a_batch_norm_over_all_steps_leaves_one_layer_above_the_other(affine):
+    lower, upper, norm = nn.GRU(3, 5).double(), nn.GRU(5, 5).double(), nn.BatchNorm1d(5, affine=affine).double()
+    with pytorch.trace_steps() as run:
+        low = lower(torch.randn(4, 2, 3).double())[0]
+        (normal := norm(low.flatten(0, 1)).view(4, 2, 5)).retain_grad()
+        (high := upper(normal)[0]).square().sum().backward()
+    assert_close(run.states(1), numbers(high))
+    assert_close(run.losses(), numbers(high.square().sum((1, 2))))
+    if affine:
+        assert_close(run.weight_grads(norm.bias), numbers(normal.grad.sum(1)))

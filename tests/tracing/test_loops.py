@@ -4,6 +4,7 @@ The oracle runs the same program with no trace, and with a copy of each weight f
 """
 
 import asyncio
+from contextlib import nullcontext
 from functools import reduce
 from itertools import accumulate, pairwise
 
@@ -323,6 +324,20 @@ def padding_and_a_pooled_loss(m):
         m.score(last_step, pooled[row])
 
 
+def only_the_first_state_learns(m):
+    h, W = m.start.requires_grad_(), m.shared["W"].detach()
+    for t in range(T):
+        h = m.state((m.xs[t] + h @ W.T).tanh())
+        m.losses[t] = (h**2).sum()
+
+
+def no_weight_and_no_input(m):
+    h = m.start.requires_grad_()
+    for t in range(T):
+        h = m.state((2 * h).sin())
+        m.losses[t] = (h**2).sum()
+
+
 PROGRAMS = [
     a_for_loop, a_while_loop, continue_break_and_try, a_comprehension, a_generator, recursion, accumulated, reduced,
     written_out, chunks_around_it, a_loop_over_gates_inside_it, a_solvers_sub_steps, a_scan_with_no_weight,
@@ -332,7 +347,7 @@ PROGRAMS = [
     a_first_call_before_the_loop, a_last_call_after_the_loop, a_coroutine, another_branch_at_each_turn, a_rate_network,
     sub_steps_that_read_their_times, hops_over_the_same_graphs_in_each_step, a_chunk_that_ends_on_its_own_output,
     a_state_that_is_filled_block_by_block, a_constant_in_each_turns_loss, a_linear_term_from_the_step_before,
-    sub_steps_on_a_detached_output,
+    sub_steps_on_a_detached_output, only_the_first_state_learns, no_weight_and_no_input,
 ]  # fmt: skip
 
 
@@ -388,8 +403,61 @@ def test_a_step_that_is_written_out_beside_its_loop_has_two_readings(is_first):
         for x in randn(T, 2, SIZE):
             h = (x + h @ W).tanh()
         (h if is_first else (h @ W).tanh()).sum().backward()
-    with pytest.raises(ValueError, match="those outside the loop too"):
+    with pytest.raises(ValueError, match="and around that line if it is one"):
         run.weight_grads(W)
+
+
+def test_a_first_state_that_is_made_with_the_loops_input_weight_has_two_readings():
+    U, W, xs = weight(SIZE, SIZE), weight(SIZE, SIZE), randn(T, 2, SIZE)
+    with tr.trace_steps() as run:
+        h = (xs[0] @ U).tanh()
+        for x in xs[1:]:
+            h = (x @ U + h @ W).tanh()
+        h.sum().backward()
+    with pytest.raises(ValueError, match=r"h = \(xs\[0\] @ U\)\.tanh\(\)"):
+        run.weight_grads(U)
+
+
+@pytest.mark.parametrize("marked", [False, True])
+@pytest.mark.parametrize("idle", range(T))
+def test_a_turn_that_keeps_the_old_state_is_a_step_with_its_own_loss(idle, marked):
+    def chunk(m, h, start):
+        for t in range(T):
+            with tr.step(start + t) if marked else nullcontext():
+                h = h if t == idle else m.cell(t, h)
+                m.score(t, h)
+        return h.detach()
+
+    models, oracles = [Model(untied=False) for _ in "ab"], [Model(untied=True) for _ in "ab"]
+    models[1].weights = models[0].weights
+    with tr.trace_steps() as run:
+        chunk(models[1], chunk(models[0], models[0].start, 0), T)
+        sum(loss for model in models for loss in model.losses).backward()
+    chunk(oracles[1], chunk(oracles[0], oracles[0].start, 0), T)
+    sum(losses := [loss for oracle in oracles for loss in oracle.losses]).backward()
+
+    assert run.steps().tolist() == [t for t in range(2 * T) if t % T != idle]
+    assert ("only 4 of steps" in str(run)) and f"output_{T + idle}" in viz.unrolled(run).source
+    np.testing.assert_allclose(run.losses(), values(losses))
+    shares = grads(own["V"] for oracle in oracles for own in oracle.copies)
+    np.testing.assert_allclose(run.weight_grads(models[0].shared["V"]), shares)
+
+
+@pytest.mark.parametrize("targets", ["its own", "its own, in a loop", "the same"])
+def test_an_inner_loop_is_over_time_if_each_turn_is_scored_afterwards_against_its_own_target(targets):
+    W, V, xs, hs = weight(SIZE, SIZE), weight(SIZE, SIZE), randn(2, 2, SIZE), []
+    h = 0 * xs[0]
+    with tr.trace_steps() as run:
+        for y in xs:
+            ys = []
+            for _ in range(3):
+                h = kept((y + h @ W).tanh(), hs)
+                ys.append(y := h @ V)
+            wanted = randn(2, SIZE).expand(3, 2, SIZE) if targets == "the same" else randn(3, 2, SIZE)
+            errors = tr.stack([y - x for y, x in zip(ys, wanted)]) if "loop" in targets else tr.stack(ys) - wanted
+            (errors**2).sum().backward()
+            h = h.detach()
+    np.testing.assert_allclose(run.state_grads(), grads(hs[2::3] if targets == "the same" else hs))
 
 
 @pytest.mark.parametrize("loop", ["over layers", "of discounted rewards"])

@@ -31,6 +31,17 @@ def test_zeros_are_marked_where_a_log_scale_cannot_show_them():
     assert (np.ma.getmaskarray(image) == (run.loss_to_step() == 0)).all()
 
 
+def test_a_decoders_curves_stand_at_its_own_steps():
+    encoder, decoder = nn.RNN(3, 4), nn.RNN(3, 4)
+    with tr.trace_steps() as run:
+        decoder(tr.randn(2, 1, 3), encoder(tr.randn(3, 1, 3))[1])[0].sum().backward()
+    assert run.steps(of=decoder).tolist() == run.steps(decoder.weight_hh_l0).tolist() == [3, 4]
+    for axes in [*viz.plot_gradient_norms(run, of=decoder).axes, viz.plot_singular_values(run, of=decoder).axes]:
+        assert axes.lines[-1].get_xdata().tolist() == [3, 4]
+    for plot in viz.plot_loss_to_step(run, of=decoder), viz.plot_loss_to_step(run, decoder.weight_hh_l0):
+        assert np.argwhere(~plot.axes.images[0].get_array().mask).tolist() == [[3, 3], [4, 3], [4, 4]]
+
+
 def test_the_bound_is_refused_for_a_gated_cell():
     gru = nn.GRU(3, 4).double()
     with pytest.raises(ValueError, match="vanilla"):

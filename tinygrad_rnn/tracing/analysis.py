@@ -15,7 +15,7 @@ from .run import Run
 from .shares import shares_by_step
 from .snapshot import Snapshot
 from .tape import Tape, collecting_seldom
-from .timing import Timing
+from .timing import NO_STEP, Timing
 from .unfusing import unfused_tape
 
 Loss = int | Tensor | None
@@ -139,6 +139,11 @@ class Analysis:
 
     def cells(self, layer: int, of: Which) -> list[Cell]:
         return [cell for one in self.layers(layer, of) for cell in one.cells]
+
+    def columns_using(self, shares: dict[int, Array]) -> list[int]:
+        """Those that have a share of a weight's gradient, and the other steps of the layers that are at work there."""
+        at_work = [own for own in self.grid().structure.layers if any(cell.column in shares for cell in own.cells)]
+        return sorted({cell.column for own in at_work for cell in own.cells} | shares.keys() - {NO_STEP})
 
     def chosen(self, weight: Tensor | None) -> Value | None:
         """What a picture's `weight=` stands for, if one is given."""

@@ -12,23 +12,25 @@ from .cells import Ambiguous, Cell
 from .facts import facts_of
 from .flow import Flow, Target
 from .grid import Grid, Structure
-from .opening import recurrent_weight
+from .opening import line_of, recurrent_weight
 from .replay import Totals
 
 
 def audit_steps(structure: Structure) -> None:
-    """A recurrent weight that meets a state before or after its loop may be one more step, or may not."""
+    """Lines beside a loop may be one more step, or may not: those that make its first state with one of its weights,
+    and those that take a state through its recurrent weight."""
     tape, lineage = structure.tape, structure.lineage
-    outside = {call for call in lineage.outside if call not in structure.step_of}
+    outside = {call: None for call in lineage.outside if call not in structure.step_of}
     for layer in (layer for layer in structure.layers if not (layer.cells[0].step or layer.cells[0].core)):
-        weight = recurrent_weight(structure, layer.cells[len(layer.cells) // 2])
+        middle = layer.cells[len(layer.cells) // 2]
+        own, recurrent = set(map(tape.weight_behind, middle.inputs)), {recurrent_weight(structure, middle)}
         starts = set(tape.behind([x for cell in layer.cells for x in cell.before.values()], outside.__contains__))
-        for call in (call for call in outside if weight and facts_of(call).is_product):
-            meets_a_state = call in starts or any(map(lineage.comes_from_cells, call.inputs))
-            if meets_a_state and weight in map(tape.weight_behind, call.inputs):
+        for call in (call for call in outside if facts_of(call).is_product):
+            suspects = recurrent if any(map(lineage.comes_from_cells, call.inputs)) else own if call in starts else ()
+            if any(weight and weight in suspects for weight in map(tape.weight_behind, call.inputs)):
                 raise Ambiguous(
-                    "A recurrent weight is also used outside its loop, which may be one more step. Put "
-                    "`with tr.step(t):` around every step, those outside the loop too."
+                    f"A loop's weight is also used outside it ({line_of(tape.sites[call]) or call.op}), which may be "
+                    "one more step. Put `with tr.step(t):` around every step, and around that line if it is one."
                 )
 
 

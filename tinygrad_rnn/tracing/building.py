@@ -53,6 +53,8 @@ class CellBuilder:
             known = set(handover.keys(handover.turns[-1]).values()) if len(handover.turns) > 1 else set()
             others = [call for call in calls if call not in self.cell_of and keys[call] not in known]
             refuse_if_mixed_in(others, [value for cell in cells.values() for value in cell.before.values()])
+        if states.cells and not cells and any(self.tape.may_reach_the_loss(call) for call in calls if call.vjp):
+            cells[None] = Cell(turn=calls)
         self.settled.update(calls)
         return cells
 
@@ -110,15 +112,16 @@ class CellBuilder:
         rows: dict[Hashable, list[Cell]] = defaultdict(list)
         for t, by_row in enumerate(turns if steps else filter(None, turns)):
             for row, cell in by_row.items():
-                if cell.calls:
-                    cell.t = steps[t].t if steps else t
-                    rows[row].append(cell)
+                cell.t = steps[t].t if steps else t
+                rows[row if cell.calls else None].append(cell)
+        idle = rows.pop(None, [])
         is_backward = not steps and all(c[0].turn and goes_backward(self.tape, c) for c in rows.values())
         for cells in sorted(rows.values(), key=lambda cells: self._height(cells[0])):
             is_a_loop = bool(cells[0].turn) and not steps
             end = max(own[-1].calls[-1].order + 1 for own in rows.values())
             chain = Chain(cells, end if is_a_loop else cells[0].order, depth_of(cells[0]), is_numbered=bool(steps))
             chain.reverse = cells[0].t > cells[-1].t or (len(cells) == 1 and (cells[0].core or cells[0]).reverse)
+            chain.idle, idle = idle, []  # the lowest row places them
             if is_backward:
                 chain.turn_round()
             self.chains.append(chain)

@@ -37,7 +37,7 @@ class Cell:
     @property
     def order(self) -> int:
         """When it began."""
-        return self.calls[0].order
+        return (self.calls or self.turn)[0].order
 
     @property
     def h(self) -> Value:
@@ -60,10 +60,11 @@ class Chain:
     reverse: bool = False
     is_numbered: bool = False  # by the user, with `tr.step`
     earliest: int = 0  # its first column, at least
+    idle: list[Cell] = field(default_factory=list)  # with no calls: steps that do other work and keep the old state
 
     def turn_round(self) -> None:
         self.reverse, last = not self.reverse, max(cell.t for cell in self.cells)
-        for cell in self.cells:
+        for cell in self.cells + self.idle:
             cell.t = last - cell.t
 
 

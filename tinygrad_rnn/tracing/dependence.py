@@ -99,8 +99,8 @@ class Dependence:
         if call.vjp is None or call.inputs[i].dtype.kind != "f" or call.results[0].dtype.kind != "f":
             return Via.CHOICE
         met = Via.NOTHING if call.tracked else Via.CUT
-        if facts.is_softmax:
-            return met | Via.SOFTMAX
+        if facts.is_softmax or facts.reduces:
+            return met | (Via.SOFTMAX if facts.is_softmax else Via.POOLING)
         if labelled_inputs > 1 and (facts.is_product or facts.scales):
             return met | Via.MIXING
         return met | Via.WEIGHT if facts.is_product else met

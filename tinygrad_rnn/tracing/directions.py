@@ -115,6 +115,7 @@ def _given_flipped_inputs(tape: Tape, chains: list[Chain], layer_of: dict[Cell, 
 
 def _is_mirrored(layers: set[Layer], dependence: Dependence) -> bool:
     """Whether the top layer stands reversed, and nothing flips its outputs back. Its own order is then that of time."""
+    layers = {layer for layer in layers if dependence.tape.may_reach_the_loss(layer.cells[0].calls[-1])} or layers
     top = [layer for layer in layers if layer.depth == max(other.depth for other in layers)]
     if not all(layer.reverse for layer in top) or len({layer.columns for layer in layers}) > 1:
         return False

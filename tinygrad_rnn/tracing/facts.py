@@ -39,6 +39,7 @@ class Facts:
     is_product: bool = False  # of matrices
     shares_rows: bool = False  # each row of the first input meets all of the other inputs
     is_softmax: bool = False
+    reduces: bool = False
     scores: bool = False  # it is what losses are made of
     classes_at: int | None = None  # for a loss over logits, the input that holds the right classes
     slope: str | None = None  # an activation's derivative, in terms of its result {y}; never above 1
@@ -96,7 +97,7 @@ _EACH = Facts(patterns.element_by_element, elementwise=True)
 _ADDS = replace(_EACH, linear_in=(ALL_INPUTS,), collects=True)
 _MOVES = Facts(patterns.moved, linear_in=((0,),), rearranges=True, collects=True)
 _JOINS = replace(_MOVES, patterns=patterns.joined, linear_in=(ALL_INPUTS,), reads_every_input=False, joins=True)
-_REDUCES = Facts(patterns.reduced)
+_REDUCES = Facts(patterns.reduced, reduces=True)
 _SUMS = replace(_REDUCES, linear_in=(ALL_INPUTS,), collects=True)
 _EITHER_FACTOR = ((0,), (1,))
 _MATMUL = Facts(patterns.rows_and_columns, patterns.past_nonzero_factors, linear_in=_EITHER_FACTOR, is_product=True)

@@ -23,9 +23,9 @@ from .tape import Tape, downstream
 
 EMPTY = (
     "The trace is empty: no recurrent step ran inside `with tr.trace_steps()`. A step is one turn of a loop that hands "
-    "a value to the next turn. Does each turn start from a new state, by mistake? If there is just one step, or each "
-    "has its own weights, mark it with `with tr.step(t):`. "
-    "For PyTorch's code, use `with pytorch.trace_steps(model)`, after `from tinygrad_rnn import pytorch`."
+    "a value to the next turn. Does each turn start from a new state, by mistake? If there is no loop, just one step, "
+    "or each step has its own weights, mark each with `with tr.step(t):`. "
+    "PyTorch's code is seen only by `pytorch.trace_steps(model)`, after `from tinygrad_rnn import pytorch`."
 )
 
 
@@ -61,7 +61,7 @@ class Structure:
             placement = Placement(chains, self._weights, into)
         self.layers, self.layer_of = placement.layers, placement.layer_of
         self.batch_axes: dict[Layer, int | None] = {}  # see `rows`
-        self.steps = max(layer.columns.stop for layer in self.layers)
+        self.steps = max(cell.column for cell in self.layer_of) + 1
         self._first, self._last = self.dependence.labels.columns()
 
         self.step_of: dict[Call, Cell] = {}  # for a call outside the cells, the one of its step that began before it
@@ -146,7 +146,7 @@ class Structure:
 
 def _is_an_evaluation(tape: Tape, chain: Chain) -> bool:
     calls = (call for cell in chain.cells for call in cell.calls)
-    return not any(call.tracked or call in tape.behind_the_loss or not tape.behind_the_loss for call in calls)
+    return not any(call.tracked or tape.may_reach_the_loss(call) for call in calls)
 
 
 def _in_steps(tape: Tape, steps: Steps, chains: list[Chain], outside: list[Call]) -> dict[Call, tuple[Cell, ...]]:
@@ -178,7 +178,7 @@ def _in_steps(tape: Tape, steps: Steps, chains: list[Chain], outside: list[Call]
             calls = steps.turns.get(scope) or steps.marks.get(scope) or []  # type: ignore[call-overload]
             found.update({call: cells for call in calls if penalties.isdisjoint(call.results)})
     in_turn: dict[int, list[Cell]] = defaultdict(list)
-    for cell in sorted((cell for chain in chains for cell in chain.cells), key=lambda cell: cell.order):
+    for cell in sorted((cell for chain in chains for cell in chain.cells + chain.idle), key=lambda cell: cell.order):
         in_turn[id(cell.turn)].append(cell)
     for turn_cells in in_turn.values():
         found.update(dict.fromkeys(turn_cells[0].turn, tuple(turn_cells)))

@@ -26,9 +26,11 @@ class Via(IntFlag):
     WEIGHT = auto()  # a product with a matrix that no cell made
     SOFTMAX = auto()
     MIXING = auto()  # a product of two things that both come from cells
+    POOLING = auto()  # a sum or mean along an axis, as for a norm's statistics
 
 
 QUERY = Via.SOFTMAX | Via.MIXING  # the path of attention's query
+INDIRECT = QUERY | Via.POOLING
 
 
 class Strength(Enum):
@@ -152,3 +154,12 @@ class Labels:
                     span = Span(t, t, is_open=True, is_stamped=entry.source is None)
             spans.append(span)
         return np.array([span.first for span in spans]), np.array([span.last for span in spans])
+
+
+def by_label(labels: Label, elements: Array) -> list[tuple[int, Array]]:
+    """These elements, in groups of equal label."""
+    if not isinstance(labels, np.ndarray):
+        return [(labels, elements)] if len(elements) else []
+    in_order = elements[np.argsort(labels[elements], kind="stable")]
+    distinct, starts = np.unique(labels[in_order], return_index=True)
+    return list(zip(distinct.tolist(), np.split(in_order, starts[1:])))

@@ -14,7 +14,7 @@ import numpy as np
 from ..tensors import Array, Value
 from ..tensors.watchers import Call
 from .facts import facts_of, summands
-from .labels import NO_LAST, Label
+from .labels import NO_LAST, Label, by_label
 from .replay import passes_gradient, replay
 from .tape import Tape, downstream
 
@@ -179,12 +179,3 @@ class Losses:
         """Before backward(), numbers may just as well be outputs. A loss is one sum, or is made by a loss's ops."""
         calls = self.tape.behind(self.seeds, self._outside.__contains__)
         return any(facts_of(call).scores for call in calls) or (len(self.seeds) == 1 and len(self.parts) > 1)
-
-
-def by_label(labels: Label, elements: Array) -> list[tuple[int, Array]]:
-    """These elements, in groups of equal label."""
-    if not isinstance(labels, np.ndarray):
-        return [(labels, elements)] if len(elements) else []
-    in_order = elements[np.argsort(labels[elements], kind="stable")]
-    distinct, starts = np.unique(labels[in_order], return_index=True)
-    return list(zip(distinct.tolist(), np.split(in_order, starts[1:])))

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from ..tensors import Value
 from .cells import Ambiguous, Cell, Chain, Layer
+from .labels import INDIRECT
 from .links import Link
 
 Weights = Callable[[Chain], tuple[list[Value], frozenset[Value]]]  # a layer's `weights` and `known_by`
@@ -20,6 +21,7 @@ class Placement:
         self.layer_of: dict[Cell, Layer] = {}
         self._links, self._chain_of = links, {cell: chain for chain in chains for cell in chain.cells}
         self._in_turn: dict[int, list[Cell]] = defaultdict(list)  # those placed so far, for each of the user's turns
+        self._ends: dict[Layer, int] = defaultdict(int)
         for chain in chains:
             self._place(chain, *weights(chain))
         origin = min(cell.column for cell in self.layer_of)
@@ -39,14 +41,15 @@ class Placement:
                 "A layer goes on from the state of a step in the middle of its earlier run, as windows that overlap "
                 "do, and the grid has one place for each step. Put `with tr.trace_steps():` around one window."
             )
-        earliest = max([chain.earliest, *(source.column + 1 for source in continued)])
-        read = self._last_read(cells)
+        earliest = max([chain.earliest, *map(self._after, continued)])
+        read = self._sources(cells)
         below = {
-            layer: columns
-            for layer, columns in read.items()
-            if self._is_read_step_by_step(layer, columns, chain, same) and min(columns.values()) >= earliest
+            layer: [source.column for source in sources.values()]
+            for layer, sources in read.items()
+            if self._is_read_step_by_step(list(sources.values()), chain, same)
+            if all(source.column >= earliest for source in sources.values())
         }
-        aligned = next((list(columns.values()) for columns in below.values() if len(columns) == len(cells)), None)
+        aligned = next((columns for columns in below.values() if len(columns) == len(cells)), None)
         if aligned and not chain.is_numbered and (aligned[0] > aligned[-1]) != chain.reverse and len(cells) > 1:
             chain.turn_round()
 
@@ -54,49 +57,59 @@ class Placement:
         layer = next((layer for layer in same if (layer.depth, layer.reverse) == (depth, chain.reverse)), None)
         if layer is None:
             self.layers.append(layer := Layer(weights, depth, chain.reverse, known_by))
-        earliest = max(earliest, layer.columns.stop if layer.cells else 0)
 
         first_t = min(cell.t for cell in cells)
+        lead = first_t - min(cell.t for cell in cells + chain.idle)
+        earliest = max(earliest, self._ends[layer]) + lead
         if beside:  # its turns are another row's too
             start = beside[0].column - beside[0].t + first_t
         elif below:
-            start = min(column for columns in below.values() for column in columns.values())
+            start = min(map(min, below.values()))
         else:
-            start = max((max(columns.values()) + 1 for columns in read.values()), default=0)
+            start = lead + max((self._after(one) for sources in read.values() for one in sources.values()), default=0)
         start = max(start, earliest, first_t if chain.is_numbered else 0)
         if aligned and min(aligned) >= earliest and not (beside or chain.is_numbered):
             columns = aligned  # each cell stands above the one that it reads
         else:
             columns = [start + cell.t - first_t for cell in cells]
-        for cell, column in zip(cells, columns):
+        columns = columns + [columns[0] + cell.t - cells[0].t for cell in chain.idle]
+        self._ends[layer] = max(columns) + 1
+        for cell, column in zip(cells + chain.idle, columns):
             cell.column = column
             placed[cell] = layer
             self._in_turn[id(cell.turn)].append(cell)
         layer.cells += sorted(cells, key=lambda cell: cell.column)
 
-    def _last_read(self, cells: list[Cell]) -> dict[Layer, dict[Cell, int]]:
-        """For each layer so far, the last column that each of these cells takes an input from."""
-        read: dict[Layer, dict[Cell, int]] = defaultdict(dict)
+    def _after(self, source: Cell) -> int:
+        """The first column after all that the cell has read. Going right to left, it has read those to its right."""
+        chain = self._chain_of[source]
+        return (chain.cells[0] if chain.reverse else source).column + 1
+
+    def _sources(self, cells: list[Cell]) -> dict[Layer, dict[Cell, Cell]]:
+        """For each layer so far, the cell that each of these takes its input from: most directly, and then last."""
+        read: dict[Layer, dict[Cell, Cell]] = defaultdict(dict)
         for cell in cells:
             # A row may get its input from an op in the row above it, which is not placed yet.
             mates = {link.source for link in self._links[cell] if cell.turn and link.source.turn is cell.turn}
             unplaced = [mate for mate in mates if mate not in self.layer_of]
             links = [link for reader in [cell, *unplaced] for link in self._links[reader]]
-            for link in links:
+            for link in sorted(links, key=lambda link: (-_indirection(link), link.source.column)):
                 if not link.as_state and link.source in self.layer_of:
-                    columns = read[self.layer_of[link.source]]
-                    columns[cell] = max(columns.get(cell, 0), link.source.column)
+                    read[self.layer_of[link.source]][cell] = link.source
         return read
 
-    def _is_read_step_by_step(self, layer: Layer, columns: dict[Cell, int], chain: Chain, same: list[Layer]) -> bool:
-        if len(chain.cells) > 1:
-            changes = [b - a for a, b in pairwise(columns.values())]
+    def _is_read_step_by_step(self, sources: list[Cell], chain: Chain, same: list[Layer]) -> bool:
+        """A layer that has a place keeps it, unless it runs again over the whole of one run, as tied layers do."""
+        (cell, *others), source = chain.cells, sources[-1]
+        if same and same[0].depth <= self.layer_of[source].depth:
+            return bool(others) and set(sources) == set(self._chain_of[source].cells)
+        if others:
+            changes = [b.column - a.column for a, b in pairwise(sources)]
             return bool(changes) and (min(changes) > 0 or max(changes) < 0)
         # One step shows no pace. It stands above another single step, or above the layer that its own stands above.
         if same:
-            return same[0].depth > layer.depth
-        source = next(cell for cell in reversed(layer.cells) if cell.column in columns.values())
-        cell, is_single = chain.cells[0], len(self._chain_of[source].cells) == 1
+            return True
+        is_single = len(self._chain_of[source].cells) == 1
         if is_single and chain.is_numbered and not (cell.before or chain.depth) and source.turn is not cell.turn:
             if cell.t == source.t:
                 raise Ambiguous(
@@ -105,6 +118,11 @@ class Placement:
                 )
             return False
         return is_single or source.turn is cell.turn
+
+
+def _indirection(link: Link) -> int:
+    """After a norm or attention across time, each step reads all the others too, but only by way of these."""
+    return min((via & INDIRECT).bit_count() for via in link.paths)
 
 
 def _assign_rows(layers: list[Layer]) -> None:

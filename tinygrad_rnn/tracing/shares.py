@@ -12,8 +12,7 @@ from ..tensors.watchers import Call
 from .cells import Cell
 from .facts import facts_of
 from .flow import Flow
-from .labels import Label
-from .losses import by_label
+from .labels import Label, by_label
 from .patterns import element_by_element
 from .replay import Totals, passes_gradient, replay
 from .timing import NO_STEP, Timing

@@ -18,7 +18,7 @@ from .handover import Handover
 from .loops import Turn
 from .states import States
 from .tape import Tape
-from .time_loops import by_weights, is_over_layers, new_input, seen_before, starts_at_a_cut
+from .time_loops import by_weights, has_targets_later, is_over_layers, new_input, seen_before, starts_at_a_cut
 
 Execution = list[Turn]  # of a loop: its turns
 
@@ -37,9 +37,13 @@ class Steps:
         for turn in (turn for turn in self.turns if turn.loop is not None):
             self._executions[turn.loop].append(turn)
 
+        self._needs_weights_or_input = True
         self._time_loops()
         self._repeated_calls()
         self._lone_built_in_cells()
+        if not self.cells.chains:  # beside other steps, a loop with no weight and no input is a solver or a norm
+            self._needs_weights_or_input = False
+            self._time_loops()
         self.cells.chains.sort(key=lambda chain: chain.order)
 
     def _time_loops(self) -> None:
@@ -61,8 +65,8 @@ class Steps:
 
     def _single_steps(self, turns: list[Turn]) -> None:
         """A loop's only turn, or a call before or after a loop, is a step if the same code made steps elsewhere."""
-        for calls in map(self._free, turns):
-            if calls and self.cells.settled.isdisjoint(calls) and (states := self.cells.reading_like(calls)):
+        for calls in (self.turns[turn] for turn in turns):
+            if self.cells.settled.isdisjoint(calls) and (states := self.cells.reading_like(calls)):
                 self.cells.add_chains([self.cells.cells_of_a_turn(calls, states)])
 
     def _free(self, turn: Turn) -> list[Call]:
@@ -81,7 +85,7 @@ class Steps:
             # Around steps, a loop over layers or chunks may carry a residual, or an average.
             return states if any(map(states.has_recurrent_weights, states.cells)) else None
         has_weights = any(facts_of(call).is_product or any(map(tape.weight_behind, call.inputs)) for call in own[-1])
-        return states if has_weights or new_input(states) else None
+        return states if has_weights or new_input(states) or not self._needs_weights_or_input else None
 
     def _are_sub_steps(self, executions: list[tuple[Execution, States]]) -> bool:
         """Whether this loop reads less new input than a time loop around it, or none and nobody reads its turns."""
@@ -94,7 +98,7 @@ class Steps:
             later = [states for states in inside if turn_of[states] != 0]
             seen = seen_before(around, [states.handover for states in inside]) if later else ()
             if max(new_input(states, seen, with_targets=True) for states in later or [first]) < new_input(around):
-                return True
+                return not has_targets_later(self.tape, [states.handover for states in inside])
             if not (new_input(first, with_targets=True) or first.has_outputs() or any(map(starts_at_a_cut, later))):
                 return True
         return False

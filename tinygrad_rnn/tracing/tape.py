@@ -155,6 +155,10 @@ class Tape(StepRecorder):
         """The calls that lead, in any way, to where backward() started."""
         return set(self.behind(self.seeds(), lambda call: True))
 
+    def may_reach_the_loss(self, call: Call) -> bool:
+        """Before any backward(), every call may."""
+        return call in self.behind_the_loss or not self.behind_the_loss
+
     def refresh(self) -> None:
         """More has been recorded since the last question."""
         for name in "from_weights", "behind_the_loss":

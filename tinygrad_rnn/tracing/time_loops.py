@@ -1,6 +1,6 @@
 """Telling a time loop from a loop over layers, and from a solver's sub-steps."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from itertools import pairwise
 
@@ -8,9 +8,11 @@ import numpy as np
 
 from ..tensors import Value
 from ..tensors.watchers import Call
-from .cells import inputs_of
+from .cells import Cell, inputs_of
+from .dependence import Dependence
 from .facts import facts_of
 from .handover import Handover
+from .labels import by_label
 from .states import States
 from .tape import Tape, downstream
 
@@ -19,21 +21,27 @@ NO_INPUT, ONE_NUMBER, NEW_INPUT = range(3)  # what a turn reads that the one bef
 
 def is_over_layers(tape: Tape, turns: Sequence[list[Call]], cores: Container[Call]) -> bool:
     """Whether the weights change: in every turn, most of the matrices are used in no other."""
-    matrices = [_matrices_in(tape, calls, cores) for calls in turns]
+    in_all = set(inputs_of(turns[0])).intersection(inputs_of(turns[-1]))
+    fixed = {x for x in in_all if x not in tape.from_weights and tape.data[x].any()}
+    matrices = [_matrices_in(tape, calls, cores, fixed) for calls in turns]
     uses = Counter(matrix for own in matrices for matrix in own)
     return bool(uses) and all(2 * sum(uses[matrix] > 1 for matrix in own) < len(own) for own in matrices if own)
 
 
-def _matrices_in(tape: Tape, calls: list[Call], cores: Container[Call]) -> set[Hashable]:
-    """The weights of two axes or more that the turn's products read. W[0] and W[1] are different ones."""
+def _matrices_in(tape: Tape, calls: list[Call], cores: Container[Call], fixed: set[Value]) -> set[Hashable]:
+    """The weights of two axes or more that the turn's products read. W[0] and W[1] are different ones.
+
+    What is multiplied by a `fixed` matrix is an input, even if it has a gradient.
+    """
     made_of: dict[Value, set[Hashable]] = {
         x: {x} for x in inputs_of(calls) if len(x.shape) > 1 and tape.weight_behind(x)
     }
+    fixed = downstream(calls, fixed, lambda call: len(call.inputs) == 1 and not facts_of(call).picks)
     found: set[Hashable] = set()
     for call in calls:
         read = set[Hashable]().union(*(made_of.get(value, ()) for value in call.inputs))
         if facts_of(call).is_product or call in cores:
-            found |= read
+            found |= read if call in cores or fixed.isdisjoint(call.inputs) else set()
         elif read:
             own: set[Hashable] = {(one, repr(call.options)) for one in read} if facts_of(call).picks else read
             made_of.update(dict.fromkeys(call.results, own))
@@ -117,6 +125,25 @@ def _new_values(
 
 def _what_is_read(call: Call, value: Value) -> Hashable:
     return value, repr(call.options) if facts_of(call).picks else None
+
+
+def has_targets_later(tape: Tape, executions: Sequence[Handover]) -> bool:
+    """Whether the turns' outputs are scored after their loop, each against other numbers."""
+    loops = [list(map(Cell, one.turns)) for one in executions]
+    turn_of = {value: turn for turns in loops for turn in turns for call in turn.calls for value in call.results}
+    later = [call for call in tape.calls if call.results[0] not in turn_of]
+    dependence, targets = Dependence(tape, later, turn_of, {}), defaultdict[Cell, set[bytes]](set)
+    for call in later:
+        result = call.results[0]
+        for value in call.inputs:
+            is_data = not (value in tape.from_weights or dependence.reads_cells(value))
+            if is_data and value.shape and value.shape == result.shape and not facts_of(call).rearranges:
+                numbers = tape.data[value].ravel()
+                for label, elements in by_label(dependence.of(result), np.arange(numbers.size)):
+                    if len(turns := dependence.cells(label)) == 1:
+                        targets[next(iter(turns))].add(numbers[elements].tobytes())
+    scored = [turns for turns in loops if all(turn in targets for turn in turns)]
+    return any(targets[turn] != targets[turns[0]] for turns in scored for turn in turns)
 
 
 def seen_before(around: States, executions: Sequence[Handover]) -> set[Hashable]:

@@ -50,7 +50,8 @@ class Timing:
         return not (is_spread or facts_of(call).rearranges)
 
     def _steps_of(self, value: Value) -> Label:
-        own, fed = self.structure.columns(value)[1], self._fed_by(value)[0]
+        (first, own), (fed, last_fed) = self.structure.columns(value), self._fed_by(value)
+        own = np.where((first <= fed) & (fed == last_fed), np.minimum(own, fed), own)  # no later than its only reader
         steps = np.where(own == NO_LAST, np.where(fed == NO_FIRST, NO_STEP, fed), own)
         used = steps[fed != NO_FIRST]
         return int(used[0]) if used.size and used.min() == used.max() else steps

@@ -57,6 +57,13 @@ class Trace:
     def __init__(self, tape: Tape | None = None) -> None:
         self._analysis = Analysis(tape or Tape())
 
+    def steps(self, weight: Tensor | None = None, *, layer: int = 0, of: Which = None) -> Array:
+        """The step t of each entry in the layer's arrays, or in the weight's: (T,). A decoder's start after 0."""
+        analysis = self._analysis
+        if weight is not None:
+            return np.array(analysis.columns_using(analysis.shares(analysis.flow(-1), analysis.used(weight))))
+        return np.unique([cell.column for cell in analysis.cells(layer, of)])
+
     def states(self, layer: int = 0, *, state: str | None = None, of: Which = None) -> Array:
         """h_t: (T, batch, hidden). Past the end of a padded row, its last state."""
         data = self._analysis.tape.data
@@ -91,10 +98,8 @@ class Trace:
                 f"{called(used)} also gets a gradient of norm {remainder:.3g} from no step, as from weight "
                 "decay. Add weight_grad_remainder() to the sum of the steps for the whole."
             )
-        at_work = [own for own in flow.structure.layers if any(cell.column in shares for cell in own.cells)]
-        columns = sorted({cell.column for own in at_work for cell in own.cells} | shares.keys())
         zero = np.zeros(used.shape, used.dtype)
-        return np.array([shares.get(column, zero) for column in columns])
+        return np.array([shares.get(column, zero) for column in self._analysis.columns_using(shares)])
 
     def weight_grad_remainder(self, weight: Tensor) -> Array:
         """The part of the gradient that belongs to no step, such as a penalty on the weight. Usually 0."""
@@ -116,20 +121,17 @@ class Trace:
         self, layer: int = 0, *, state: str | None = None, of: Which = None, loss: Loss = None
     ) -> Array:
         """‖∂L/∂h_t‖ in float64: (T,). Vanishing shows with `loss=-1`; summed losses hide it."""
-        return _norms(self.state_grads(layer, state=state, of=of, loss=loss))
+        flow, cells = self._analysis.flow(loss), self._analysis.cells(layer, of)
+        return _joint_norms({cell: [flow.at(_part(cell, cell.computed, state))] for cell in cells})
 
     def weight_grad_norms(
         self, weight: Tensor | None = None, *, layer: int = 0, of: Which = None, loss: Loss = None
     ) -> Array:
         """‖dW_t‖ in float64: (T,). With no weight given, W is all of the layer's together, as in the grid."""
         if weight is not None:
-            return _norms(self.weight_grads(weight, loss=loss))
-        flow = self._analysis.flow(loss)
-        norms: dict[int, list[float]] = defaultdict(list)
-        for own in self._analysis.layers(layer, of):
-            for cell in own.cells:
-                norms[cell.column].append(joint_norm(share_of_a_cell(flow, cell, own.weights)))
-        return np.array([norm(np.array(norms[column])) for column in sorted(norms)])
+            return np.array([norm(share) for share in self.weight_grads(weight, loss=loss)])
+        flow, layers = self._analysis.flow(loss), self._analysis.layers(layer, of)
+        return _joint_norms({cell: share_of_a_cell(flow, cell, own.weights) for own in layers for cell in own.cells})
 
     def weight_grads_by_loss(self, weight: Tensor) -> Array:
         """[t, k] is what loss t sends into the weight at step k: (T, T, *weight.shape).
@@ -236,6 +238,7 @@ class Trace:
             state = ", ".join(f"{name} {value.shape}" for name, value in layer.cells[0].computed.items())
             weights = ", ".join(weight.name or str(weight.shape) for weight in layer.weights) or "none"
             steps = f"steps {layer.columns[0]} to {layer.columns[-1]}{', in reverse' if layer.reverse else ''}"
+            steps = steps if len(layer.cells) == len(layer.columns) else f"only {len(layer.cells)} of {steps}"
             lines.append(f"  layer {layer.depth}, {steps}: state {state}; weights {weights}")
         if losses.seeds and losses.parts:
             rest = f", and {rest_value:.4g} at no step" if (rest_value := losses.value(losses.rest)) else ""
@@ -305,9 +308,13 @@ def _check_shapes(shapes: list[tuple[int, ...]]) -> None:
     if len(set(shapes)) > 1:
         raise ValueError(
             f"This layer's states have several shapes, {sorted(set(shapes))}. Choose one module with of=, "
-            "trace one batch at a time, or keep ended rows in the batch with lengths= or a mask."
+            "trace one batch at a time, keep ended rows in the batch with lengths= or a mask, or ask for their norms."
         )
 
 
-def _norms(steps: Array) -> Array:
-    return np.array([norm(step) for step in steps])
+def _joint_norms(arrays: dict[Cell, list[Array]]) -> Array:
+    """One for each step, of all that its cells have."""
+    columns: dict[int, list[Array]] = defaultdict(list)
+    for cell, own in arrays.items():
+        columns[cell.column] += own
+    return np.array([joint_norm(columns[column]) for column in sorted(columns)])

@@ -33,12 +33,13 @@ def plot_gradient_norms(
     for (name, run), colour, marker in zip(named.items(), cycle(line_colours(of_state)), cycle("os^DvP")):
         look = {"color": colour, "marker": marker, "markersize": 4}
         parts = [state] if state else state_names(run, layer, of)
+        steps = run.steps(layer=layer, of=of)
         for part, dashes in zip(parts, ["-", "--", ":", "-."] * len(parts)):
             text = ", ".join(filter(None, [plain(name), plain(part) if len(parts) > 1 or not name else ""]))
             norms = run.state_grad_norms(layer, state=part, of=of, loss=loss)
-            _log_curve(of_state, np.arange(len(norms)), norms, label=text, linestyle=dashes, **look)
+            _log_curve(of_state, steps, norms, label=text, linestyle=dashes, **look)
         norms = run.weight_grad_norms(layer=layer, of=of, loss=loss)
-        _log_curve(of_weights, np.arange(len(norms)), norms, linestyle="-", **look)
+        _log_curve(of_weights, steps, norms, linestyle="-", **look)
     which = "" if loss is None else " (one loss alone)"
     of_state.set(title=f"Gradient at the state{which}", xlabel="step t", ylabel=f"‖∂L/∂{plain(state or 'h')}ₜ‖")
     of_weights.set(title="Each step’s share of the weights’ gradient", xlabel="step t", ylabel="‖dWₜ‖")
@@ -51,7 +52,9 @@ def plot_loss_to_step(
 ) -> Plot:
     """How much loss t sends to step k. Causality makes it a triangle, and truncation cuts it into blocks."""
     refuse_torch(run)
-    table = run.loss_to_step(weight, layer=layer, state=state, of=of)
+    norms = run.loss_to_step(weight, layer=layer, state=state, of=of)
+    table = np.zeros((len(norms), len(norms)))
+    table[:, run.steps(weight, layer=layer, of=of)] = norms
     plot = Plot(size=(5.8, 4.6))
     with np.errstate(divide="ignore"):
         image = plot.axes.imshow(np.ma.masked_invalid(np.log10(table)), cmap="viridis", interpolation="nearest")
@@ -74,7 +77,7 @@ def plot_singular_values(
     refuse_torch(run)
     bound = None if weight_hh is None else run.singular_value_bound(weight_hh)
     values = run.singular_values(layer, state=state, of=of, row=row)
-    plot, t = Plot(), np.arange(len(values))
+    plot, t = Plot(), run.steps(layer=layer, of=of)
     blue, orange, *_ = line_colours(plot.axes)
     if values.shape[1] > 1:
         # Below the largest times float64's precision, a singular value is only rounding.

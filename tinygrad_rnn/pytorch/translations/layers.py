@@ -45,6 +45,19 @@ def _layer_norm(
     return F.layer_norm(input, as_ints(normalized_shape), weight, bias, eps)
 
 
+@translates(OF_FLOATS, "batch_norm")
+def _batch_norm(
+    input: Tensor, *running: Any, weight: Any, bias: Any, training: bool, momentum: Any, eps: float
+) -> Tensor | None:
+    if not training:
+        return None
+    others, by_channel = [0, *range(2, input.ndim)], (-1, *[1] * (input.ndim - 2))
+    centred = input - input.mean(others, keepdim=True)
+    result = centred / (centred.square().mean(others, keepdim=True) + eps).sqrt()
+    result = result if weight is None else result * weight.reshape(by_channel)
+    return result if bias is None else result + bias.reshape(by_channel)
+
+
 @translates(OF_FLOATS, "dropout dropout1d dropout2d dropout3d")
 def _dropout(call: TorchCall, input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """The mask is what the same random numbers make of ones."""

@@ -1,0 +1,111 @@
+"""Where layers stand: above what they read step by step, and after all else that they read."""
+
+import numpy as np
+import pytest
+
+import tinygrad_rnn as tr
+from tests.tracing.runs import grads, kept, randn, values, weight
+from tinygrad_rnn import nn
+
+pytestmark = pytest.mark.filterwarnings("error")
+T, BATCH, SIZE = 4, 2, 3
+
+
+def places(run):
+    return sorted((layer.depth, layer.columns[0], layer.columns[-1]) for layer in run.snapshot().layers)
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+@pytest.mark.parametrize("window", [2, T])
+def test_runs_over_a_sliding_window_of_forecasts_follow_each_other(window, layers):
+    gru, x, outs = nn.GRU(SIZE, SIZE, layers).double(), randn(window, BATCH, SIZE), []
+    with tr.trace_steps() as run:
+        for _ in range(4):
+            outs.append(gru(x)[0])
+            x = tr.cat([x[1:], outs[-1][-1:]])
+        x.sum().backward()
+    assert places(run) == [(depth, 0, 4 * window - 1) for depth in range(layers)]
+    np.testing.assert_allclose(run.states(-1), np.concatenate(values(outs)))
+
+
+def test_a_layer_that_runs_again_over_its_own_outputs_stands_above_itself():
+    gru = nn.GRU(SIZE, SIZE).double()
+    with tr.trace_steps() as run:
+        gru(gru(randn(T, BATCH, SIZE))[0])[0].sum().backward()
+    assert places(run) == [(0, 0, T - 1), (1, 0, T - 1)]
+
+
+@pytest.mark.parametrize("as_state", [False, True])
+def test_a_decoder_comes_after_the_whole_of_an_encoder_that_reads_its_source_backward(as_state):
+    encoder, decoder = nn.GRUCell(SIZE, SIZE).double(), nn.GRU(SIZE, SIZE).double()
+    source, target, h = randn(T, BATCH, SIZE), randn(T, BATCH, SIZE), None
+    with tr.trace_steps() as run:
+        for t in reversed(range(T)):
+            h = encoder(source[t], h)
+        out, _ = decoder(target, h[None]) if as_state else decoder(target + h)
+        (losses := (out**2).sum((1, 2))).sum().backward()
+    np.testing.assert_allclose(run.losses(), [0] * T + losses.tolist())
+
+
+def test_a_norm_across_time_between_two_layers_leaves_one_above_the_other():
+    lower, upper, scale = nn.GRU(SIZE, SIZE).double(), nn.GRU(SIZE, SIZE).double(), weight(SIZE)
+    with tr.trace_steps() as run:
+        low, _ = lower(randn(T, BATCH, SIZE))
+        normal = (low - low.mean((0, 1))) / low.std((0, 1))
+        (high := upper(scaled := kept(normal * scale, []))[0]).sum().backward()
+    assert places(run) == [(0, 0, T - 1), (1, 0, T - 1)]
+    np.testing.assert_allclose(run.states(1), high.detach().numpy())
+    np.testing.assert_allclose(run.weight_grads(scale), (scaled.grad * normal).sum(1).detach().numpy())
+
+
+def test_layers_that_compute_their_matrices_in_each_step_are_rows():
+    shared, xs, states = weight(SIZE, SIZE), randn(T, BATCH, SIZE), [[], []]
+    with tr.trace_steps() as run:
+        for hs in states:
+            U, W, h = weight(SIZE, SIZE), weight(SIZE, SIZE), randn(BATCH, SIZE)
+            for t in range(T):
+                h = kept((xs[t] @ (shared @ U) + h @ (shared @ W)).tanh(), hs)
+            xs = tr.stack(hs)
+        xs.sum().backward()
+    for layer, hs in enumerate(states):
+        np.testing.assert_allclose(run.state_grads(layer), grads(hs))
+
+
+def test_a_backward_pass_by_hand_does_not_turn_time_round():
+    W, hs = weight(SIZE, SIZE), [randn(BATCH, SIZE)]
+    with tr.trace_steps() as run:
+        for x in randn(T, BATCH, SIZE):
+            kept((x + hs[-1] @ W).tanh(), hs)
+        sum(h.sum() for h in hs[1:]).backward()
+        dh, dW = 0 * x, 0
+        for t in reversed(range(T)):
+            da = (dh + 1) * (1 - hs[t + 1] ** 2)
+            dh, dW = da @ W.T, dW + hs[t].T @ da
+    np.testing.assert_allclose(run.state_grads(), grads(hs[1:]))
+
+
+def test_a_state_that_changes_its_shape_has_norms():
+    W, h, hs = weight(2 * SIZE, SIZE), randn(BATCH, T + 1, SIZE), []
+    with tr.trace_steps() as run:
+        for _ in range(T):
+            h = kept((tr.cat([h[:, :-1], h[:, 1:]], 2) @ W).tanh(), hs)
+        h.sum().backward()
+    np.testing.assert_allclose(run.state_grad_norms(), [h.grad.norm().item() for h in hs])
+
+
+def test_what_follows_a_loop_is_no_part_of_a_first_step_before_it():
+    weights, x = [weight(SIZE, SIZE) for _ in range(2)], randn(BATCH, SIZE)
+
+    def cell(x, h, W):
+        return (x + h @ W).tanh()
+
+    with tr.trace_steps() as run:
+        hs = []
+        for W in weights:
+            hs.append(cell(x, x, W))
+        for _ in range(T):
+            for i, W in enumerate(weights):
+                hs[i] = cell(hs[0] if i else x, hs[i], W)
+        hs[1].sum().exp().backward()
+    with pytest.raises(ValueError, match="may be one more step"):
+        run.losses()
