@@ -6,7 +6,6 @@ from typing import Any
 
 from . import autograd
 from .tensors import Tensor, wrap
-from .tracing import run
 
 
 def _set_state(tensor: Any, state: Any) -> None:
@@ -26,5 +25,4 @@ def _set_state(tensor: Any, state: Any) -> None:
 def install() -> None:
     mistakes = sys.modules[f"{autograd.__name__}.mistakes"] = ModuleType("mistakes")
     vars(mistakes)["GradUse"] = int
-    vars(run)["Band"] = run.Layer
     autograd.Tensor.__setstate__ = _set_state  # type: ignore[attr-defined]

@@ -11,3 +11,8 @@ def test_importing_loads_no_dependency_but_numpy():
     )
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert {name for name in loaded.split() if not name.startswith("_")} == {"numpy", "tinygrad_rnn"}
+
+
+def test_tracing_is_not_loaded_until_it_is_asked_for():
+    code = "import sys, tinygrad_rnn.grading.worker; sys.exit('tinygrad_rnn.tracing' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -443,21 +443,21 @@ def test_a_turn_that_keeps_the_old_state_is_a_step_with_its_own_loss(idle, marke
     np.testing.assert_allclose(run.weight_grads(models[0].shared["V"]), shares)
 
 
-@pytest.mark.parametrize("targets", ["its own", "its own, in a loop", "the same"])
-def test_an_inner_loop_is_over_time_if_each_turn_is_scored_afterwards_against_its_own_target(targets):
-    W, V, xs, hs = weight(SIZE, SIZE), weight(SIZE, SIZE), randn(2, 2, SIZE), []
-    h = 0 * xs[0]
+@pytest.mark.parametrize("how", ["targets", "targets in a loop", "outputs fed back", "one target"])
+def test_an_inner_loop_that_is_given_one_input_is_over_time_if_each_turn_has_more_of_its_own(how):
+    W, V, h, hs = weight(SIZE, SIZE), weight(SIZE, SIZE), randn(2, SIZE), []
     with tr.trace_steps() as run:
-        for y in xs:
+        for x in randn(2, 2, SIZE):
             ys = []
             for _ in range(3):
-                h = kept((y + h @ W).tanh(), hs)
-                ys.append(y := h @ V)
-            wanted = randn(2, SIZE).expand(3, 2, SIZE) if targets == "the same" else randn(3, 2, SIZE)
-            errors = tr.stack([y - x for y, x in zip(ys, wanted)]) if "loop" in targets else tr.stack(ys) - wanted
+                h = kept((x + h @ W).tanh(), hs)
+                ys.append(h @ V)
+                x = ys[-1] if how == "outputs fed back" else x
+            wanted = randn(3, 2, SIZE) if "targets" in how else randn(2, SIZE).expand(3, 2, SIZE)
+            errors = tr.stack([y - own for y, own in zip(ys, wanted)]) if "loop" in how else tr.stack(ys) - wanted
             (errors**2).sum().backward()
             h = h.detach()
-    np.testing.assert_allclose(run.state_grads(), grads(hs[2::3] if targets == "the same" else hs))
+    np.testing.assert_allclose(run.state_grads(), grads(hs[2::3] if how == "one target" else hs))
 
 
 @pytest.mark.parametrize("loop", ["over layers", "of discounted rewards"])

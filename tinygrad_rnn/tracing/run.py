@@ -30,6 +30,9 @@ class Layer(NamedTuple):
     batch_axis: int | None  # of its states: 0, or −1 where they are columns, or None where there is no batch
 
 
+Band = Layer  # its name in a snapshot that 0.1.0 stored
+
+
 class Cell(NamedTuple):
     id: str
     layer: int

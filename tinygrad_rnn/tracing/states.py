@@ -24,7 +24,8 @@ class States:
         parts = sorted(self.example, key=lambda part: self._when(part))
         recurrent = [part for part in parts if self._leads_to([part], [part], parts)]
         learning = [part for part in recurrent if self._can_learn(part, parts)]
-        self.parts = [part for part in learning if not self._is_fed_back(part)]
+        self.fed_back = [part for part in learning if self._is_fed_back(part)]
+        self.parts = [part for part in learning if part not in self.fed_back]
         states = [part for part in self.parts if not self._is_a_total(part, in_cells)]
         states = [part for part in self.parts if part in states or self._leads_to([part], states, parts)]
         if is_marked and not states:  # then the total that reads no other is the state
@@ -143,6 +144,11 @@ class States:
         """Whether the first turn's state goes anywhere but to a later state."""
         made = downstream(self.handover.turns[0], self.values_of(0), self._recurrent.__contains__)
         return any(map(self._leaves_the_loop, made))
+
+    def runs_free(self) -> bool:
+        """Whether the first turn makes an output that the next takes as its input, as in a forecast."""
+        first = self.handover.values[0]
+        return any(self._leaves_the_loop(first[part]) for part in self.fed_back if part in first)
 
     def names(self, row: int, values: dict[Part, Value]) -> Names:
         """These parts of one cell by name. A turn that makes only some of them names them as a full turn does."""

@@ -98,7 +98,7 @@ class Steps:
             later = [states for states in inside if turn_of[states] != 0]
             seen = seen_before(around, [states.handover for states in inside]) if later else ()
             if max(new_input(states, seen, with_targets=True) for states in later or [first]) < new_input(around):
-                return not has_targets_later(self.tape, [states.handover for states in inside])
+                return not (first.runs_free() or has_targets_later(self.tape, [one.handover for one in inside]))
             if not (new_input(first, with_targets=True) or first.has_outputs() or any(map(starts_at_a_cut, later))):
                 return True
         return False
