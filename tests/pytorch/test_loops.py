@@ -310,3 +310,13 @@ def test_a_new_tensor_owes_nothing_to_the_tensor_that_made_it():
         (losses := (out * out.new_tensor([2.0, 3.0])).square().sum(1)).sum().backward()
     assert run.losses().tolist() == pytest.approx(losses.tolist())
     assert len(run.snapshot().links) == 3 + 4  # along the layer, and up to each loss
+
+
+@pytest.mark.parametrize("times", [torch.sparse.mm, torch.matmul, lambda A, h: A.t().to_dense().T @ h])
+def test_a_fixed_sparse_matrix(times):
+    A, W, h, hs = randn(3, 3).relu().to_sparse(), randn(2, 2, requires_grad=True), randn(3, 2), []
+    with pytorch.trace_steps(W=W) as run:
+        for x in randn(4, 3, 2):
+            h = kept((x + times(A, h) @ W).tanh(), hs)
+        h.sum().backward()
+    assert_states(run, hs)

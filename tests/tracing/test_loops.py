@@ -331,6 +331,15 @@ def only_the_first_state_learns(m):
         m.losses[t] = (h**2).sum()
 
 
+def reflections_inside_each_step(m):
+    h, vectors = m.start, tr.nn.Parameter(m.xs[0].sin())
+    for t in range(T):
+        for v in vectors:
+            h = h - 2 * (h @ v)[:, None] * v / (v @ v)
+        h = m.cell(t, h)
+        m.score(t, h)
+
+
 def no_weight_and_no_input(m):
     h = m.start.requires_grad_()
     for t in range(T):
@@ -347,7 +356,7 @@ PROGRAMS = [
     a_first_call_before_the_loop, a_last_call_after_the_loop, a_coroutine, another_branch_at_each_turn, a_rate_network,
     sub_steps_that_read_their_times, hops_over_the_same_graphs_in_each_step, a_chunk_that_ends_on_its_own_output,
     a_state_that_is_filled_block_by_block, a_constant_in_each_turns_loss, a_linear_term_from_the_step_before,
-    sub_steps_on_a_detached_output, only_the_first_state_learns, no_weight_and_no_input,
+    sub_steps_on_a_detached_output, only_the_first_state_learns, no_weight_and_no_input, reflections_inside_each_step,
 ]  # fmt: skip
 
 

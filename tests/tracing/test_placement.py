@@ -109,3 +109,81 @@ def test_what_follows_a_loop_is_no_part_of_a_first_step_before_it():
         hs[1].sum().exp().backward()
     with pytest.raises(ValueError, match="may be one more step"):
         run.losses()
+
+
+def rnn():
+    U, W = weight(SIZE, SIZE), weight(SIZE, SIZE)
+    return lambda x, h: (x @ U + h @ W).tanh()
+
+
+@pytest.mark.parametrize("built_in", [False, True])
+def test_a_dialogues_answers_come_after_their_questions_and_keep_their_own_losses(built_in):
+    def run_over(cell, xs, h):
+        return tr.unroll(cell, xs, h)[0] if built_in else tr.stack([h := cell(x, h) for x in xs])
+
+    encoder, context, decoder, zero, losses = rnn(), rnn(), rnn(), tr.zeros(BATCH, SIZE).double(), []
+    with tr.trace_steps() as run:
+        g = zero
+        for question in randn(2, 3, BATCH, SIZE):
+            g = context(run_over(encoder, question, zero)[-1], g)
+            losses.append((run_over(decoder, randn(2, BATCH, SIZE), g) ** 2).sum((1, 2)))
+        tr.cat(losses).sum().backward()
+    assert places(run) == [(0, 0, 5), (0, 3, 7), (1, 2, 5)]
+    np.testing.assert_allclose(run.losses(), [0, 0, 0, *losses[0].tolist(), 0, *losses[1].tolist()])
+
+
+@pytest.mark.parametrize("as_state", [False, True])
+def test_the_rows_of_one_loop_stay_together_if_only_the_top_one_reads_an_encoder(as_state):
+    encoder, lower, upper, low = rnn(), rnn(), rnn(), randn(BATCH, SIZE)
+    with tr.trace_steps() as run:
+        _, last = tr.unroll(encoder, randn(T, BATCH, SIZE), low)
+        high, context = (last, 0) if as_state else (low, last)
+        for x in randn(T, BATCH, SIZE):
+            low = lower(x, low)
+            high = upper(low + context, high)
+        high.sum().backward()
+    assert places(run) == [(0, 0, T - 1), (0, T, 2 * T - 1), (1, T, 2 * T - 1)]
+
+
+def test_two_layers_whose_steps_are_joined_in_all_pairs_both_run_forward():
+    sound, text = nn.GRU(SIZE, SIZE).double(), nn.GRU(SIZE, SIZE).double()
+    with tr.trace_steps() as run:
+        a, b = sound(randn(T, BATCH, SIZE))[0], text(randn(3, BATCH, SIZE))[0]
+        (a[:, None] + b).tanh().sum().backward()
+    np.testing.assert_allclose(run.states(of=text), b.detach().numpy())
+
+
+@pytest.mark.parametrize("other", ["makes the data", "makes the targets", "has a vector for each turn"])
+def test_a_loop_beside_the_model_is_no_layer_if_it(other):
+    model, teacher, A = nn.GRU(SIZE, SIZE).double(), nn.GRU(SIZE, SIZE).double(), randn(SIZE, SIZE)
+    with tr.trace_steps() as run:
+        x = randn(T, BATCH, SIZE)
+        if other == "makes the data":
+            s = x[0]
+            x = tr.stack([s := (s @ A + noise).sin() for noise in x])
+        y = out = model(x)[0]
+        if other == "makes the targets":
+            with tr.no_grad():
+                target = teacher(x)[0]
+            y = out - target
+        for gain in weight(3, SIZE) if other == "has a vector for each turn" else ():
+            y = (y * gain).tanh()
+        (losses := (y**2).sum((1, 2))).sum().backward()
+    assert places(run) == [(0, 0, T - 1)]
+    np.testing.assert_allclose(run.states(), out.detach().numpy())
+    np.testing.assert_allclose(run.losses(), losses.tolist())
+
+
+def test_a_projection_that_every_step_reads_is_split_among_them():
+    P, cell, image, start = weight(SIZE, SIZE), rnn(), randn(BATCH, SIZE), randn(BATCH, SIZE)
+
+    def backward(projections, h):
+        for features in projections:
+            h = cell(features, h)
+        h.sum().backward()
+
+    with tr.trace_steps() as run:
+        backward([image @ P] * T, start)
+    copies = [P.detach().requires_grad_() for _ in range(T)]
+    backward([image @ own for own in copies], start)
+    np.testing.assert_allclose(run.weight_grads(P), grads(copies))

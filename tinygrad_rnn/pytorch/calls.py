@@ -98,9 +98,9 @@ class TorchCall:
 
 
 def tensors_in(nest: Any) -> list[torch.Tensor]:
-    """PyTorch's tensors in a nest of tuples, lists and dicts, in order."""
+    """PyTorch's tensors in a nest of tuples, lists and dicts, in order. A fixed sparse matrix is only an option."""
     if isinstance(nest, torch.Tensor):
-        return [nest]
+        return [nest] if nest.layout == torch.strided or nest.requires_grad or nest.is_nested else []
     if isinstance(nest, (tuple, list, dict)):
         return [tensor for item in (nest.values() if isinstance(nest, dict) else nest) for tensor in tensors_in(item)]
     return []
@@ -113,10 +113,10 @@ def is_among(tensor: torch.Tensor, tensors: Sequence[torch.Tensor]) -> bool:
 
 def map_tensors(function: Callable[[torch.Tensor], Any], nest: Any) -> Any:
     """The nest with `function(tensor)` in place of each."""
-    if isinstance(nest, torch.Tensor):
-        return function(nest)
     if not tensors_in(nest):
         return nest
+    if isinstance(nest, torch.Tensor):
+        return function(nest)
     if isinstance(nest, dict):
         return {key: map_tensors(function, item) for key, item in nest.items()}
     items = [map_tensors(function, item) for item in nest]

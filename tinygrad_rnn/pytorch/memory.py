@@ -20,7 +20,7 @@ def check_readable(tensor: torch.Tensor) -> None:
             "Trace the model in one of those, outside autocast."
         )
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
-        raise CannotFollow("it works on a sparse, nested or meta tensor. Give it a dense one that holds numbers.")
+        raise CannotFollow("it works on a sparse tensor with a gradient, or a nested or meta one. Give it a dense one.")
 
 
 def numbers_in(tensor: torch.Tensor) -> Array:

@@ -127,7 +127,9 @@ class Mirror(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         inputs = [shadow.tensor for shadow in shadows]
         args, options = call.arguments_with(inputs)
         key = shadows[1 : 1 + len(tensors_in(call.args[1]))] if call.name == "setitem" else []
-        if not call.is_torchs_own or any(x.from_weights for x in key):  # our `put` would hide who chose the positions
+        is_sparse = any(isinstance(x, torch.Tensor) for x in [*args, *options.values()])
+        # Our `put` would hide who chose the positions.
+        if is_sparse or not call.is_torchs_own or any(x.from_weights for x in key):
             return run_wrapped(call, inputs)
         if call.name in recurrent.STEPS:
             return recurrent.Layers(self.tape, call, args, _order_of_rows(call)).run()

@@ -107,7 +107,7 @@ class CellBuilder:
         self.cell_of.update(dict.fromkeys(cell.calls, cell))
         self.settled.update(calls)
 
-    def add_chains(self, turns: list[dict[Hashable, Cell]], steps: Sequence[Step] = ()) -> None:
+    def add_chains(self, turns: list[dict[Hashable, Cell]], steps: Sequence[Step] = ()) -> list[Chain]:
         """One for each row, given the cells of each turn. With `steps`, the user has numbered the turns."""
         rows: dict[Hashable, list[Cell]] = defaultdict(list)
         for t, by_row in enumerate(turns if steps else filter(None, turns)):
@@ -125,6 +125,7 @@ class CellBuilder:
             if is_backward:
                 chain.turn_round()
             self.chains.append(chain)
+        return self.chains[len(self.chains) - len(rows) :]
 
     def _height(self, cell: Cell) -> tuple[int, int]:
         """How many cells of its turn it reads, and then when it ends."""

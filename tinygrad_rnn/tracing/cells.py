@@ -59,6 +59,7 @@ class Chain:
     depth: int = 0  # at least
     reverse: bool = False
     is_numbered: bool = False  # by the user, with `tr.step`
+    is_slow: bool = False  # one step of a loop that has time loops inside it
     earliest: int = 0  # its first column, at least
     idle: list[Cell] = field(default_factory=list)  # with no calls: steps that do other work and keep the old state
 

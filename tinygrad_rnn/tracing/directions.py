@@ -93,7 +93,9 @@ def _flipped(chains: list[Chain], layer_of: dict[Cell, Layer], joined: Iterable[
             pairs[chain_of[a], chain_of[b]].add((a.column, b.column))
     flipped = set()
     for (first, second), columns in pairs.items():
-        if first.earliest == second.earliest and any(a < b for a, b in columns) and any(a > b for a, b in columns):
+        cross = any(a < b for a, b in columns) and any(a > b for a, b in columns)
+        are_all_pairs = len(columns) == len(first.cells) * len(second.cells)  # as in a transducer. That shows nothing
+        if first.earliest == second.earliest and cross and not are_all_pairs:
             if 2 * max(Counter(a + b for a, b in columns).values()) <= len(columns) or second.is_numbered:
                 raise Ambiguous(
                     "Early steps of one layer are joined with late steps of another, and nothing shows which way "

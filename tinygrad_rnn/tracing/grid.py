@@ -37,8 +37,7 @@ class Structure:
             raise ValueError(tape.why_stopped)
         tape.refresh()
         steps = Steps(tape)
-        # Beside a backward(), a run under no_grad that leads to no loss would look like a vanished gradient.
-        chains = [chain for chain in steps.cells.chains if not _is_an_evaluation(tape, chain)]
+        chains = _without_evaluations(tape, steps.cells.chains)
         if not chains:
             raise ValueError(EMPTY)
         self.tape = tape
@@ -144,9 +143,12 @@ class Structure:
         return downstream(self.lineage.outside, joins)
 
 
-def _is_an_evaluation(tape: Tape, chain: Chain) -> bool:
-    calls = (call for cell in chain.cells for call in cell.calls)
-    return not any(call.tracked or tape.may_reach_the_loss(call) for call in calls)
+def _without_evaluations(tape: Tape, chains: list[Chain]) -> list[Chain]:
+    """A run under no_grad would look like a vanished gradient. It stays only if the steps with gradients read it."""
+    calls = {chain: [call for cell in chain.cells for call in cell.calls] for chain in chains}
+    tracked = [value for own in calls.values() for call in own if call.tracked for value in call.results]
+    matters = set(tape.behind(tracked, lambda call: True)).__contains__ if tracked else tape.may_reach_the_loss
+    return [chain for chain in chains if any(map(matters, calls[chain]))]
 
 
 def _in_steps(tape: Tape, steps: Steps, chains: list[Chain], outside: list[Call]) -> dict[Call, tuple[Cell, ...]]:

@@ -20,7 +20,9 @@ class Placement:
         self.layers: list[Layer] = []
         self.layer_of: dict[Cell, Layer] = {}
         self._links, self._chain_of = links, {cell: chain for chain in chains for cell in chain.cells}
-        self._in_turn: dict[int, list[Cell]] = defaultdict(list)  # those placed so far, for each of the user's turns
+        self._in_turn: dict[int, list[Cell]] = defaultdict(list)  # for each of the user's turns
+        for cell in (cell for cell in self._chain_of if cell.turn):
+            self._in_turn[id(cell.turn)].append(cell)
         self._ends: dict[Layer, int] = defaultdict(int)
         for chain in chains:
             self._place(chain, *weights(chain))
@@ -32,7 +34,7 @@ class Placement:
     def _place(self, chain: Chain, weights: list[Value], known_by: frozenset[Value]) -> None:
         cells, placed = chain.cells, self.layer_of
         continued = [link.source for link in self._links[cells[0]] if link.as_state and link.source in placed]
-        beside = [other for cell in cells if cell.turn for other in self._in_turn[id(cell.turn)]]
+        beside = [other for cell in cells for other in self._in_turn[id(cell.turn)] if other in placed]
         other_rows = {placed[other] for other in beside}
         same = [layer for layer in self.layers if layer.known_by == known_by and layer not in other_rows]
         own = next((placed[source] for source in continued if placed[source] in same), None)
@@ -41,7 +43,9 @@ class Placement:
                 "A layer goes on from the state of a step in the middle of its earlier run, as windows that overlap "
                 "do, and the grid has one place for each step. Put `with tr.trace_steps():` around one window."
             )
-        earliest = max([chain.earliest, *map(self._after, continued)])
+        rows = self._in_turn[id(cells[0].turn)] or cells[:1]
+        starts = [link.source for row in rows for link in self._links[row] if link.as_state and link.source in placed]
+        earliest = max([chain.earliest, *map(self._after, starts)])
         read = self._sources(cells)
         below = {
             layer: [source.column for source in sources.values()]
@@ -66,7 +70,9 @@ class Placement:
         elif below:
             start = min(map(min, below.values()))
         else:
-            start = lead + max((self._after(one) for sources in read.values() for one in sources.values()), default=0)
+            sources = [one for row in rows for one in self._context(self._chain_of[row])]
+            sources += [one for own in read.values() for one in own.values()]
+            start = lead + max(map(self._after, sources), default=0)
         start = max(start, earliest, first_t if chain.is_numbered else 0)
         if aligned and min(aligned) >= earliest and not (beside or chain.is_numbered):
             columns = aligned  # each cell stands above the one that it reads
@@ -77,13 +83,17 @@ class Placement:
         for cell, column in zip(cells + chain.idle, columns):
             cell.column = column
             placed[cell] = layer
-            self._in_turn[id(cell.turn)].append(cell)
         layer.cells += sorted(cells, key=lambda cell: cell.column)
 
     def _after(self, source: Cell) -> int:
         """The first column after all that the cell has read. Going right to left, it has read those to its right."""
         chain = self._chain_of[source]
         return (chain.cells[0] if chain.reverse else source).column + 1
+
+    def _context(self, chain: Chain) -> list[Cell]:
+        """The cells that it reads in the same way at every step."""
+        read = [set(sources.values()) for sources in self._sources(chain.cells).values() if len(sources) > 1]
+        return [sources.pop() for sources in read if len(sources) == 1]
 
     def _sources(self, cells: list[Cell]) -> dict[Layer, dict[Cell, Cell]]:
         """For each layer so far, the cell that each of these takes its input from: most directly, and then last."""
@@ -102,12 +112,13 @@ class Placement:
         """A layer that has a place keeps it, unless it runs again over the whole of one run, as tied layers do."""
         (cell, *others), source = chain.cells, sources[-1]
         if same and same[0].depth <= self.layer_of[source].depth:
-            return bool(others) and set(sources) == set(self._chain_of[source].cells)
+            whole = self._chain_of[source].cells
+            return bool(others) and sources in (whole, whole[::-1])
         if others:
             changes = [b.column - a.column for a, b in pairwise(sources)]
             return bool(changes) and (min(changes) > 0 or max(changes) < 0)
         # One step shows no pace. It stands above another single step, or above the layer that its own stands above.
-        if same:
+        if same or chain.is_slow:
             return True
         is_single = len(self._chain_of[source].cells) == 1
         if is_single and chain.is_numbered and not (cell.before or chain.depth) and source.turn is not cell.turn:

@@ -12,12 +12,13 @@ from itertools import groupby
 
 from ..tensors.watchers import Call
 from .building import CellBuilder, refuse_if_mixed_in
+from .cells import inputs_of
 from .declared import Declared
 from .facts import facts_of
 from .handover import Handover
 from .loops import Turn
 from .states import States
-from .tape import Tape
+from .tape import Tape, downstream
 from .time_loops import by_weights, has_targets_later, is_over_layers, new_input, seen_before, starts_at_a_cut
 
 Execution = list[Turn]  # of a loop: its turns
@@ -37,12 +38,12 @@ class Steps:
         for turn in (turn for turn in self.turns if turn.loop is not None):
             self._executions[turn.loop].append(turn)
 
-        self._needs_weights_or_input = True
+        self._is_last_resort = False
         self._time_loops()
         self._repeated_calls()
         self._lone_built_in_cells()
-        if not self.cells.chains:  # beside other steps, a loop with no weight and no input is a solver or a norm
-            self._needs_weights_or_input = False
+        if not self.cells.chains:  # beside other steps, a loop with no weight makes data, or is a solver or a norm
+            self._is_last_resort = True
             self._time_loops()
         self.cells.chains.sort(key=lambda chain: chain.order)
 
@@ -59,9 +60,24 @@ class Steps:
                 continue
             for turns, states in found:
                 cells.readings.append(states)
-                cells.add_chains([cells.cells_of_a_turn(calls, states) for calls in map(self._free, turns) if calls])
+                if self._is_around_steps(turns[0]):
+                    self._slow_steps(turns, states)
+                else:
+                    cells.add_chains([cells.cells_of_a_turn(own, states) for own in map(self._free, turns) if own])
             self._single_steps([turns[0] for turns in executions if len(turns) == 1])
         self._single_steps([turns[0] for executions in innermost_first for turns in executions if len(turns) == 1])
+
+    def _slow_steps(self, turns: Execution, states: States) -> None:
+        """Each is placed by itself, among the steps of its inner loops. Work on their outputs stays theirs."""
+        cells = self.cells
+        for turn in (turn for turn in turns if self._free(turn)):
+            calls = self._free(turn)
+            read = [self.tape.producer[value] for value in inputs_of(calls) if value in self.tape.producer]
+            inner = [call for call in read if call in cells.cell_of and turn in cells.around(cells.cell_of[call])]
+            for chain in cells.add_chains([cells.cells_of_a_turn(calls, states)]):
+                chain.is_slow = True
+            theirs = downstream(self._free(turn), [value for call in inner for value in call.results])
+            calls[:] = [call for call in calls if theirs.isdisjoint(call.results)]  # it is each new cell's `turn`
 
     def _single_steps(self, turns: list[Turn]) -> None:
         """A loop's only turn, or a call before or after a loop, is a step if the same code made steps elsewhere."""
@@ -81,11 +97,15 @@ class Steps:
         states = States(Handover(tape, own, cells.cell_of, cells.cores), cells.cell_of)
         if not states.cells:
             return None
-        if any(turns[0] in cells.around(chain.cells[0]) for chain in cells.chains):
+        if self._is_around_steps(turns[0]):
             # Around steps, a loop over layers or chunks may carry a residual, or an average.
             return states if any(map(states.has_recurrent_weights, states.cells)) else None
         has_weights = any(facts_of(call).is_product or any(map(tape.weight_behind, call.inputs)) for call in own[-1])
-        return states if has_weights or new_input(states) or not self._needs_weights_or_input else None
+        learns = not tape.from_weights.isdisjoint(value for t in range(len(own)) for value in states.values_of(t))
+        return states if self._is_last_resort or (learns and (has_weights or new_input(states))) else None
+
+    def _is_around_steps(self, turn: Turn) -> bool:
+        return any(turn in self.cells.around(chain.cells[0]) for chain in self.cells.chains)
 
     def _are_sub_steps(self, executions: list[tuple[Execution, States]]) -> bool:
         """Whether this loop reads less new input than a time loop around it, or none and nobody reads its turns."""

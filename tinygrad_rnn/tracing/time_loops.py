@@ -20,12 +20,19 @@ NO_INPUT, ONE_NUMBER, NEW_INPUT = range(3)  # what a turn reads that the one bef
 
 
 def is_over_layers(tape: Tape, turns: Sequence[list[Call]], cores: Container[Call]) -> bool:
-    """Whether the weights change: in every turn, most of the matrices are used in no other."""
+    """Whether the weights change: in every turn, most of the matrices, or else parameters, are used in no other."""
     in_all = set(inputs_of(turns[0])).intersection(inputs_of(turns[-1]))
     fixed = {x for x in in_all if x not in tape.from_weights and tape.data[x].any()}
-    matrices = [_matrices_in(tape, calls, cores, fixed) for calls in turns]
-    uses = Counter(matrix for own in matrices for matrix in own)
-    return bool(uses) and all(2 * sum(uses[matrix] > 1 for matrix in own) < len(own) for own in matrices if own)
+    weights = [_matrices_in(tape, calls, cores, fixed) for calls in turns]
+    if not any(weights) and all(parameters := [_parameters_in(tape, calls) for calls in turns]):
+        weights = [own | {x for x in fixed if x.shape} for own in parameters]
+    uses = Counter(weight for own in weights for weight in own)
+    return bool(uses) and all(2 * sum(uses[weight] > 1 for weight in own) < len(own) for own in weights if own)
+
+
+def _parameters_in(tape: Tape, calls: list[Call]) -> set[Hashable]:
+    given = {value for value in inputs_of(calls) if tape.weight_behind(value) in tape.parameters}
+    return {_what_is_read(call, value) for call in calls for value in given.intersection(call.inputs)}
 
 
 def _matrices_in(tape: Tape, calls: list[Call], cores: Container[Call], fixed: set[Value]) -> set[Hashable]:
