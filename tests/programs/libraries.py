@@ -81,6 +81,9 @@ class Library:
     def leave(self, place, state):
         return state
 
+    def handed_to(self, column, part):
+        return part
+
     def query(self, column, h):
         return h
 

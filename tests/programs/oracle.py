@@ -71,10 +71,12 @@ class Untied(Library):
 
         return cell
 
+    def handed_to(self, column, part):
+        """A window cuts the old state for all that the step does with it, a score included."""
+        return part.detach() if self.window and column % self.window == 0 else part
+
     def enter(self, place, x, state):
-        parts = parts_of(state)
-        if self.window and place.column % self.window == 0:
-            parts = [part.detach() for part in parts]
+        parts = [self.handed_to(place.column, part) for part in parts_of(state)]
         self.place = place
         self.before = [self._port(Port(place, "state", i), part) for i, part in enumerate(parts)]
         return self._unless_ended(self._port(Port(place, "input"), x), 0), state_from(self.before)

@@ -105,7 +105,7 @@ class Program:
                     query = self.library.query(column, layers.top_states(states)[0])
                     x = self.core.cat([x, self.context(column, query)], -1)
                 if recipe.twist == "scores first":
-                    predictions.append(self.head(column, layers.top_states(states)[0]))
+                    predictions.append(self.head(column, self.library.handed_to(column, layers.top_states(states)[0])))
                 out, states = layers.one_step(x, column, columns, states, mark)
                 outs.append(out)
                 if (scores_in_loop or recipe.feedback != "none") and recipe.twist != "scores first":

@@ -320,3 +320,12 @@ def test_a_fixed_sparse_matrix(times):
             h = kept((x + times(A, h) @ W).tanh(), hs)
         h.sum().backward()
     assert_states(run, hs)
+
+
+@pytest.mark.filterwarnings("error")
+def test_tensors_that_are_read_as_plain_numbers():
+    W, hs = randn(2, 2, requires_grad=True), []
+    with pytorch.trace_steps(W=W) as run, tr.step(0):
+        h = torch.full((2,), W.detach()[0, 0], dtype=torch.float64) + torch.tensor([randn(), randn()])
+        kept((h @ W).tanh(), hs).sum().backward()
+    assert_states(run, hs)

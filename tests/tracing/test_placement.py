@@ -128,8 +128,8 @@ def test_a_dialogues_answers_come_after_their_questions_and_keep_their_own_losse
             g = context(run_over(encoder, question, zero)[-1], g)
             losses.append((run_over(decoder, randn(2, BATCH, SIZE), g) ** 2).sum((1, 2)))
         tr.cat(losses).sum().backward()
-    assert places(run) == [(0, 0, 5), (0, 3, 7), (1, 2, 5)]
-    np.testing.assert_allclose(run.losses(), [0, 0, 0, *losses[0].tolist(), 0, *losses[1].tolist()])
+    assert places(run) == [(0, 0, 7), (0, 3, 9), (1, 2, 7)]
+    np.testing.assert_allclose(run.losses(), [0, 0, 0, *losses[0].tolist(), 0, 0, 0, *losses[1].tolist()])
 
 
 @pytest.mark.parametrize("as_state", [False, True])
@@ -187,3 +187,24 @@ def test_a_projection_that_every_step_reads_is_split_among_them():
     copies = [P.detach().requires_grad_() for _ in range(T)]
     backward([image @ own for own in copies], start)
     np.testing.assert_allclose(run.weight_grads(P), grads(copies))
+
+
+def test_a_second_batch_comes_after_the_first_ones_decoder():
+    encoder, decoder = nn.GRU(SIZE, SIZE), nn.GRU(SIZE, SIZE)
+    with tr.trace_steps() as run:
+        for x in tr.randn(2, 5, BATCH, SIZE):
+            decoder(x[3:], encoder(x[:3])[1])[0].sum().backward()
+    assert run.steps(of=encoder).tolist() == [0, 1, 2, 5, 6, 7]
+    assert run.steps(of=decoder).tolist() == [3, 4, 8, 9]
+
+
+@pytest.mark.parametrize("lengths", [(1, 2, 3), (2, 1, 3), (2, 3, 1)])
+def test_a_sentence_of_one_word(lengths):
+    words, context, g, outs = nn.GRU(SIZE, SIZE).double(), nn.GRUCell(SIZE, SIZE).double(), None, []
+    with tr.trace_steps() as run:
+        for length in lengths:
+            outs.append(words(randn(length, BATCH, SIZE))[0])
+            g = context(outs[-1][-1], g)
+        g.sum().backward()
+    np.testing.assert_allclose(run.states(0), tr.cat(outs).detach().numpy())
+    assert run.steps(layer=1).tolist() == (np.cumsum(lengths) - 1).tolist()

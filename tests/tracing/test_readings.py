@@ -50,6 +50,17 @@ def test_what_else_a_step_hands_on_is_not_h(also):
     np.testing.assert_allclose(run.state_grads(), grads(hs))
 
 
+def test_a_reshaped_state_that_the_last_turn_only_joins_is_a_state():
+    W, h, c, hs, outs = weight(4, 4), randn(BATCH, 4), randn(BATCH, 2, 2), [], []
+    with tr.trace_steps() as run:
+        for x in randn(T, BATCH, 4):
+            c = c * (x + h @ W).reshape(BATCH, 2, 2).sigmoid()
+            h = kept(c.tanh().reshape(BATCH, 4), hs)
+            outs.append(tr.cat([h, x], 1))
+        (tr.stack(outs) ** 2).sum().backward()
+    np.testing.assert_allclose(run.state_grads(), grads(hs))
+
+
 def two_states(declare):
     W, fast, slow = weight(SIZE, SIZE), [], []
     a = b = randn(BATCH, SIZE)

@@ -45,7 +45,8 @@ def diagnose(grid: Grid) -> Findings:
         return Findings(sorted(found, key=_rank), [NO_BACKWARD])
 
     found += [*bad_updates(batch), *targets_out_of_scale(batch), *equal_units(hidden)]
-    found += [*exploding_or_vanishing(batch, reaches), *weights_without_gradient(batch), *costly_truncation(batch)]
+    found += [*exploding_or_vanishing(batch, reaches), *weights_without_gradient(batch)]
+    found += costly_truncation(batch, reaches)
     if padding := loss_reads_padding(batch):  # its mask is the factor of 0
         found = [padding, *(finding for finding in found if finding.cause != "zero factor")]
     if (left := error_left(batch)) < FITTED:

@@ -33,17 +33,17 @@ def exploding_or_vanishing(batch: Batch, reaches: Reaches) -> Iterator[Finding]:
 def reaches_in_words(batch: Batch, reaches: Reaches) -> Iterator[str]:
     for layer in batch.structure.layers:
         if (path := reaches.of(layer)) and (path.shares >= REACHED).any():
-            steps = f"{_reach(path)} of {counted(len(path.cells) - 1, 'step')}"
+            steps = f"{_reach(path)} of {counted(path.steps_to(-1), 'step')}"
             yield f"In {batch.name(layer)}, the last gradient reaches {steps} back."
 
 
 def _reach(path: Reach) -> int:
-    return int(np.flatnonzero(path.shares >= REACHED).max())
+    return path.steps_to(np.flatnonzero(path.shares >= REACHED).max())
 
 
 def _exploding(layer: Layer, path: Reach, place: str) -> Finding:
-    distance = int(np.argmax(np.where(np.isfinite(path.shares), path.shares, 0))) or 1
-    growth = float(path.shares[distance])
+    peak = int(np.argmax(np.where(np.isfinite(path.shares), path.shares, 0))) or 1
+    growth, distance = float(path.shares[peak]), path.steps_to(peak)
     factor = growth ** (1 / distance)
     return Finding(
         "exploding",
@@ -53,15 +53,14 @@ def _exploding(layer: Layer, path: Reach, place: str) -> Finding:
         "learning rate, and call nn.utils.clip_grad_norm_ before each update: the growth stays, but does less harm.",
         {"growth": growth, "distance": distance, "factor per step": factor},
         layer.depth,
-        steps_of(path.cells[: distance + 1]),
+        steps_of(path.cells[: peak + 1]),
     )
 
 
 def _vanishing(batch: Batch, layer: Layer, path: Reach, place: str) -> Iterator[Finding]:
     # An exact 0 out of nowhere is a wall, such as a state that was reset. So look at what is left just before it.
-    distance = int(np.flatnonzero(path.shares > 0).max(initial=0))
-    left = float(path.shares[distance])
-    cells = path.cells[: distance + 1]
+    last = int(np.flatnonzero(path.shares > 0).max(initial=0))
+    left, distance, cells = float(path.shares[last]), path.steps_to(last), path.cells[: last + 1]
     norms = np.array([joint_norm(batch.unpadded(c, batch.grads[x]) for x in c.computed.values()) for c in cells])
     if not (0 < left < VANISHED and norms[-1] < VANISHED * norms.max()):
         return

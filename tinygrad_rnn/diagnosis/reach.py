@@ -22,6 +22,10 @@ class Reach(NamedTuple):
     cells: list[Cell]  # from where the gradient enters, back to a cut or to the start
     shares: Array  # at each, the norm of the gradient at the state, over that at the first
 
+    def steps_to(self, i: int) -> int:
+        """How far back that cell lies. A slow layer skips steps."""
+        return abs(self.cells[0].column - self.cells[i].column)
+
 
 class Reaches:
     """With `seed_must_be_finite`, ones stand in for a gradient that is NaN on arrival, to show how it would grow."""
@@ -34,7 +38,7 @@ class Reaches:
     @np.errstate(all="ignore")
     def of(self, layer: Layer) -> Reach | None:
         """The longest path that a gradient takes. None if the layer gets none."""
-        chunks, parts = self._chunks(layer), self._parts_handed_on(layer)
+        chunks, parts = self.chunks(layer), self._parts_handed_on(layer)
 
         def norm_at(grads: Totals, cell: Cell) -> float:
             """A padded row only carries the gradient by, so it does not count."""
@@ -50,7 +54,7 @@ class Reaches:
         norms = np.array([norm_at(grads, cell) for cell in cells])
         return Reach(cells, norms / norms[0])
 
-    def _chunks(self, layer: Layer) -> list[list[Cell]]:
+    def chunks(self, layer: Layer) -> list[list[Cell]]:
         """The stretches between cuts. They, and the cells in them, are in the order of the backward pass."""
         own = set(layer.cells)
         joined = {link.target for link in self.structure.links if link.passage == "open" and link.source in own}

@@ -4,7 +4,6 @@ Cuts always make the gradient smaller, and that alone is no fault: the learning 
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
@@ -14,13 +13,14 @@ from ..tracing import experiments
 from ..tracing.cells import Cell
 from ..tracing.replay import Totals, passes_gradient, replay
 from .batch import Batch
+from .reach import Reaches
 from .report import Finding, counted, name_of, steps_of
 
 LARGE_ANGLE = 45  # degrees: more of the truncated gradient then points across the full one than along it
 SMALL_ERROR = 0.3  # ‖truncated − full‖ / ‖full‖
 
 
-def costly_truncation(batch: Batch) -> Iterator[Finding]:
+def costly_truncation(batch: Batch, reaches: Reaches) -> Iterator[Finding]:
     structure, truncated = batch.structure, batch.grads
     cuts = [link for link in structure.links if link.passage == "cut" and link.as_state]
     if not cuts:
@@ -33,14 +33,13 @@ def costly_truncation(batch: Batch) -> Iterator[Finding]:
         weights = [weight for weight in layer.weights if weight.requires_grad and 0 < norm(full[weight]) < np.inf]
         if not (after_cuts and weights):
             continue
-        starts = {cell.column + layer.reverse for cell in after_cuts} | {layer.columns.start, layer.columns.stop}
-        window = max(stop - start for start, stop in pairwise(sorted(starts)))
+        window = max(len(steps_of(chunk)) for chunk in reaches.chunks(layer) if chunk)
         errors = {weight: norm(truncated[weight] - full[weight]) / norm(full[weight]) for weight in weights}
         worst = max(errors, key=errors.__getitem__)
         # However small the gradient at a cut, it may be the only one that tells of an early input.
         lost = [cell for cell in layer.cells if _gets(full, cell) and not _gets(truncated, cell)]
         if not {*after_cuts, layer.cells[-1 if layer.reverse else 0]}.isdisjoint(lost):  # a chunk, from its first step
-            enough, steps, cause = len(layer.cells), steps_of(lost), "steps cut off"
+            enough, steps, cause = _longest_sequence(batch), steps_of(lost), "steps cut off"
             effect = f"So no loss sends anything to {counted(len(lost), 'step')}, and their inputs teach nothing."
             advice = "A window that spans the sequence. If those steps only warm the state up, run them under no_grad."
         elif (angle := _angle(truncated, full, weights)) >= LARGE_ANGLE:
@@ -64,8 +63,12 @@ def _angle(one: Totals, other: Totals, weights: list[Value]) -> float:
 
 
 def _window_that_is_enough(batch: Batch, weight: Value, window: int) -> int:
-    """Doubling, up to the whole run."""
-    while (window := 2 * window) < batch.structure.steps:
+    """Doubling, up to a whole sequence."""
+    while (window := 2 * window) < _longest_sequence(batch):
         if experiments.truncation_errors(batch.grid, weight, [window])[0] < SMALL_ERROR:
             return window
-    return batch.structure.steps
+    return _longest_sequence(batch)
+
+
+def _longest_sequence(batch: Batch) -> int:
+    return max(map(len, batch.structure.sequences))

@@ -67,7 +67,7 @@ class _Once:
         with torch.inference_mode(False), torch.enable_grad():
             try:  # a trace also reports gradients that the run did not ask for, such as a Jacobian's
                 leaves, results = self._run(call, arrays, [x.is_floating_point() for x in call.inputs])
-            except RuntimeError:  # an input has no derivative, as a running mean has none
+            except (RuntimeError, TypeError):  # an input has no derivative, as a running mean or a fill value has none
                 leaves, results = self._run(call, arrays, [x.requires_grad for x in call.inputs])
         numbers = tuple(numbers_in(result).copy() for result in results)
         vjp = _vjp(leaves, results) if any(result.requires_grad for result in results) else None

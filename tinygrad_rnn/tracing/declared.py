@@ -46,11 +46,17 @@ class Declared:
             else:
                 cell.t = cell.step.t
                 unrolls[cell.unroll].append(cell)
-        for unroll, (first, *others) in list(unrolls.items()):
-            if not others and (core := cores.get(first.calls[0])) and core.calls == first.calls:
-                core.reverse = first.reverse  # a layer that is given one step is a built-in cell like any other
+        long = {self._where(first) for first, *others in unrolls.values() if others}
+        for unroll, (first, *_) in list(unrolls.items()):
+            if self._where(first) not in long and (core := cores.get(first.calls[0])) and core.calls == first.calls:
+                core.reverse = first.reverse  # a layer that is always given one step is a built-in cell like any other
                 del unrolls[unroll]
         return list(unrolls.values())
+
+    def _where(self, cell: Cell) -> Hashable:
+        """The user's line, and the loop that it runs in."""
+        site = self.tape.sites[cell.calls[0]]
+        return site.place, next((turn.loop for turn in site.turn.and_outer() if turn.loop), cell.unroll)
 
     def _marked_steps(self, steps: list[Step]) -> None:
         in_marks = {call for step in steps for call in self.marks[step]} | set(self.cells.cell_of)

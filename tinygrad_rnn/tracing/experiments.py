@@ -1,5 +1,6 @@
 """Backward passes that the run did not make: from each unit of the last state, or with other cuts."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -92,14 +93,28 @@ def cuts_between_steps(grid: Grid) -> frozenset[Call]:
     return frozenset(call for call in calls if call.tracked and facts_of(call).cuts)
 
 
-def inputs_across_chunks(structure: Structure, window: int) -> set[tuple[Cell, Value]]:
-    """Where a cell takes in something that comes only from other chunks of this many steps."""
-    crosses: dict[tuple[Cell, Value], bool] = {}
+def chunk_starts(structure: Structure, window: int) -> list[int]:
+    """For each step, the first of its chunk. Each sequence is cut into chunks from its own start."""
+    return [t - (t - sequence.start) % window for sequence in structure.sequences for t in sequence]
+
+
+def inputs_across_chunks(structure: Structure, window: int) -> set[tuple[Cell | Call, Value]]:
+    """Where a cell takes in what comes only from other chunks, or another op of a step takes in such a state."""
+    chunk, crosses = chunk_starts(structure, window), dict[tuple[Cell | Call, Value], bool]()
     for link in structure.links:
         assert isinstance(link.target, Cell)
-        is_across = link.source.column // window != link.target.column // window
+        is_across = chunk[link.source.column] != chunk[link.target.column]
         for value in link.inputs:
             crosses[link.target, value] = is_across and crosses.get((link.target, value), True)
+    states = downstream(structure.lineage.outside, structure.producing_cell, lambda call: facts_of(call).rearranges)
+    in_column: dict[int, set[Layer]] = defaultdict(set)
+    for cell, layer in structure.layer_of.items():
+        in_column[cell.column].add(layer)
+    for call, cell in structure.step_of.items():
+        for value in () if facts_of(call).rearranges else states.intersection(call.inputs):
+            first, last = structure.columns(value)
+            if (t := np.max(last)) == np.min(first) and t < chunk[cell.column]:
+                crosses[call, value] = structure.layer_of[cell] in in_column[t]  # an encoder's is no state of this loop
     return {value for value, is_across in crosses.items() if is_across}
 
 
@@ -112,7 +127,7 @@ def truncation_errors(grid: Grid, weight: Value, windows: Sequence[int]) -> Arra
         stopped = inputs_across_chunks(structure, window)
 
         def stays_in_its_chunk(call: Call, i: int, grad: Array) -> bool:
-            return (structure.cell_of.get(call), call.inputs[i]) not in stopped
+            return (structure.cell_of.get(call, call), call.inputs[i]) not in stopped
 
         def through(call: Call) -> bool:
             return passes_gradient(call) or call in ignored_cuts

@@ -21,13 +21,13 @@ Target = Cell | Output
 class Flow:
     """One replay of backward, from `seeds`. `parts` are the parts of the loss that they make up.
 
-    To try other cuts than the run's own, it also goes through the calls in `ignored_cuts`, and stops at each cell's
-    input in `stopped`.
+    To try other cuts than the run's own, it also goes through the calls in `ignored_cuts`, and stops at the input of
+    each cell or call in `stopped`.
     """
 
     def __init__(
         self, grid: Grid, seeds: Mapping[Value, Array], parts: Sequence[Output],
-        ignored_cuts: frozenset[Call] = frozenset(), stopped: Container[tuple[Cell, Value]] = (),
+        ignored_cuts: frozenset[Call] = frozenset(), stopped: Container[tuple[Cell | Call, Value]] = (),
     ) -> None:  # fmt: skip
         self.grid, self.structure, self.seeds, self.parts = grid, grid.structure, seeds, set(parts)
         self.ignored_cuts = ignored_cuts
@@ -38,7 +38,7 @@ class Flow:
             cell, value = cell_of.get(call), call.inputs[i]
             if cell is not None and producing_cell.get(value) is not cell:
                 self.sent[cell].add(value, grad)
-            return (cell, value) not in stopped
+            return (cell or call, value) not in stopped
 
         self.totals = replay(self.structure.tape, seeds, self.passes, note)
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,7 @@ class Structure:
         self.layers, self.layer_of = placement.layers, placement.layer_of
         self.batch_axes: dict[Layer, int | None] = {}  # see `rows`
         self.steps = max(cell.column for cell in self.layer_of) + 1
+        self.sequences = _sequences(self.steps, chains, self.links)
         self._first, self._last = self.dependence.labels.columns()
 
         self.step_of: dict[Call, Cell] = {}  # for a call outside the cells, the one of its step that began before it
@@ -141,6 +143,16 @@ class Structure:
             if len(set(map(self.lineage.comes_from_cells, parts))) > 1:
                 joins += call.results
         return downstream(self.lineage.outside, joins)
+
+
+def _sequences(steps: int, chains: list[Chain], links: list[Link]) -> list[range]:
+    """The stretches of steps that no loop and no link joins, such as the batches of one trace."""
+    spans = [[cell.column for cell in chain.cells + chain.idle] for chain in chains]
+    farthest = np.arange(steps)
+    for span in spans + [[link.source.column, link.target.column] for link in links]:
+        farthest[min(span)] = max(farthest[min(span)], *span)
+    ends = np.flatnonzero(np.maximum.accumulate(farthest) == np.arange(steps)) + 1
+    return [range(start, end) for start, end in pairwise([0, *ends.tolist()])]
 
 
 def _without_evaluations(tape: Tape, chains: list[Chain]) -> list[Chain]:

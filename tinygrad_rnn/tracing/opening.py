@@ -80,7 +80,7 @@ def opened(structure: Structure, cell: Cell, flow: Flow | None, beside: Sequence
         )
         for call in calls
     ]
-    return Ops(tuple(map(quantity, values)), tuple(operations), cell.column)
+    return Ops(tuple(map(quantity, values)), tuple(operations), cell.column, structure.layer_of[cell].depth)
 
 
 def _joined_outside(structure: Structure, cell: Cell) -> dict[Value, str]:

@@ -18,6 +18,7 @@ class Origins:
 
     def __init__(self, tape: Tape, turn_of: Mapping[Call, int], barred: Container[Call], cores: Container[Call]):
         self.tape, self.turn_of, self.cores = tape, turn_of, cores
+        self._finishes: dict[Hashable, bool] = {}  # as in the first turn, since the last has no next one to read it
         own = list(turn_of)
         start, end = (bisect(tape.calls, call.order, key=attrgetter("order")) for call in (own[0], own[-1]))
         calls = [call for call in tape.calls[start - 1 : end] if call in turn_of or call not in barred]
@@ -92,7 +93,8 @@ class Origins:
             return True
         readers = tape.readers[result]
         is_packed_up = all(facts_of(one).joins and turn_of.get(one) == turn_of[call] for one in readers)
-        return len(tape.readers[source]) == 1 and not (readers and is_packed_up)
+        finishes = len(tape.readers[source]) == 1 and not (readers and is_packed_up)
+        return self._finishes.setdefault(self._kind(call), finishes)
 
     def _move(self, call: Call) -> None:
         self.moves.add(call)

@@ -24,6 +24,8 @@ class Placement:
         for cell in (cell for cell in self._chain_of if cell.turn):
             self._in_turn[id(cell.turn)].append(cell)
         self._ends: dict[Layer, int] = defaultdict(int)
+        self._read_until: dict[Layer, int] = defaultdict(int)  # the end of all that was computed from each so far
+        self._behind: dict[Chain, set[Layer]] = {}
         for chain in chains:
             self._place(chain, *weights(chain))
         origin = min(cell.column for cell in self.layer_of)
@@ -64,7 +66,7 @@ class Placement:
 
         first_t = min(cell.t for cell in cells)
         lead = first_t - min(cell.t for cell in cells + chain.idle)
-        earliest = max(earliest, self._ends[layer]) + lead
+        earliest = max(earliest, self._ends[layer], 0 if beside or below else self._read_until[layer]) + lead
         if beside:  # its turns are another row's too
             start = beside[0].column - beside[0].t + first_t
         elif below:
@@ -80,6 +82,10 @@ class Placement:
             columns = [start + cell.t - first_t for cell in cells]
         columns = columns + [columns[0] + cell.t - cells[0].t for cell in chain.idle]
         self._ends[layer] = max(columns) + 1
+        earlier = {self._chain_of[link.source] for cell in cells for link in self._links[cell] if link.source in placed}
+        self._behind[chain] = {layer}.union(*map(self._behind.__getitem__, earlier))
+        for other in self._behind[chain]:
+            self._read_until[other] = max(self._read_until[other], self._ends[layer])
         for cell, column in zip(cells + chain.idle, columns):
             cell.column = column
             placed[cell] = layer

@@ -119,4 +119,5 @@ class Ops(NamedTuple):
 
     quantities: tuple[Quantity, ...]
     operations: tuple[Operation, ...]  # in the order they ran
-    column: int | None = None
+    column: int = 0
+    depth: int = 0

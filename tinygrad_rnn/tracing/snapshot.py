@@ -30,6 +30,7 @@ class Snapshot:
             self.ids.update({cell: f"cell_{layer.row}_{cell.column}" for cell in layer.cells})
         self._inputs = {cell: self.structure.data_inputs(cell) for cell in self.structure.cells}
         self._steps_read: dict[tuple[Cell | Output, Layer], set[int]] = defaultdict(set)
+        self._with_a_query = {link.target for link in grid.links if any(QUERY in via for via in link.paths)}
         for link in grid.links:
             if not link.as_state and link.source.column != link.target.column:
                 self._steps_read[link.target, self.structure.layer_of[link.source]].add(link.source.column)
@@ -83,7 +84,7 @@ class Snapshot:
             return "state"
         if source.column == target.column:
             return "input" if isinstance(target, Cell) else "output"
-        is_mixed = any(via & Via.MIXING for via in link.paths)
+        is_mixed = target in self._with_a_query and any(via & Via.MIXING for via in link.paths)
         if isinstance(target, Output):
             return "attention" if is_mixed and link.passage == "open" else "output"
         own = self.structure.layer_of[target]

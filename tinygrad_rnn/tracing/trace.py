@@ -191,14 +191,17 @@ class Trace:
         return experiments.singular_value_bound(analysis.grid().structure, layer, analysis.used(weight_hh))
 
     def truncation_errors(self, weight: Tensor, windows: Sequence[int]) -> Array:
-        """For each window, how far the truncated gradient is from full BPTT's, relative to its size."""
+        """For each window, how far the truncated gradient is from full BPTT's, relative to its size.
+
+        The state is cut every so many steps from the start of each sequence.
+        """
         if np.ndim(windows) != 1 or not all(isinstance(n, (int, np.integer)) and n >= 1 for n in windows):
             raise ValueError(f"Give a list of windows, each an integer of at least 1 step; got {windows!r}.")
         analysis = self._analysis.unfused()
         return experiments.truncation_errors(analysis.grid_with_loss(), analysis.used(weight), windows)
 
     def gradient_reach(self, layer: int = 0, *, of: Which = None) -> Array:
-        """[k] is the share of the last step's gradient that is left k steps back, at the whole state: (T,).
+        """[k] is the share of the last step's gradient that is left k of this layer's steps back: (T,).
 
         It ends at a cut. It is small enough to keep all through a training, for `viz.plot_gradient_reach`.
         """

@@ -72,7 +72,8 @@ def _by_column(role: str, given: Iterable[Any] | None, columns: list[int], run: 
     if given is None:
         return {}
     texts = [visible(item.tolist() if hasattr(item, "tolist") else item) for item in given]
-    if len(texts) != len(columns) and all(len(texts) != layer.columns.stop for layer in run.layers):
+    parts = [layer.columns.stop for layer in run.layers if layer.columns.stop > min(columns, default=0)]
+    if len(texts) not in [len(columns), *parts]:
         raise ValueError(f"{role}= has {len(texts)} labels, but the run has {len(columns)} {role}. Give one for each.")
     texts = [f"‘{text}’" if len(text) <= MAX_LABEL else f"‘{text[:MAX_LABEL]}’…" for text in texts]
     return dict(zip(columns, texts) if len(texts) == len(columns) else enumerate(texts))

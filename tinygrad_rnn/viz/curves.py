@@ -76,6 +76,8 @@ def plot_singular_values(
     """The singular values of ∂h_T/∂h_t against t. Give a vanilla RNN's W_hh to draw the bound σ_max^(T−t)."""
     refuse_torch(run)
     bound = None if weight_hh is None else run.singular_value_bound(weight_hh)
+    if weight_hh is not None:  # the bound is that of its own layer
+        layer, of = 0, weight_hh
     values = run.singular_values(layer, state=state, of=of, row=row)
     plot, t = Plot(), run.steps(layer=layer, of=of)
     blue, orange, *_ = line_colours(plot.axes)

@@ -37,7 +37,7 @@ def plot_values(
         axes.set_title(plain(name), loc="left", fontsize="medium")
         axes.tick_params(labelbottom=axes is panels[-1])
     is_padded = any(map(np.ma.is_masked, tables.values()))
-    panels[-1].set_xlabel("step t (grey: padding)" if is_padded else "step t")
+    panels[-1].set_xlabel("step t (grey: padding, or a step that this layer skips)" if is_padded else "step t")
     if labels:
         _label_the_steps(panels[0], labels, steps)
     return plot

@@ -47,8 +47,7 @@ def step(
     `of` and `loss` are as in `Trace`. `count_from=1` numbers the title as textbooks do.
     """
     ops = one_step(run, t, layer, of, loss)
-    assert ops.column is not None
-    title = title or f"Step {ops.column + count_from} of layer {layer + count_from if layer >= 0 else layer}, op by op"
+    title = title or f"Step {ops.column + count_from} of layer {ops.depth + count_from}, op by op"
     heading = label(Line(title, 16, bold=True), Line(" ", 6))
     dot = Dot("step", rankdir="LR", nodesep=0.3, ranksep=0.35, labelloc="t", label=heading)
     # As in textbooks, a weight that is only used in products is written inside them.

@@ -20,13 +20,14 @@ OF_ANY_DTYPE.update(t=Tensor.t, T=lambda x: x.T, mT=lambda x: x.transpose(-2, -1
 
 
 @translates(OF_ANY_DTYPE, "detach data deepcopy tensor")
-def _detach(call: TorchCall, input: Any, *others: Any, **options: Any) -> Tensor | None:
-    return in_result_dtype(call, input).detach() if isinstance(input, Tensor) else None
+def _detach(call: TorchCall, input: Any, *others: Any, **options: Any) -> Tensor:
+    is_a_tensor = isinstance(input, Tensor)  # and no list of numbers
+    return in_result_dtype(call, input).detach() if is_a_tensor else wrap(numbers_in(call.results[0]).copy())
 
 
 @translates(OF_ANY_DTYPE, "new_tensor")
-def _new_tensor(call: TorchCall, input: Tensor, data: Any, **options: Any) -> Tensor | None:
-    return _detach(call, data) if isinstance(data, Tensor) else wrap(numbers_in(call.results[0]).copy())
+def _new_tensor(call: TorchCall, input: Tensor, data: Any, **options: Any) -> Tensor:
+    return _detach(call, data)  # type: ignore[no-any-return]
 
 
 @translates(OF_ANY_DTYPE, "clone contiguous to type type_as float double long int bool cpu cuda as_tensor")

@@ -133,6 +133,8 @@ class Formulas:
         """h₂ only if it is the h₂ on the board: it may have been changed on its way, or come from elsewhere."""
         wording, stop, layer = self.wording, self.stop, self.wording.run.layers[self.stop.layer]
         later, is_a_start = 1 if layer.reverse else -1, part in wording.run.cells[stop.id].starts
+        if not is_a_start and 0 <= (before := layer.cells.index(stop.id) + later) < len(layer.cells):
+            later = wording.run.cells[layer.cells[before]].column - stop.columns.start  # a slow layer skips steps
         old = self._at(part, later)
         if is_a_start and not wording.index:
             old = wording.start(part, stop) + wording.mark(stop.layer)

@@ -64,8 +64,8 @@ class Order:
 
 
 def chunks(run: Run, starts: list[int]) -> list[range]:
-    """One may start where a cut stops a gradient, none gets by, and nothing before it needs a later value."""
-    cut, joined = set(), set()
+    """One may start where no gradient gets by, and nothing before it needs a later value."""
+    cut, joined = {cell.column for cell in run.cells.values() if cell.starts}.intersection(starts[1:]), set()
     for link in run.links:
         source, target = column_of(run, link.source), column_of(run, link.target)
         crossed = starts[bisect_right(starts, min(source, target)) : bisect_right(starts, max(source, target))]

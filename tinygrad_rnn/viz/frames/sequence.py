@@ -32,7 +32,8 @@ class Walkthrough(Sequence[Figure]):
         truncation = example.truncation(window)
         if truncation is None:
             raise ValueError(
-                "window= needs a run in one direction, with gradients on throughout and after backward(). Leave it out."
+                "window= needs a run in one direction, with gradients on throughout and after backward(), whose steps "
+                "read an earlier state only in a cell. Leave it out."
             )
         self._example, self._storyboard, self._window = example, storyboard, window
         self._loss, self._dark, self._deck = loss, dark, storyboard.deck(truncation, loss)

@@ -22,7 +22,7 @@ def open_cell(structure: Structure, rows: Rows, cell: Cell, number_of: Callable[
     if not can_be_opened(len(cell.calls), len(values)):
         return None
     position = {value: i for i, value in enumerate(values)}
-    quantities, operations, _ = opened(structure, cell, None)
+    quantities, operations, *_ = opened(structure, cell, None)
     inputs = [value for value in cell.inputs if _is_an_input(structure, cell, value)]
     by_row = frozenset(position[value] for value in _by_row(rows, cell, inputs))
     arrays = [np.asarray(quantity.numbers) for quantity in quantities]

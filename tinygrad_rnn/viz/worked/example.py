@@ -8,9 +8,10 @@ import numpy as np
 
 from ...norms import norm
 from ...tensors import Array, Tensor, Value
+from ...tensors.watchers import Call
 from ...tracing import Trace
 from ...tracing.cells import Cell
-from ...tracing.experiments import cuts_between_steps, inputs_across_chunks
+from ...tracing.experiments import chunk_starts, cuts_between_steps, inputs_across_chunks
 from ...tracing.flow import Flow
 from ...tracing.losses import Output
 from ...tracing.opening import recurrent_weight, values_in
@@ -109,7 +110,9 @@ class Example:
         for weight in chosen or filter(None, recurrent[::-1]):
             users[weight] = {stop: cells for stop, cells in stops if weight in structure.layer_of[cells[0]].weights}
             if not users[weight]:  # the last stop to run at each step stands for that step
-                self._timings[weight] = Timing(self._grid, weight)
+                timing = self._timings[weight] = Timing(self._grid, weight)
+                if any(not cell.calls and timing.steps.keys() & cell.beside for cell in structure.layer_of):
+                    raise ValueError("A step that keeps its old state has no box for this weight. Use weight_grads().")
                 for stop, cell in {cell.column: (stop, cell) for stop, cells in stops for cell in cells}.values():
                     users[weight].setdefault(stop, []).append(cell)
         return users
@@ -136,7 +139,12 @@ class Example:
     def _cut(self, window: int) -> Run | None:
         """None also if the window would stop one path of a link and not another."""
         stopped, links = inputs_across_chunks(self._structure, window), []
+        step_of, columns = self._structure.step_of, self._structure.columns
+        outside = {(np.max(columns(x)[1]), step_of[call].column) for call, x in stopped if isinstance(call, Call)}
         for edge, link in zip(self._grid.links, self._run.links):
+            is_read_outside = (edge.source.column, edge.target.column) in outside
+            if is_read_outside and not stopped.issuperset((edge.target, port) for port in edge.inputs):
+                return None
             if edge.passage != "choice" and isinstance(edge.target, Cell) and edge.source.column != edge.target.column:
                 is_stopped = {(edge.target, port) in stopped for port in edge.inputs}
                 if len(is_stopped) > 1:
@@ -150,7 +158,8 @@ class Example:
         loss, losses = self._ids[part] if part else None, self._grid.losses
         is_cut = self._can_move_cuts and any(map(cuts_the_state, run.links))
         read = [column_of(run, link.source) for link in run.links if link.target == loss]
-        key = loss, is_cut, frozenset(t - t % window for t in read) if window and loss else window
+        chunk = chunk_starts(self._structure, window or 1)
+        key = loss, is_cut, frozenset(chunk[t] for t in read) if window and loss else window
         if key not in self._known:
             self._known[key] = gradients = Gradients(loss, {}, {}, {})
             seeds, parts = (losses.seeds_of([part]), [part]) if part else (losses.seeds, [*losses.parts, losses.rest])
