@@ -200,3 +200,11 @@ def test_a_batch_norm_over_all_steps_leaves_one_layer_above_the_other(affine):
     assert_close(run.losses(), numbers(high.square().sum((1, 2))))
     if affine:
         assert_close(run.weight_grads(norm.bias), numbers(normal.grad.sum(1)))
+
+
+def test_a_decoder_comes_after_what_its_attention_layer_reads():
+    encoder, lower, upper = (nn.GRU(4, 4).double() for _ in range(3))
+    with pytorch.trace_steps() as run:
+        memory, query = encoder(randn(3, 2, 4))[0], lower(randn(STEPS, 2, 4))[0]
+        upper(query + nn.MultiheadAttention(4, 2).double()(query, memory, memory)[0])[0].sum().backward()
+    assert run.steps(of=lower).tolist() == run.steps(layer=1).tolist() == [3, 4, 5, 6]

@@ -340,6 +340,16 @@ def reflections_inside_each_step(m):
         m.score(t, h)
 
 
+def neurons_one_by_one_inside_each_step(m):
+    h, rows = m.start, tr.nn.Parameter(m.xs.sin())
+    for t in range(T):
+        a, x = h, m.xs[t]
+        for i in range(3):
+            a = (a + x @ rows[i]).tanh()
+        h = m.cell(t, a)
+        m.score(t, h)
+
+
 def no_weight_and_no_input(m):
     h = m.start.requires_grad_()
     for t in range(T):
@@ -357,6 +367,7 @@ PROGRAMS = [
     sub_steps_that_read_their_times, hops_over_the_same_graphs_in_each_step, a_chunk_that_ends_on_its_own_output,
     a_state_that_is_filled_block_by_block, a_constant_in_each_turns_loss, a_linear_term_from_the_step_before,
     sub_steps_on_a_detached_output, only_the_first_state_learns, no_weight_and_no_input, reflections_inside_each_step,
+    neurons_one_by_one_inside_each_step,
 ]  # fmt: skip
 
 

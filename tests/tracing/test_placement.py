@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tinygrad_rnn as tr
-from tests.tracing.runs import grads, kept, randn, values, weight
+from tests.tracing.runs import grads, kept, links, randn, values, weight
 from tinygrad_rnn import nn
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -208,3 +208,20 @@ def test_a_sentence_of_one_word(lengths):
         g.sum().backward()
     np.testing.assert_allclose(run.states(0), tr.cat(outs).detach().numpy())
     assert run.steps(layer=1).tolist() == (np.cumsum(lengths) - 1).tolist()
+
+
+@pytest.mark.parametrize("start", [0, None])
+def test_layers_whose_first_turn_has_no_state_stand_above_each_other(start):
+    x, states = randn(T, BATCH, SIZE), [[], []]
+    with tr.trace_steps() as run:
+        for vs in states:
+            x, v, spikes = x @ weight(SIZE, SIZE), start, []
+            for t in range(T):
+                v = x[t] + 0 if v is None else 0.5 * v + x[t]
+                spikes.append(v.sigmoid())
+                v = kept((1 - spikes[-1]) * v, vs)
+            x = tr.stack(spikes)
+        (x.sum() + sum(vs[-1].sum() for vs in states)).backward()
+    assert places(run) == [(0, 0, T - 1), (1, 0, T - 1)]
+    assert ((0, 0), (1, 0)) in links(run)
+    np.testing.assert_allclose(run.state_grads(1), grads(states[1]))

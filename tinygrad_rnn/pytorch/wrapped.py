@@ -34,6 +34,7 @@ _FACTS: dict[str, dict[str, Any]] = {
     **dict.fromkeys(["index_copy", "index_add", "index_put", "put", "scatter", "scatter_add"], _WRITES),
     **dict.fromkeys(["masked_scatter", "select_scatter", "slice_scatter", "setitem"], _WRITES),
     **{f"{kind}max_pool{n}d": {"finer_patterns": _pooled} for kind in ("", "adaptive_") for n in (1, 2)},
+    **{name: {"attends": True} for name in ("multi_head_attention_forward", "scaled_dot_product_attention")},
     "bilinear": {"is_product": True},
 }
 

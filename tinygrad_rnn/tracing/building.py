@@ -23,6 +23,7 @@ class CellBuilder:
         self.cell_of: dict[Call, Cell] = {}
         self.cores: dict[Call, Cell] = {}  # the built-in cells
         self.settled: set[Call] = set()  # the calls of the steps found so far
+        self.recurrent: set[Call] = set()  # in a first turn with no state, the calls that read it in the others
         self.readings: list[States] = []  # of the loops found so far
 
     def read(self, turns: list[list[Call]], barred: set[Call], is_marked: bool = False) -> States:
@@ -43,6 +44,7 @@ class CellBuilder:
         handover, cells = states.handover, dict[Hashable, Cell]()
         keys = handover.keys(calls)
         new, old = handover.new_values(keys), handover.old_values(keys)
+        self.recurrent = set() if old else {call for call in calls if keys[call] in handover.recurrent}
         given = {core: handover.of_core[keys[core.calls[0]]] for core in self.cores_in(calls)}
         for row, parts in enumerate(states.cells):
             if values := {part: value for part, value in new.items() if part in parts}:
@@ -93,14 +95,15 @@ class CellBuilder:
         for name, value in cores[0].before.items() if cores else ():
             candidates[name] = [*candidates.get(name, ()), value]
         self.finish(cell, calls, [value for values in candidates.values() for value in values], cores)
+        is_alone = set(parts.values()) <= {NO_PART} and not cores  # no other turn shows where the state is read
         for name, value in cell.computed.items():
             found = [x for x in candidates.get(name, ()) if x in cell.inputs]
             alike = [x for x in cell.inputs if x.shape == value.shape and not self.tape.weight_behind(x)]
-            if found or (not any(candidates.values()) and len(alike) == len(cell.computed) == 1):
+            if found or (is_alone and len(alike) == len(cell.computed) == 1):
                 cell.before = cell.before | {name: (found or alike)[0]}
 
     def finish(self, cell: Cell, calls: list[Call], old: list[Value], cores: list[Cell]) -> None:
-        give_calls(self.tape, cell, calls, old, cores)
+        give_calls(self.tape, cell, calls, old, cores, self.recurrent)
         if len(cores) == 1:
             cell.core = cores[0]
             cell.x = cell.x or (cores[0].x if cores[0].x in cell.inputs else None)

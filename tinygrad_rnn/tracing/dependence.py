@@ -15,7 +15,7 @@ from ..tensors import Array, Value
 from ..tensors.watchers import Call
 from .cells import Cell
 from .facts import facts_of
-from .labels import NONE, Label, Labels, Via
+from .labels import NONE, QUERY, Label, Labels, Via
 from .patterns import Pattern
 from .tape import Tape
 
@@ -99,6 +99,8 @@ class Dependence:
         if call.vjp is None or call.inputs[i].dtype.kind != "f" or call.results[0].dtype.kind != "f":
             return Via.CHOICE
         met = Via.NOTHING if call.tracked else Via.CUT
+        if facts.attends:
+            return met | QUERY
         if facts.is_softmax or facts.reduces:
             return met | (Via.SOFTMAX if facts.is_softmax else Via.POOLING)
         if labelled_inputs > 1 and (facts.is_product or facts.scales):

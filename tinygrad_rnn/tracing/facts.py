@@ -40,6 +40,7 @@ class Facts:
     shares_rows: bool = False  # each row of the first input meets all of the other inputs
     is_softmax: bool = False
     reduces: bool = False
+    attends: bool = False  # it is a whole attention layer
     scores: bool = False  # it is what losses are made of
     classes_at: int | None = None  # for a loss over logits, the input that holds the right classes
     slope: str | None = None  # an activation's derivative, in terms of its result {y}; never above 1

@@ -52,6 +52,7 @@ class Handover:
         self.made_at: dict[Hashable, Part] = {}
         self.read_at: dict[Hashable, Part] = {}  # where a turn reads the latest value of a part
         self.paths_into: dict[Part, set[Path]] = defaultdict(set)
+        self.recurrent: set[Key] = set()  # the ops that read an earlier turn's value, however indirectly
         self.of_core: dict[Key, Names] = defaultdict(dict)  # the parts that each built-in cell is given
 
         keys = [self.keys(calls) for calls in turns]
@@ -135,6 +136,8 @@ class Handover:
             incoming = [paths_to(value) for value in call.inputs]
             met = [Met.MATRIX if core else self._met(call, i, incoming) for i in range(len(incoming))]
             arriving = {path._replace(met=path.met | met[i]) for i, own in enumerate(incoming) for path in own}
+            if any(path.is_old for path in arriving):
+                self.recurrent.add(keys[call])
             for value in call.results:
                 paths[value] = arriving
                 if value in self.part_of:

@@ -9,36 +9,30 @@ from .facts import facts_of
 from .tape import Tape, downstream
 
 
-def give_calls(tape: Tape, cell: Cell, calls: list[Call], old: Collection[Value], cores: Iterable[Cell] = ()) -> None:
-    """Choose among `calls`. `old` are the values that stand for its old state, and `cores` its built-in cells."""
+def give_calls(
+    tape: Tape, cell: Cell, calls: list[Call], old: Collection[Value], cores: Iterable[Cell], recurrent: set[Call]
+) -> None:
+    """Choose among `calls`. `old` are the values that stand for its old state, and `cores` its built-in cells.
+
+    What does not depend on the old state, and is not `recurrent`, counts only if nothing else reads it.
+    """
     built_in = {call for core in cores for call in core.calls}
     if len(built_in) < len(calls):
         given = {value for core in cores for value in inputs_of(core.calls) if value not in core.before.values()}
-        state = {*cell.computed.values(), *cell.carried.values()}
-        own = _leading_to(tape, state, calls, old, built_in, {cell.x} if cell.x else given)
+        given, state = {cell.x} if cell.x else given, {*cell.computed.values(), *cell.carried.values()}
+        from_the_state = downstream(calls, [*old, *(value for call in built_in | recurrent for value in call.results)])
+        own, wanted, made = set[Call](), set(state), {value for call in calls for value in call.results}
+        for call in reversed(calls):
+            is_needed = not (wanted.isdisjoint(call.results) or _only_fetches(tape, call, old, made))
+            is_private = all(x in state or own.issuperset(tape.readers[x]) for x in call.results)
+            if call in built_in or (is_needed and (is_private or not from_the_state.isdisjoint(call.results))):
+                own.add(call)
+                wanted.update(value for value in call.inputs if value not in given)
         # An op between two of the cell's is the cell's too.
         after = downstream(calls, [value for call in own for value in call.results])
         between = tape.behind(state, {call for call in calls if not after.isdisjoint(call.results)}.__contains__)
         calls = sorted(own.union(between), key=lambda call: call.order)
     cell.calls, cell.inputs = calls, inputs_of(calls)
-
-
-def _leading_to(
-    tape: Tape, state: set[Value], calls: list[Call], old: Collection[Value], built_in: set[Call], given: set[Value]
-) -> set[Call]:
-    """What does not depend on the old state counts only if nothing else reads it, as a residual does."""
-    recurrent = downstream(calls, [*old, *(value for call in built_in for value in call.results)])
-    own, wanted, made = set[Call](), set(state), {value for call in calls for value in call.results}
-    for call in reversed(calls):
-        if call not in built_in:
-            if wanted.isdisjoint(call.results) or _only_fetches(tape, call, old, made):
-                continue
-            is_shared = any(x not in state and not own.issuperset(tape.readers[x]) for x in call.results)
-            if is_shared and recurrent.isdisjoint(call.results):
-                continue
-        own.add(call)
-        wanted.update(value for value in call.inputs if value not in given)
-    return own
 
 
 def _only_fetches(tape: Tape, call: Call, old: Container[Value], made: Container[Value]) -> bool:

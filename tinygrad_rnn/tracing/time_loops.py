@@ -38,17 +38,19 @@ def _parameters_in(tape: Tape, calls: list[Call]) -> set[Hashable]:
 def _matrices_in(tape: Tape, calls: list[Call], cores: Container[Call], fixed: set[Value]) -> set[Hashable]:
     """The weights of two axes or more that the turn's products read. W[0] and W[1] are different ones.
 
-    What is multiplied by a `fixed` matrix is an input, even if it has a gradient.
+    A plain tensor that is multiplied by a `fixed` matrix is an input, even if it has a gradient.
     """
     made_of: dict[Value, set[Hashable]] = {
         x: {x} for x in inputs_of(calls) if len(x.shape) > 1 and tape.weight_behind(x)
     }
     fixed = downstream(calls, fixed, lambda call: len(call.inputs) == 1 and not facts_of(call).picks)
+    parameters = downstream(calls, [x for x in made_of if tape.weight_behind(x) in tape.parameters])
     found: set[Hashable] = set()
     for call in calls:
         read = set[Hashable]().union(*(made_of.get(value, ()) for value in call.inputs))
         if facts_of(call).is_product or call in cores:
-            found |= read if call in cores or fixed.isdisjoint(call.inputs) else set()
+            is_an_input = not fixed.isdisjoint(call.inputs) and parameters.isdisjoint(call.inputs)
+            found |= set() if is_an_input else read
         elif read:
             own: set[Hashable] = {(one, repr(call.options)) for one in read} if facts_of(call).picks else read
             made_of.update(dict.fromkeys(call.results, own))
