@@ -110,11 +110,13 @@ def inputs_across_chunks(structure: Structure, window: int) -> set[tuple[Cell | 
     in_column: dict[int, set[Layer]] = defaultdict(set)
     for cell, layer in structure.layer_of.items():
         in_column[cell.column].add(layer)
+    handed = {(link.source.column, link.target.column) for link in structure.links if link.as_state}
     for call, cell in structure.step_of.items():
         for value in () if facts_of(call).rearranges else states.intersection(call.inputs):
             first, last = structure.columns(value)
             if (t := np.max(last)) == np.min(first) and t < chunk[cell.column]:
-                crosses[call, value] = structure.layer_of[cell] in in_column[t]  # an encoder's is no state of this loop
+                is_a_context = structure.layer_of[cell] not in in_column[t] and (t, cell.column) not in handed
+                crosses[call, value] = not is_a_context
     return {value for value, is_across in crosses.items() if is_across}
 
 
