@@ -159,3 +159,16 @@ def test_small_inputs_unless_their_weights_make_up_for_it():
     assert kinds(summed(rnn, 0 * x + 1)) == []
     rnn.weight_ih_l0.data *= 1e5
     assert kinds(summed(rnn, x)) == []
+
+
+def test_a_large_series_of_single_numbers_is_named_as_the_cause():
+    u, w, xs = nn.Parameter(randn(8)), nn.Parameter(0.1 * randn(8, 8)), 400 + 90 * randn(6)
+
+    def loss():
+        h = tr.zeros(8, dtype=tr.float64)
+        for x in xs:
+            h = tr.tanh(u * x + w @ h)
+        return h.sum()
+
+    finding = only(traced(loss), "saturated")
+    assert (finding.cause, finding.numbers["input mean"]) == ("input scale", pytest.approx(xs.mean().item()))

@@ -217,3 +217,15 @@ def test_a_first_state_that_wants_a_gradient_and_is_detached_is_no_weight():
     with tr.trace_steps() as run:
         nn.RNN(2, 3)(tr.randn(3, 1, 2), h0.detach())[0].sum().backward()
     assert run.diagnose() == []
+
+
+def test_a_relu_that_wipes_the_state_is_not_taken_for_a_loss_at_the_first_step():
+    u, w = nn.Parameter(tr.ones(2)), nn.Parameter(0.5 * tr.eye(2))
+
+    def loss():
+        h = tr.zeros(2)
+        for x in tr.tensor([-5.0, -5.0, 1.0]):
+            h = tr.relu(u * x + w @ h)
+        return h.sum()
+
+    assert only(traced(loss), "no gradient").cause == "zero factor"

@@ -66,3 +66,14 @@ def test_a_short_memory_is_no_fault_once_the_outputs_fit():
     right = states.argmax(-1)
     for classes, expected in (right, []), (right.flip(0), ["vanishing"]):
         assert kinds(traced(lambda c=classes: F.cross_entropy(300 * rnn(x)[0][-1], c))) == expected
+
+
+@pytest.mark.parametrize("units", [0, slice(1), slice(2)])
+@pytest.mark.parametrize("by_step", [False, True])
+def test_the_fit_is_measured_against_each_features_mean_over_all_steps_and_rows(units, by_step):
+    rnn, x = rnn_with_gain(0.3), series(6)
+    noise = 0.1 * randn(6, 4, 8)[..., units]
+    y = 2 * tr.tensor(rnn_states(rnn, x))[..., units] + noise
+    loss = LOSSES["step by step" if by_step else "mean squared"]
+    share = (noise**2).mean() / y.flatten(0, 1).var(0, unbiased=False).mean()
+    assert f"{share.item():.1%}" in str(traced(lambda: loss(2 * rnn(x)[0][..., units], y)).diagnose())

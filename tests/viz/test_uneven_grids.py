@@ -77,3 +77,24 @@ def test_a_share_is_not_filed_under_other_uses_because_its_step_has_no_cell():
         loss.backward()
     with pytest.raises(ValueError, match="keeps its old state"):
         viz.walkthrough(run, weight=head.weight)
+
+
+def test_a_head_that_reads_the_input_beside_the_state_is_not_said_to_read_the_state():
+    u, v, h, loss = nn.Linear(5, 3), nn.Linear(5, 2), tr.zeros(1, 3), 0
+    with tr.trace_steps() as run:
+        for x in tr.randn(3, 1, 2):
+            both = tr.cat([x, h], 1)
+            h = tr.tanh(u(both))
+            loss = loss + nn.functional.cross_entropy(v(both), tr.tensor([1]))
+        loss.backward()
+    assert set(re.findall("W′ (.)[₀-₉]", text(viz.walkthrough(run)))) == {"u"}
+
+
+def test_steps_with_weights_of_their_own_are_not_said_to_share_them():
+    cells, h = [nn.Linear(2, 2) for _ in range(3)], tr.randn(2)
+    with tr.trace_steps() as run:
+        for t, cell in enumerate(cells):
+            with tr.step(t):
+                h = tr.tanh(cell(h))
+    assert "same weights" not in viz.unrolled(run, gradients=False).source
+    assert "same weights" in viz.unrolled(slow_run(6)[0], gradients=False).source

@@ -2,13 +2,15 @@
 
 from functools import cached_property
 
+import numpy as np
+
 from ..tensors import Array
 from ..tensors.watchers import Call
 from ..tracing.cells import Cell, Layer
 from ..tracing.grid import Grid
 from ..tracing.opening import line_of
 from ..tracing.replay import Totals, replay
-from ..tracing.rows import as_table, held_rows
+from ..tracing.rows import as_table, batch_axis, held_rows
 
 
 class Batch:
@@ -24,6 +26,16 @@ class Batch:
         """A value of this cell as (rows, units), without the rows that are padding there."""
         table, held = as_table(self.structure, cell, array), held_rows(self.structure, cell)
         return table[~held] if len(table) == len(held) else table
+
+    def by_feature(self, call: Call, array: Array) -> Array:
+        """An array like the result of this op outside the cells, as (all its steps' rows, features)."""
+        top = self.structure.cells[-1]
+        axis = batch_axis(self.structure, self.structure.layer_of[top])
+        rows, steps = 1 if axis is None else top.h.shape[axis], np.unique(self.structure.columns(call.results[0])[1])
+        if array.size in (1, rows * len(steps)):
+            return array.reshape(-1, 1)
+        array = array.mT if axis == -1 and array.ndim > 1 else array
+        return array.reshape(-1, array.shape[-1])
 
     def name(self, layer: Layer) -> str:
         """Its number, and what tells it from the other layers of that depth."""

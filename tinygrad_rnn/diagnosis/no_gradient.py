@@ -76,7 +76,7 @@ def _trained_weights(batch: Batch) -> list[Value]:
     states = {value for cell in cells for value in cell.before.values()}
     moves = tape.behind(states, lambda call: facts_of(call).rearranges)  # as in h0.detach()[layer]
     given = {cell.x for cell in cells}.union(states, *(call.inputs for call in moves)) - tape.parameters
-    return [v for v in list(tape.readers) if v.requires_grad and v not in tape.producer and v not in given]
+    return [v for v in list(tape.readers) if v.requires_grad and tape.is_weight(v) and v not in given]
 
 
 def _cause(batch: Batch, weight: Value, layer: Layer | None) -> tuple[str, str]:
@@ -108,7 +108,7 @@ def _reaches_only_first_steps(batch: Batch, layer: Layer) -> bool:
         grads = [as_table(structure, cell, batch.grads[value]) for value in cell.computed.values()]
         old = [as_table(structure, cell, data[value]) for value in cell.before.values() if value in cell.inputs]
         new = [as_table(structure, cell, data[value]) for value in cell.computed.values()]
-        if _share_a_nonzero_row(grads, old):
+        if _share_a_nonzero_row(grads, old) or not batch.unpadded(cell, data[cell.h]).any(1).all():  # as after a ReLU
             return False
         reaches_a_first_step |= _share_a_nonzero_row(grads, new)  # with weights of 0, every state is 0
     return reaches_a_first_step

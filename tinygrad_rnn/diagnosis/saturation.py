@@ -102,9 +102,9 @@ def _sum_behind(batch: Batch, use: Use) -> tuple[list[Call], list[Value], list[V
         return structure.cell_of.get(call) is cell and call.vjp is not None and bool(facts_of(call).linear_in)
 
     calls = tape.behind(use.call.inputs[:1], is_in_the_sum)
-    terms = [x for x in inputs_of([*calls, use.call]) if x.dtype.kind == "f" and x.shape and x not in tape.parameters]
+    terms = [x for x in inputs_of([*calls, use.call]) if x.dtype.kind == "f"]
     if cell is None:
-        return calls, [x for x in terms if tape.weight_behind(x) is None], []
-    weights = {*structure.layer_of[cell].weights, *structure.forms_of_weights}
-    given, before = [x for x in terms if x in cell.inputs and x not in weights], set(cell.before.values())
-    return calls, [x for x in given if x not in before], [x for x in given if x in before]
+        return calls, [x for x in terms if x.shape and not (x.is_noise or tape.weight_behind(x))], []
+    inputs = {*structure.data_inputs(cell), *filter(structure.lineage.comes_from_cells, cell.inputs)}
+    before = set(cell.before.values())
+    return calls, [x for x in terms if x in inputs - before], [x for x in terms if x in before]

@@ -38,7 +38,7 @@ def bad_updates(batch: Batch) -> Iterator[Finding]:
 def optimizers_in_words(batch: Batch) -> str:
     if held := {f"{type(optimizer).__name__} at {rate:g}" for optimizer, rate in _rates(batch).values()}:
         return f"The optimizer is {listed(sorted(held))}."
-    return "No optimizer of tinygrad_rnn holds these weights, so the updates and the learning rate were not checked."
+    return "No optimizer of tinygrad_rnn holds these weights now, so the updates and learning rate were not checked."
 
 
 def _rates(batch: Batch) -> dict[Value, tuple[optim.Optimizer, float]]:

@@ -101,6 +101,7 @@ class CellBuilder:
             alike = [x for x in cell.inputs if x.shape == value.shape and not self.tape.weight_behind(x)]
             if found or (is_alone and len(alike) == len(cell.computed) == 1):
                 cell.before = cell.before | {name: (found or alike)[0]}
+                cell.copies = cell.copies | {x for x in found if x is not found[0] and x not in self.tape.producer}
 
     def finish(self, cell: Cell, calls: list[Call], old: list[Value], cores: list[Cell]) -> None:
         give_calls(self.tape, cell, calls, old, cores, self.recurrent)

@@ -124,15 +124,36 @@ class Structure:
         return [], frozenset(upstream or [x for x in shared if len(x.shape) > 1])
 
     def _could_be_data(self, value: Value, cell: Cell) -> bool:
+        """Not a weight, a mask or a constant, and not the old state unless it is joined with more."""
+        data, layer = self.tape.data, self.layer_of[cell]
         if value in cell.before.values():
-            return value in self._joined_with_data or all(value.shape != x.shape for x in cell.computed.values())
-        layer = self.layer_of[cell]
-        if value in self.tape.parameters or value in layer.weights or value.dtype == bool or value.is_noise:
+            is_wider = all(data[value].size > data[x].size for x in cell.computed.values())
+            return is_wider or value in self._joined_with_data
+        is_a_weight = value in self.tape.parameters or value in layer.weights
+        if is_a_weight or value in cell.copies or self._is_a_mask(value, cell):
             return False
         if self._steps_reading[value] >= len(layer.cells) > 1 and value in layer.cells[0].inputs:
             return value not in layer.cells[-1].inputs  # one that is the same at every step is a constant
-        state_is_a_number = not cell.h.shape
-        return bool(value.shape) or value.dtype.kind == "i" or state_is_a_number  # else a lone number is a constant
+        is_a_plain_number = not (value.shape or value in self.tape.producer or value.dtype.kind == "i")
+        return not is_a_plain_number or data[value].item() not in self._constants[layer]
+
+    def _is_a_mask(self, value: Value, cell: Cell) -> bool:
+        """Zeros and ones that only choose, as in m * new + (1 − m) * old."""
+        if value.dtype == bool or value.is_noise:
+            return True
+        masks = downstream(cell.calls, [value], lambda call: sum(bool(x.shape) for x in call.inputs) == 1)
+        uses = [call for call in cell.calls if masks.isdisjoint(call.results) and not masks.isdisjoint(call.inputs)]
+        scales = all(facts_of(call).scales and not any(map(self.tape.weight_behind, call.inputs)) for call in uses)
+        return bool(uses and scales and np.isin(self.tape.data[value], (0, 1)).all())
+
+    @cached_property
+    def _constants(self) -> dict[Layer, set[float]]:
+        """The plain numbers that every step of each layer reads."""
+        data = self.tape.data
+        return {
+            layer: set.intersection(*({data[x].item() for x in cell.inputs if not x.shape} for cell in layer.cells))
+            for layer in self.layers
+        }
 
     @cached_property
     def _joined_with_data(self) -> set[Value]:

@@ -29,6 +29,6 @@ class Lineage:
 
     def weights(self, value: Value) -> dict[Value, None]:
         """The weights that the value is, or is made of, in order. None, if it comes from a cell."""
-        if value in self.tape.producer:
-            return self._weights.get(self.tape.producer[value], {})
-        return {value: None} if self.tape.is_weight(value) else {}
+        if self.tape.is_weight(value):
+            return {value: None}
+        return self._weights.get(self.tape.producer[value], {}) if value in self.tape.producer else {}

@@ -36,11 +36,12 @@ def give_calls(
 
 
 def _only_fetches(tape: Tape, call: Call, old: Container[Value], made: Container[Value]) -> bool:
-    """As `xs[t]`, `detach` and `argmax` do. A part of a weight, of the state or of a result is the cell's work."""
+    """As `xs[t]`, `x[i] = 1` and `argmax` do. A part of a weight, of the state or of a result is the cell's work."""
     source, facts = call.inputs[0], facts_of(call)
     is_packed = source not in old or (facts.picks and len(source.shape) > len(call.results[0].shape))
     unpacks_the_state = facts.rearranges and is_packed and any(x in old for x in call.results)
-    if call.vjp is None or unpacks_the_state:
+    fills_in_data = facts.fills and call.results[0] not in tape.from_weights and source not in old
+    if call.vjp is None or unpacks_the_state or fills_in_data:
         return True
     if not facts.picks:
         return False

@@ -21,15 +21,15 @@ def batch_axis(structure: Structure, layer: Layer) -> int | None:
 
 def _mixes(structure: Structure, cell: Cell, axis: int) -> bool:
     """Whether a gradient on some rows of the state goes back to another row of the old state, or of an input."""
-    state = cell.h
+    state, rows = cell.h, cell.h.shape[axis]
     axes = dict.fromkeys(structure.data_inputs(cell), (0, -1)) | dict.fromkeys(cell.before.values(), (axis,))
     for parity in 0, 1:
         seed = 1 + np.asarray(np.random.default_rng(0).random(state.shape))  # unequal, so that none cancel
         np.moveaxis(seed, axis, 0)[parity::2] = 0
         totals = replay(structure.tape, {state: seed}, set(cell.calls).__contains__, dtype=np.float64)
-        for value in (value for value in axes if len(value.shape) > 1):
-            along = [np.moveaxis(totals[value], own, 0) for own in axes[value]]
-            if all(len(grad) > 1 and (abs(grad[parity::2]) > 0).any() for grad in along):
+        for value in (value for value in axes if len(value.shape) > 1 and value.shape[axis] > 1):  # not a broadcast
+            along = [np.moveaxis(totals[value], own, 0) for own in axes[value] if value.shape[own] == rows]
+            if totals[value].any() and all(len(grad) > 1 and (abs(grad[parity::2]) > 0).any() for grad in along):
                 return True
     return False
 

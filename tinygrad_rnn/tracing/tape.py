@@ -136,13 +136,30 @@ class Tape(StepRecorder):
         return ancestors(values, producer)[::-1]
 
     def is_weight(self, value: Value) -> bool:
-        return value in self.parameters or (value.requires_grad and value not in self.producer)
+        is_a_leaf = value not in self.producer or value in self._made_into_weights
+        return value in self.parameters or (value.requires_grad and is_a_leaf)
+
+    @cached_property
+    def _made_into_weights(self) -> set[Value]:
+        """As by `(0.1 * randn(…)).requires_grad_()`. A state that is detached and given a gradient again is not."""
+        given = (value for value in self.data if value.requires_grad and value not in self.producer)
+        found, with_gradients = set[Value](), {*given, *(x for call in self.earlier.values() for x in call.results)}
+        for call in self.calls:
+            if with_gradients.isdisjoint(call.inputs):
+                found.update(made := [value for value in call.results if value.requires_grad])
+                with_gradients.update(made)
+            else:
+                with_gradients.update(call.results)
+        return found
 
     def weight_behind(self, value: Value) -> Value | None:
         """The weight that the value is, or is a view of, as W.T is."""
-        while (call := self.producer.get(value)) and facts_of(call).rearranges and len(call.inputs) == 1 and call.vjp:
+        while not self.is_weight(value):
+            call = self.producer.get(value)
+            if not (call and facts_of(call).rearranges and len(call.inputs) == 1 and call.vjp):
+                return None
             value = call.inputs[0]
-        return value if self.is_weight(value) else None
+        return value
 
     @cached_property
     def from_weights(self) -> set[Value]:
@@ -161,7 +178,7 @@ class Tape(StepRecorder):
 
     def refresh(self) -> None:
         """More has been recorded since the last question."""
-        for name in "from_weights", "behind_the_loss":
+        for name in "_made_into_weights", "from_weights", "behind_the_loss":
             vars(self).pop(name, None)
 
     def _state(self, names: list[str], nest: Any) -> State:

@@ -127,7 +127,7 @@ class Trace:
     def weight_grad_norms(
         self, weight: Tensor | None = None, *, layer: int = 0, of: Which = None, loss: Loss = None
     ) -> Array:
-        """‖dW_t‖ in float64: (T,). With no weight given, W is all of the layer's together, as in the grid."""
+        """‖dW_t‖ in float64: (T,). With no weight given, it is what each cell adds to all its weights, as drawn."""
         if weight is not None:
             return np.array([norm(share) for share in self.weight_grads(weight, loss=loss)])
         flow, layers = self._analysis.flow(loss), self._analysis.layers(layer, of)

@@ -50,6 +50,8 @@ class Backward:
         if len(read) != 1 or column_of(self.run, links[read[0]].source) != column_of(self.run, loss):
             return []
         stop, name, sections = self.stop_of[links[read[0]].source], self.wording.loss(loss), list[Section]()
+        if links[read[0]].state_name != next(iter(stop.states)):  # the loss reads something else of its cell
+            return []
         last, product = self.wording.state(stop), None
         start = Term(f"∂{name}/∂{last}", gradients.tables["link", read[0]], "What the loss sends to its own step", True)
         while stop.jacobian is not None and links[read[0]].passage == "open":

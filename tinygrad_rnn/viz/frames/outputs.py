@@ -27,10 +27,10 @@ class OutputLayer:
         z, is_activated = "s" if has_a_z else "z", bool(self.head and self.head.activation)
         made = z if readout.probabilities and not is_activated else "y" if output.loss is None else "ŷ"
         made = clipped(readout.name or made, MAX_NAME)
-        letters = "h", z if is_activated else made, made, "p", "target" if made == "y" else "y"
+        letters = "u", z if is_activated else made, made, "p", "target" if made == "y" else "y"
         h, self.z, made, p, self.y = (wording.at(letter, output.column) for letter in letters)
 
-        self.h = (self.head and wording.read_by(name, self.head.h)) or h
+        self.h = (self.head and wording.read_by(name, self.head.h)) or h  # u, if it is no state as it stands
         self.made = Term(made, readout.output, "The output")
         self.p = Term(p, np.array([readout.probabilities[: readout.output.size]]), "The probabilities", is_gate=True)
         self.grad = Term(f"d{made}", readout.grad, f"The gradient at {made}", True)

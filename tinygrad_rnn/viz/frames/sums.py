@@ -42,7 +42,8 @@ class Sums:
         gradients, total, followed = self.gradients, self.total(self.gradients), self.worked.weights[self.number]
         terms = [self.shares([stop], gradients) for stop in self.stops]
         if (rest := gradients.tables.get(("rest", self.number))) is not None:
-            terms.append(Term("other uses", rest, "From uses outside the steps, such as weight decay", True))
+            meaning = "From uses outside the cells, such as weight decay or a tied output layer"
+            terms.append(Term("other uses", rest, meaning, True))
         name = clipped(followed.name or "the weight", 40)
         verdict = f"This is {name}.grad."
         if gradients.loss:

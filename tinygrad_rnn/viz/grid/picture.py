@@ -82,7 +82,9 @@ class Picture:
 
     def _title(self) -> str:
         if not self.gradients:
-            return "The unrolled network: every step of a layer uses the same weights"
+            if all(layer.shared for layer in self.run.layers):
+                return "The unrolled network: every step of a layer uses the same weights"
+            return "The unrolled network"
         if self._has_a_partial_cut():
             return "A partial cut: some gradients stop at it, and others cross"
         if any(map(cuts_the_state, self.run.links)):
