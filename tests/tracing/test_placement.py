@@ -225,3 +225,35 @@ def test_layers_whose_first_turn_has_no_state_stand_above_each_other(start):
     assert places(run) == [(0, 0, T - 1), (1, 0, T - 1)]
     assert ((0, 0), (1, 0)) in links(run)
     np.testing.assert_allclose(run.state_grads(1), grads(states[1]))
+
+
+@pytest.mark.parametrize("bidirectional", [False, True])
+@pytest.mark.parametrize("shifts", [(-1, 0, 1), (0, 1, 2), (-2, -1, 0)])
+def test_a_convolution_across_time_between_two_layers_leaves_one_above_the_other(shifts, bidirectional):
+    lower, upper = (nn.GRU(size, SIZE, bidirectional=bidirectional).double() for size in (SIZE, 2))
+    kernel, edge = weight(3, SIZE * (1 + bidirectional), 2), randn(2, BATCH, SIZE * (1 + bidirectional))
+    with tr.trace_steps() as run:
+        padded = tr.cat([edge, lower(randn(T, BATCH, SIZE))[0], edge])
+        mixed = sum(padded[2 + shift : 2 + shift + T] @ own for shift, own in zip(shifts, kernel))
+        (losses := (upper(mixed)[0] ** 2).sum((1, 2))).sum().backward()
+    assert set(places(run)) == {(0, 0, T - 1), (1, 0, T - 1)}
+    np.testing.assert_allclose(run.losses(), losses.tolist())
+
+
+def test_a_decoder_that_reads_every_step_of_an_encoder_as_long_as_itself_comes_after_it():
+    encoder, decoder, across = nn.GRU(SIZE, SIZE).double(), nn.GRU(SIZE, SIZE).double(), weight(T, T)
+    with tr.trace_steps() as run:
+        code = across @ encoder(randn(T, BATCH, SIZE))[0].flatten(1)
+        decoder(code.reshape(T, BATCH, SIZE))[0].sum().backward()
+    assert places(run) == [(0, 0, T - 1), (0, T, 2 * T - 1)]
+
+
+def test_a_decoder_whose_first_step_has_no_context_yet_comes_after_an_encoder_as_long_as_itself():
+    encoder, decoder, h, context = nn.GRU(SIZE, SIZE).double(), nn.GRUCell(SIZE, SIZE).double(), None, 0
+    with tr.trace_steps() as run:
+        keys = encoder(randn(T, BATCH, SIZE))[0]
+        for y in randn(T, BATCH, SIZE):
+            h = decoder(y + context, h)
+            context = (nn.functional.softmax((keys * h).sum(-1, keepdim=True), 0) * keys).sum(0)
+        context.sum().backward()
+    assert places(run) == [(0, 0, T - 1), (0, T, 2 * T - 1)]

@@ -102,14 +102,21 @@ class Placement:
         return [sources.pop() for sources in read if len(sources) == 1]
 
     def _sources(self, cells: list[Cell]) -> dict[Layer, dict[Cell, Cell]]:
-        """For each layer so far, the cell that each of these takes its input from: most directly, and then last."""
+        """For each layer so far, the cell that each of these takes its input from: most directly, and then last.
+
+        If they read a window that moves along a run as long as their own, as a convolution does, it is their own step.
+        """
         read: dict[Layer, dict[Cell, Cell]] = defaultdict(dict)
+        window = {link.source for link in self._links[cells[-1]] if not _indirection(link)}
+        runs = {self._chain_of[source] for source in window}
+        windowed = {run for run in runs if len(run.cells) == len(cells) and not window.issuperset(run.cells)}
         for cell in cells:
             # A row may get its input from an op in the row above it, which is not placed yet.
             mates = {link.source for link in self._links[cell] if cell.turn and link.source.turn is cell.turn}
             unplaced = [mate for mate in mates if mate not in self.layer_of]
             links = [link for reader in [cell, *unplaced] for link in self._links[reader]]
-            for link in sorted(links, key=lambda link: (-_indirection(link), link.source.column)):
+            own_step = {link for link in links if link.source.t == cell.t and self._chain_of[link.source] in windowed}
+            for link in sorted(links, key=lambda link: (-_indirection(link), link in own_step, link.source.column)):
                 if not link.as_state and link.source in self.layer_of:
                     read[self.layer_of[link.source]][cell] = link.source
         return read

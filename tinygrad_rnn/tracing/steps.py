@@ -19,7 +19,15 @@ from .handover import Handover
 from .loops import Turn
 from .states import States
 from .tape import Tape, downstream
-from .time_loops import by_weights, has_targets_later, is_over_layers, new_input, seen_before, starts_at_a_cut
+from .time_loops import (
+    by_weights,
+    has_targets_later,
+    is_over_layers,
+    makes_a_weight,
+    new_input,
+    seen_before,
+    starts_at_a_cut,
+)
 
 Execution = list[Turn]  # of a loop: its turns
 
@@ -56,7 +64,7 @@ class Steps:
         innermost_first = sorted(by_source.values(), key=lambda loop: -len(list(loop[0][0].and_outer())))
         for executions in innermost_first:
             found = [(turns, states) for turns in executions if (states := self._states_of(turns))]
-            if not found or self._are_sub_steps(found):
+            if not found or self._are_sub_steps(found) or (not self._is_last_resort and makes_a_weight(found[0][1])):
                 continue
             for turns, states in found:
                 cells.readings.append(states)

@@ -1,4 +1,4 @@
-"""Telling a time loop from a loop over layers, and from a solver's sub-steps."""
+"""Telling a time loop from a loop over layers, from a solver's sub-steps, and from a loop that makes a weight."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Hashable, Iterator, Sequence
@@ -134,6 +134,21 @@ def _new_values(
 
 def _what_is_read(call: Call, value: Value) -> Hashable:
     return value, repr(call.options) if facts_of(call).picks else None
+
+
+def makes_a_weight(states: States) -> bool:
+    """Whether the loop reads no input, and a later line multiplies one value after another by its result."""
+    if new_input(states) == NEW_INPUT:
+        return False
+    tape, last = states.tape, states.handover.turns[-1]
+    made, factors = {value for call in last for value in call.results}, defaultdict[Hashable, set[bytes]](set)
+    for call in (call for call in tape.calls if call.order > last[-1].order and not made.isdisjoint(call.inputs)):
+        others = [x for x in call.inputs if x.shape and x not in made and not tape.weight_behind(x)]
+        if not others:
+            made.update(call.results)
+        elif facts_of(call).is_product and others[0] in call.inputs[:2]:
+            factors[tape.sites[call].place].add(tape.data[others[0]].tobytes())
+    return any(len(own) > 1 for own in factors.values())
 
 
 def has_targets_later(tape: Tape, executions: Sequence[Handover]) -> bool:
