@@ -17,6 +17,58 @@ T, BATCH, SIZE = 4, 2, 3
 # Which tensor is the state
 
 
+@pytest.mark.parametrize("depth", [2, 3])
+def test_a_memory_that_zigzags_through_a_stack_belongs_to_the_top_cell(depth):
+    def cell(weights, x, h, c, memory):
+        u, w, v, o = weights
+        c, memory = 0.5 * c + tr.tanh(x @ u + h @ w), 0.5 * memory + tr.tanh(x @ u + memory @ v)
+        return tr.sigmoid(h @ o) * tr.tanh((c + memory) @ o), c, memory
+
+    stack = [[weight(SIZE, SIZE) for _ in range(4)] for _ in range(depth)]
+    memory = randn(BATCH, SIZE)
+    hs, cs, tops = [memory] * depth, [memory] * depth, []
+    with tr.trace_steps() as run:
+        for x in randn(T, BATCH, SIZE):
+            for i, weights in enumerate(stack):
+                hs[i], cs[i], memory = cell(weights, hs[i - 1] if i else x, hs[i], cs[i], memory)
+            kept(hs[-1], tops)
+        tr.stack(tops).sum().backward()
+    assert [len(layer.weights) for layer in run.snapshot().layers] == [4] * depth
+    np.testing.assert_allclose(run.state_grads(depth - 1), grads(tops))
+    assert {link for link in links(run) if link[1] == (0, 1)} == {((0, 0), (0, 1)), ((depth - 1, 0), (0, 1))}
+
+
+def test_the_position_of_a_window_is_no_layer():
+    lower, upper, move, text = (
+        nn.GRUCell(SIZE, SIZE).double(),
+        nn.GRU(SIZE, SIZE).double(),
+        weight(SIZE, 1),
+        randn(5, SIZE),
+    )
+    h, place, window, windows = None, 0, 0, []
+    with tr.trace_steps() as run:
+        for x in randn(T, BATCH, SIZE):
+            h = lower(x + window, h)
+            place = place + (h @ move).exp()
+            windows.append(window := (-((place - tr.arange(5)) ** 2)).exp() @ text)
+        (out := upper(tr.stack(windows))[0]).sum().backward()
+    np.testing.assert_allclose(run.states(1), out.detach().numpy())
+
+
+def test_a_cell_whose_state_is_rewritten_from_its_output_is_one_row():
+    lstm, head, pool = nn.LSTMCell(SIZE, SIZE).double(), weight(SIZE, SIZE), weight(2 * SIZE, SIZE)
+    place, x, h, c, hs, loss = *randn(4, BATCH, SIZE), [], 0
+    with tr.trace_steps() as run:
+        for _ in range(T):
+            h, c = lstm(x, (h, c))
+            x = h @ head
+            place, loss = place + x, loss + (x**2).sum()
+            h = kept(tr.tanh(tr.cat([h, place], 1) @ pool), hs)
+        (loss + h.sum()).backward()
+    assert len(run.snapshot().layers) == 1
+    np.testing.assert_allclose(run.state_grads(), grads(hs))
+
+
 @pytest.mark.parametrize("marked", [False, True])
 def test_a_padding_mask_does_not_swap_h_and_c(marked):
     cell, hs, cs = nn.LSTMCell(SIZE, SIZE).double(), [], []

@@ -23,7 +23,7 @@ class CellBuilder:
         self.cell_of: dict[Call, Cell] = {}
         self.cores: dict[Call, Cell] = {}  # the built-in cells
         self.settled: set[Call] = set()  # the calls of the steps found so far
-        self.recurrent: set[Call] = set()  # in a first turn with no state, the calls that read it in the others
+        self.recurrent: set[Call] = set()  # calls that count as reading the cell's state, though it may not show
         self.readings: list[States] = []  # of the loops found so far
 
     def read(self, turns: list[list[Call]], barred: set[Call], is_marked: bool = False) -> States:
@@ -44,9 +44,10 @@ class CellBuilder:
         handover, cells = states.handover, dict[Hashable, Cell]()
         keys = handover.keys(calls)
         new, old = handover.new_values(keys), handover.old_values(keys)
-        self.recurrent = set() if old else {call for call in calls if keys[call] in handover.recurrent}
+        recurrent = {call for call in calls if keys[call] in handover.recurrent}
         given = {core: handover.of_core[keys[core.calls[0]]] for core in self.cores_in(calls)}
         for row, parts in enumerate(states.cells):
+            self.recurrent = recurrent if not old or states.are_one_of_a_stack(parts) else set()
             if values := {part: value for part, value in new.items() if part in parts}:
                 cells[row] = self._cell(calls, states.names(row, values), values, old, given)
         for core in (core for core in given if core.calls[0] not in self.cell_of):  # it is never given its own state

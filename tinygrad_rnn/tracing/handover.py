@@ -30,6 +30,7 @@ class Met(IntFlag):
     NOTHING = 0
     CONSTANT_FACTOR = auto()
     MATRIX = auto()
+    BUILT_IN_CELL = auto()
     SOFTMAX = auto()
     OTHER = auto()
 
@@ -134,7 +135,7 @@ class Handover:
                 if len(given := given or {path.start for path in paths_to(value) if path.is_old}) == 1:
                     self.of_core[keys[call]][name] = given.pop()
             incoming = [paths_to(value) for value in call.inputs]
-            met = [Met.MATRIX if core else self._met(call, i, incoming) for i in range(len(incoming))]
+            met = [self._met(call, i, incoming) for i in range(len(incoming))]
             arriving = {path._replace(met=path.met | met[i]) for i, own in enumerate(incoming) for path in own}
             if any(path.is_old for path in arriving):
                 self.recurrent.add(keys[call])
@@ -146,6 +147,8 @@ class Handover:
 
     def _met(self, call: Call, i: int, incoming: list[set[Path]]) -> Met:
         facts = facts_of(call)
+        if call in self.cores:
+            return Met.MATRIX | Met.BUILT_IN_CELL
         if not incoming[i] or facts.collects:
             return Met.NOTHING
         if facts.is_product and not any(incoming[:i] + incoming[i + 1 :]):

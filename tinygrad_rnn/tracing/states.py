@@ -119,10 +119,21 @@ class States:
         if (own := self._built_in_cells([part])) and (theirs := self._built_in_cells(cell)):
             return own.isdisjoint(theirs)
         others = set(self.parts) - set(cell)
-        if self._leads_to([part], [part], others, True) and self.has_recurrent_weights(cell):
-            return True
-        feeds_back = self._leads_to([part], cell, self.parts, avoiding=Met.SOFTMAX)  # a query only chooses
+        by_way_of = self.parts + self.fed_back if self._only_adds(part) else self.parts  # as a position is no layer
+        feeds_back = self._leads_to([part], cell, by_way_of, avoiding=Met.SOFTMAX)  # a query only chooses
+        not_its_own = Met.NOTHING if own else Met.BUILT_IN_CELL
+        if self._leads_to([part], [part], others, True, not_its_own) and self.has_recurrent_weights(cell):
+            return not (feeds_back and self.are_one_of_a_stack([*cell, part]))
         return self._leads_to(cell, [part], self.parts, True) and not feeds_back
+
+    def are_one_of_a_stack(self, parts: list[Part]) -> bool:
+        """Whether one call of a function makes them all, and another call of it makes other parts."""
+        values = max(self.handover.values, key=len)
+        made_in = {part: self.tape.sites[self.tape.producer[value]].turn for part, value in values.items()}
+        call, *others = {made_in.get(part) for part in parts}
+        if call is None or call.loop or others:
+            return False
+        return any(other.source == call.source and other is not call for other in made_in.values())
 
     def values_of(self, turn: int) -> list[Value]:
         return [value for part, value in self.handover.values[turn].items() if part in self.parts]
