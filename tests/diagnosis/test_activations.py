@@ -172,3 +172,18 @@ def test_a_large_series_of_single_numbers_is_named_as_the_cause():
 
     finding = only(traced(loss), "saturated")
     assert (finding.cause, finding.numbers["input mean"]) == ("input scale", pytest.approx(xs.mean().item()))
+
+
+@pytest.mark.parametrize("in_columns", [False, True])
+def test_dead_units_of_a_head_are_counted_whichever_way_it_holds_the_batch(in_columns):
+    w, a, b = (nn.Parameter(0.5 * randn(*shape)) for shape in [(2, 2), (8, 2), (1, 8)])
+    bias = tr.tensor([[-20.0] * 7 + [2.0]]).double()
+
+    def loss():
+        h = randn(2, 40)
+        for x in randn(4, 2, 40):
+            h = tr.tanh(w @ h + x)
+        return (b @ tr.relu(a @ h + bias.T) if in_columns else tr.relu(h.T @ a.T + bias) @ b.T).sum()
+
+    finding = only(traced(loss), "dead")
+    assert (finding.numbers["dead"], finding.numbers["units"]) == (7, 8)

@@ -77,3 +77,15 @@ def test_the_fit_is_measured_against_each_features_mean_over_all_steps_and_rows(
     loss = LOSSES["step by step" if by_step else "mean squared"]
     share = (noise**2).mean() / y.flatten(0, 1).var(0, unbiased=False).mean()
     assert f"{share.item():.1%}" in str(traced(lambda: loss(2 * rnn(x)[0][..., units], y)).diagnose())
+
+
+@pytest.mark.parametrize("shape", [(4,), (4, 1)])
+def test_one_number_for_each_row_at_its_own_last_step_is_one_feature(shape):
+    rnn, head, x, noise = rnn_with_gain(0.3), tr.nn.Linear(8, 1).double(), series(6), 0.01 * randn(*shape)
+
+    def predict():
+        return head(rnn(x)[0][[5, 4, 3, 2], [0, 1, 2, 3]]).reshape(shape)
+
+    y = predict().detach() + noise
+    share = (noise**2).mean() / y.var(unbiased=False)
+    assert f"{share.item():.1%}" in str(traced(lambda: F.mse_loss(predict(), y)).diagnose())

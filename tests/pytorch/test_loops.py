@@ -329,3 +329,14 @@ def test_tensors_that_are_read_as_plain_numbers():
         h = torch.full((2,), W.detach()[0, 0], dtype=torch.float64) + torch.tensor([randn(), randn()])
         kept((h @ W).tanh(), hs).sum().backward()
     assert_states(run, hs)
+
+
+def test_a_choice_that_goes_through_a_list_is_fed_back():
+    model = torch.nn.ModuleList([torch.nn.Embedding(5, 3), torch.nn.GRUCell(3, 3), torch.nn.Linear(3, 5)])
+    (embed, cell, head), token, h = model, torch.tensor([0]), None
+    with pytorch.trace_steps(model) as run:
+        for _ in range(4):
+            h = cell(embed(token), h)
+            token = torch.tensor([head(h).argmax()])
+        h.sum().backward()
+    assert [link.kind for link in run.snapshot().links].count("fed back") == 3

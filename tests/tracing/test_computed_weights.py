@@ -66,3 +66,14 @@ def test_a_loop_with_no_input_that_drives_another_is_still_a_layer(is_context, i
             h = tr.tanh(h @ b + drives[-1 if is_context else t + 1] @ u)
         h.sum().backward()
     assert len(run.snapshot().layers) == 2
+
+
+def test_an_encoder_of_single_numbers_makes_no_weight_for_the_attention_that_reads_it():
+    u, w, d, keys = weight(SIZE), weight(SIZE, SIZE), weight(SIZE, SIZE), [randn(SIZE)]
+    with tr.trace_steps() as run:
+        for x in randn(T):
+            keys.append(h := tr.tanh(w @ keys[-1] + u * x))
+        for _ in range(3):
+            h = tr.tanh(d @ h + tr.softmax(tr.stack([key @ h for key in keys]), 0) @ tr.stack(keys))
+        h.sum().backward()
+    assert [layer.columns for layer in run.snapshot().layers] == [range(T), range(T, T + 3)]

@@ -95,3 +95,34 @@ def test_a_column_whose_units_do_not_mix_is_still_one_row_of_the_batch():
             h = tr.tanh(u @ x + decay * h)
         h.sum().backward()
     assert run.snapshot().layers[0].batch_axis == -1
+
+
+@pytest.mark.parametrize("as_tensors", [False, True])
+def test_a_number_that_equals_a_weight_or_a_constant_is_still_the_input(as_tensors):
+    keep, series = nn.Parameter(tr.tensor(0.5)), [1.0, 0.0, 0.5, 2.0]
+    with tr.trace_steps() as run:
+        h = tr.tensor(0.0)
+        for x in tr.tensor(series) if as_tensors else series:
+            h = keep * h + (1 - keep) * x
+        h.backward()
+    assert inputs(run) == [[x] for x in series]
+
+
+def test_a_one_hot_input_under_dropout_is_no_mask():
+    u, w, h = weight(3, 3), weight(3, 3), randn(3)
+    with tr.trace_steps() as run:
+        for x in tr.eye(3, dtype=tr.float64):
+            h = tr.tanh(w @ h + u @ nn.functional.dropout(x, 0.2))
+        h.sum().backward()
+    assert inputs(run) == [[x] for x in np.eye(3).tolist()]
+
+
+def test_a_learned_leak_that_the_loss_reads_too_is_no_input():
+    w, leak, h, loss, xs = weight(3, 3), weight(), randn(3), 0, randn(3, 3)
+    with tr.trace_steps() as run:
+        for x in xs:
+            keep = tr.sigmoid(leak)
+            h = keep * h + tr.tanh(w @ h + x)
+            loss = loss + h.sum() + keep
+        loss.backward()
+    assert inputs(run) == [[x] for x in xs.tolist()]

@@ -257,3 +257,23 @@ def test_a_decoder_whose_first_step_has_no_context_yet_comes_after_an_encoder_as
             context = (nn.functional.softmax((keys * h).sum(-1, keepdim=True), 0) * keys).sum(0)
         context.sum().backward()
     assert places(run) == [(0, 0, T - 1), (0, T, 2 * T - 1)]
+
+
+def test_a_word_stands_above_the_last_of_its_letters_in_both_directions():
+    letters, words = nn.GRU(2, 2, bidirectional=True).double(), nn.GRU(4, SIZE).double()
+    with tr.trace_steps() as run:
+        words(tr.stack([letters(randn(length, 2))[1].flatten() for length in (3, 2, 4)]))[0].sum().backward()
+    assert run.steps(layer=1).tolist() == [2, 4, 8]
+
+
+def test_a_cell_whose_state_is_corrected_from_above_stays_below():
+    lower, upper = (nn.GRUCell(SIZE, SIZE).double() for _ in range(2))
+    correction, low, high, highs = weight(SIZE, SIZE), None, None, []
+    with tr.trace_steps() as run:
+        for x in randn(T, BATCH, SIZE):
+            low = lower(x, low)
+            highs.append(high := upper(low, high))
+            low = low + high @ correction
+        low.sum().backward()
+    np.testing.assert_allclose(run.states(1), values(highs))
+    assert {link.kind for link in run.snapshot().links if link[:2] == ("cell_1_2", "cell_0_2")} == {"fed back"}

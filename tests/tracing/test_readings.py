@@ -376,3 +376,35 @@ def test_a_slow_upper_layer_stands_above_the_steps_that_it_reads():
                 high = slow(low, high)
         high.sum().backward()
     assert links(run) == along(0, range(6)) | along(1, [1, 3, 5]) | upward(0, 1, [1, 3, 5]) | upward(1, "out", [5])
+
+
+@pytest.mark.parametrize(
+    "weighing", [lambda states: F.dropout(states, 0.2), lambda states: states * tr.arange(18).reshape(3, 2, 3)]
+)
+def test_noise_or_fixed_factors_on_the_sub_steps_are_no_targets(weighing):
+    cell, h, hs, loss = nn.RNNCell(SIZE, SIZE).double(), None, [], 0
+    with tr.trace_steps() as run:
+        for x in randn(T, BATCH, SIZE):
+            inner = []
+            for _ in range(3):
+                inner.append(h := cell(x, h))
+            loss = loss + weighing(tr.stack(inner)).sum()
+            hs.append(h)
+        loss.backward()
+    np.testing.assert_allclose(run.states(), values(hs))
+
+
+def test_a_run_under_no_grad_that_goes_on_from_the_last_state_is_left_out():
+    w = weight(SIZE, SIZE)
+
+    def last_state(xs, h):
+        for x in xs:
+            h = tr.tanh(x + h @ w)
+        return h
+
+    with tr.trace_steps() as run:
+        h = last_state(randn(T, BATCH, SIZE), randn(BATCH, SIZE))
+        with tr.no_grad():
+            target = last_state(randn(2, BATCH, SIZE), h)
+        ((h - target) ** 2).sum().backward()
+    assert len(run.states()) == T

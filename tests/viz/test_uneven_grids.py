@@ -98,3 +98,14 @@ def test_steps_with_weights_of_their_own_are_not_said_to_share_them():
                 h = tr.tanh(cell(h))
     assert "same weights" not in viz.unrolled(run, gradients=False).source
     assert "same weights" in viz.unrolled(slow_run(6)[0], gradients=False).source
+
+
+def test_attention_with_a_softmax_written_by_hand_is_called_attention():
+    encoder, decoder = nn.RNN(2, 2), nn.RNNCell(2, 2)
+    with tr.trace_steps() as run:
+        keys, (h,) = encoder(tr.randn(3, 1, 2))
+        for _ in range(3):
+            powers = (keys * h).sum(-1, keepdim=True).exp()
+            h = decoder((powers / powers.sum(0) * keys).sum(0), h)
+        h.sum().backward()
+    assert {link.kind for link in run.snapshot().links if link[:2] == ("cell_0_0", "cell_0_5")} == {"attention"}

@@ -86,7 +86,7 @@ def _use(batch: Batch, call: Call, cell: Cell | None) -> Use | None:
         if not np.allclose(call.pull_back({0: uneven})[0], uneven * slopes, 1e-4, 1e-30, equal_nan=True):
             return None
     arrays = x, y, np.abs(slopes), batch.grads[call.results[0]]
-    tables = [batch.unpadded(cell, array) if cell else batch.by_feature(call, array) for array in arrays]
+    tables = [batch.unpadded(cell, array) if cell else batch.by_feature(call.results[0], array) for array in arrays]
     rows = np.isfinite(tables[0]).all(1)
     return Use(call, cell, *(table[rows] for table in tables))
 

@@ -1,12 +1,14 @@
 """The traced batch that every check examines, and the words for a place in it."""
 
+import math
 from functools import cached_property
 
 import numpy as np
 
-from ..tensors import Array
+from ..tensors import Array, Value
 from ..tensors.watchers import Call
 from ..tracing.cells import Cell, Layer
+from ..tracing.facts import facts_of
 from ..tracing.grid import Grid
 from ..tracing.opening import line_of
 from ..tracing.replay import Totals, replay
@@ -27,15 +29,29 @@ class Batch:
         table, held = as_table(self.structure, cell, array), held_rows(self.structure, cell)
         return table[~held] if len(table) == len(held) else table
 
-    def by_feature(self, call: Call, array: Array) -> Array:
-        """An array like the result of this op outside the cells, as (all its steps' rows, features)."""
+    def by_feature(self, value: Value, array: Array) -> Array:
+        """An array like this value outside the cells, as (all its steps' rows, features)."""
         top = self.structure.cells[-1]
-        axis = batch_axis(self.structure, self.structure.layer_of[top])
-        rows, steps = 1 if axis is None else top.h.shape[axis], np.unique(self.structure.columns(call.results[0])[1])
-        if array.size in (1, rows * len(steps)):
+        batch = batch_axis(self.structure, self.structure.layer_of[top])
+        rows, steps = 1 if batch is None else top.h.shape[batch], np.unique(self.structure.columns(value)[1])
+        width, in_columns = self._last_width(value) or (math.prod(top.h.shape) // rows, batch == -1)
+        if width == 1 or array.size in (1, rows * len(steps)):
             return array.reshape(-1, 1)
-        array = array.mT if axis == -1 and array.ndim > 1 else array
+        if array.ndim > 1 and array.shape[-2] == width and (in_columns or array.shape[-1] != width):
+            array = array.mT
         return array.reshape(-1, array.shape[-1])
+
+    def _last_width(self, value: Value) -> tuple[int, bool] | None:
+        """How many features the last weight between the cells and the value makes, and whether it makes columns."""
+        tape, from_cells = self.tape, self.structure.lineage.comes_from_cells
+        while (call := tape.producer.get(value)) and call not in self.structure.cell_of and call.inputs:
+            if facts_of(call).is_product and (weight := next(filter(tape.weight_behind, call.inputs[:2]), None)):
+                if len(weight.shape) == 1:
+                    return 1, False
+                in_columns = weight is call.inputs[0] and len(value.shape) > 1
+                return value.shape[-2 if in_columns else -1], in_columns
+            value = max(call.inputs, key=lambda x: (from_cells(x), x in tape.producer))
+        return None
 
     def name(self, layer: Layer) -> str:
         """Its number, and what tells it from the other layers of that depth."""

@@ -89,5 +89,5 @@ def _errors(batch: Batch) -> Iterator[tuple[Array, Array, Value]]:
         counts = np.isfinite(grads[error]) & (grads[error] != 0)  # padding is masked out
         if counts.any() and (np.sign(grads[error]) == np.sign(tape.data[error]))[counts].all():
             sides = np.broadcast_arrays(tape.data[output], np.where(counts, tape.data[target], np.nan))
-            outputs, targets = (batch.by_feature(call, x).astype(float) for x in sides)
+            outputs, targets = (batch.by_feature(output, x).astype(float) for x in sides)
             yield outputs, targets, output

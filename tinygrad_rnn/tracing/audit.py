@@ -24,8 +24,9 @@ def audit_steps(structure: Structure) -> None:
     for layer in (layer for layer in structure.layers if not (layer.cells[0].step or layer.cells[0].core)):
         middle = layer.cells[len(layer.cells) // 2]
         own, recurrent = set(map(tape.weight_behind, middle.inputs)), {recurrent_weight(structure, middle)}
+        is_under_no_grad = not middle.calls[-1].tracked
         starts = set(tape.behind([x for cell in layer.cells for x in cell.before.values()], outside.__contains__))
-        for call in (call for call in outside if facts_of(call).is_product):
+        for call in (call for call in outside if facts_of(call).is_product and (call.tracked or is_under_no_grad)):
             suspects = recurrent if any(map(lineage.comes_from_cells, call.inputs)) else own if call in starts else ()
             if any(weight and weight in suspects for weight in map(tape.weight_behind, call.inputs)):
                 raise Ambiguous(

@@ -133,9 +133,9 @@ class CellBuilder:
         return self.chains[len(self.chains) - len(rows) :]
 
     def _height(self, cell: Cell) -> tuple[int, int]:
-        """How many cells of its turn it reads, and then when it ends."""
+        """How many cells of its turn it reads, and then when it, or the built-in cell in it, ends."""
         calls = self.tape.behind(cell.carried.values(), set(cell.turn).__contains__)
-        return len({self.cell_of.get(call, cell) for call in calls}), cell.calls[-1].order
+        return len({self.cell_of.get(call, cell) for call in calls}), (cell.core or cell).calls[-1].order
 
     def cores_in(self, calls: Iterable[Call]) -> list[Cell]:
         return list({self.cores[call]: None for call in calls if call in self.cores})

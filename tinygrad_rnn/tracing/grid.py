@@ -134,26 +134,35 @@ class Structure:
             return False
         if self._steps_reading[value] >= len(layer.cells) > 1 and value in layer.cells[0].inputs:
             return value not in layer.cells[-1].inputs  # one that is the same at every step is a constant
-        is_a_plain_number = not (value.shape or value in self.tape.producer or value.dtype.kind == "i")
-        return not is_a_plain_number or data[value].item() not in self._constants[layer]
+        if value.shape or value.dtype.kind == "i":
+            return True
+        if value in self.tape.producer:
+            return value not in self.tape.from_weights or not cell.h.shape
+        return self._use_of(value) not in self._constants[layer]
 
     def _is_a_mask(self, value: Value, cell: Cell) -> bool:
-        """Zeros and ones that only choose, as in m * new + (1 − m) * old."""
+        """Zeros and ones that only choose among what the cell computes, as in m * new + (1 − m) * old."""
         if value.dtype == bool or value.is_noise:
             return True
+        if not (value.shape and np.isin(self.tape.data[value], (0, 1)).all()):
+            return False
         masks = downstream(cell.calls, [value], lambda call: sum(bool(x.shape) for x in call.inputs) == 1)
+        products = [x for call in cell.calls if facts_of(call).is_product for x in call.results]
+        computed = downstream(cell.calls, [*cell.before.values(), *products])
         uses = [call for call in cell.calls if masks.isdisjoint(call.results) and not masks.isdisjoint(call.inputs)]
-        scales = all(facts_of(call).scales and not any(map(self.tape.weight_behind, call.inputs)) for call in uses)
-        return bool(uses and scales and np.isin(self.tape.data[value], (0, 1)).all())
+        return bool(uses) and all(facts_of(call).scales and not computed.isdisjoint(call.inputs) for call in uses)
 
     @cached_property
-    def _constants(self) -> dict[Layer, set[float]]:
-        """The plain numbers that every step of each layer reads."""
-        data = self.tape.data
+    def _constants(self) -> dict[Layer, set[Hashable]]:
+        """The plain numbers that every step of each layer uses in the same way."""
         return {
-            layer: set.intersection(*({data[x].item() for x in cell.inputs if not x.shape} for cell in layer.cells))
+            layer: set.intersection(*({self._use_of(x) for x in cell.inputs if not x.shape} for cell in layer.cells))
             for layer in self.layers
         }
+
+    def _use_of(self, number: Value) -> Hashable:
+        call = self.tape.readers[number][0]
+        return self.tape.data[number].item(), call.op, *(x is number or self.tape.weight_behind(x) for x in call.inputs)
 
     @cached_property
     def _joined_with_data(self) -> set[Value]:

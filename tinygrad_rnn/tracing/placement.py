@@ -55,7 +55,7 @@ class Placement:
             if self._is_read_step_by_step(list(sources.values()), chain, same)
             if all(source.column >= earliest for source in sources.values())
         }
-        aligned = next((columns for columns in below.values() if len(columns) == len(cells)), None)
+        aligned = max((columns for columns in below.values() if len(columns) == len(cells)), default=None)
         if aligned and not chain.is_numbered and (aligned[0] > aligned[-1]) != chain.reverse and len(cells) > 1:
             chain.turn_round()
 

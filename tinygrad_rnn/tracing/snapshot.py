@@ -82,9 +82,12 @@ class Snapshot:
         source, target, layer = link.source, link.target, self.structure.layer_of[link.source]
         if link.as_state:
             return "state"
+        if source.column == target.column and isinstance(target, Cell):
+            return "input" if layer.depth <= self.structure.layer_of[target].depth else "fed back"
         if source.column == target.column:
-            return "input" if isinstance(target, Cell) else "output"
-        is_mixed = target in self._with_a_query and any(via & Via.MIXING for via in link.paths)
+            return "output"
+        may_be_a_norm = target.column in layer.columns and target not in self._with_a_query
+        is_mixed = not may_be_a_norm and any(via & Via.MIXING for via in link.paths)
         if isinstance(target, Output):
             return "attention" if is_mixed and link.passage == "open" else "output"
         own = self.structure.layer_of[target]

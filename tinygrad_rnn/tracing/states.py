@@ -127,13 +127,16 @@ class States:
         return self._leads_to(cell, [part], self.parts, True) and not feeds_back
 
     def are_one_of_a_stack(self, parts: list[Part]) -> bool:
-        """Whether one call of a function makes them all, and another call of it makes other parts."""
+        """Whether one call of a function makes them all, and it does not make the whole state."""
         values = max(self.handover.values, key=len)
         made_in = {part: self.tape.sites[self.tape.producer[value]].turn for part, value in values.items()}
         call, *others = {made_in.get(part) for part in parts}
         if call is None or call.loop or others:
             return False
-        return any(other.source == call.source and other is not call for other in made_in.values())
+        return any(call not in made_in[part].and_outer() for part in self.parts if part in made_in)
+
+    def learns(self) -> bool:
+        return any(part in self.parts and x in self.tape.from_weights for x, part in self.handover.part_of.items())
 
     def values_of(self, turn: int) -> list[Value]:
         return [value for part, value in self.handover.values[turn].items() if part in self.parts]

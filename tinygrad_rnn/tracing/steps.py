@@ -46,13 +46,14 @@ class Steps:
         for turn in (turn for turn in self.turns if turn.loop is not None):
             self._executions[turn.loop].append(turn)
 
-        self._is_last_resort = False
-        self._time_loops()
-        self._repeated_calls()
-        self._lone_built_in_cells()
-        if not self.cells.chains:  # beside other steps, a loop with no weight makes data, or is a solver or a norm
-            self._is_last_resort = True
+        self._around_steps: set[Turn] = set()
+        for must_learn in True, False:  # beside other steps, a loop with no weight makes data, or is a solver or a norm
+            self._must_learn = must_learn
             self._time_loops()
+            self._repeated_calls()
+            self._lone_built_in_cells()
+            if self.cells.chains:
+                break
         self.cells.chains.sort(key=lambda chain: chain.order)
 
     def _time_loops(self) -> None:
@@ -63,12 +64,13 @@ class Steps:
                 by_source[turns[0].source].append(turns)
         innermost_first = sorted(by_source.values(), key=lambda loop: -len(list(loop[0][0].and_outer())))
         for executions in innermost_first:
+            self._around_steps = {turn for chain in cells.chains for turn in cells.around(chain.cells[0])}
             found = [(turns, states) for turns in executions if (states := self._states_of(turns))]
-            if not found or self._are_sub_steps(found) or (not self._is_last_resort and makes_a_weight(found[0][1])):
+            if not found or self._are_sub_steps(found) or (self._must_learn and makes_a_weight(found[0][1])):
                 continue
             for turns, states in found:
                 cells.readings.append(states)
-                if self._is_around_steps(turns[0]):
+                if turns[0] in self._around_steps:
                     self._slow_steps(turns, states)
                 else:
                     cells.add_chains([cells.cells_of_a_turn(own, states) for own in map(self._free, turns) if own])
@@ -105,15 +107,11 @@ class Steps:
         states = States(Handover(tape, own, cells.cell_of, cells.cores), cells.cell_of)
         if not states.cells:
             return None
-        if self._is_around_steps(turns[0]):
+        if turns[0] in self._around_steps:
             # Around steps, a loop over layers or chunks may carry a residual, or an average.
             return states if any(map(states.has_recurrent_weights, states.cells)) else None
         has_weights = any(facts_of(call).is_product or any(map(tape.weight_behind, call.inputs)) for call in own[-1])
-        learns = not tape.from_weights.isdisjoint(value for t in range(len(own)) for value in states.values_of(t))
-        return states if self._is_last_resort or (learns and (has_weights or new_input(states))) else None
-
-    def _is_around_steps(self, turn: Turn) -> bool:
-        return any(turn in self.cells.around(chain.cells[0]) for chain in self.cells.chains)
+        return states if not self._must_learn or (states.learns() and (has_weights or new_input(states))) else None
 
     def _are_sub_steps(self, executions: list[tuple[Execution, States]]) -> bool:
         """Whether this loop reads less new input than a time loop around it, or none and nobody reads its turns."""
@@ -144,7 +142,8 @@ class Steps:
                 has_a_matrix = any(facts_of(call).is_product or call in cells.cores for call in turns[-1])
                 if len(turns) > 1 and (has_a_matrix or not cells.chains):  # beside others, it may be a shared norm
                     states = cells.read(turns, cells.settled | cells.cores.keys())
-                    cells.add_chains([cells.cells_of_a_turn(calls, states) for calls in turns if states.cells])
+                    if states.cells and (states.learns() or not self._must_learn):
+                        cells.add_chains([cells.cells_of_a_turn(calls, states) for calls in turns])
 
     def _lone_built_in_cells(self) -> None:
         cells = self.cells

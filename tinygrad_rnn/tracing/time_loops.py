@@ -20,31 +20,32 @@ NO_INPUT, ONE_NUMBER, NEW_INPUT = range(3)  # what a turn reads that the one bef
 
 
 def is_over_layers(tape: Tape, turns: Sequence[list[Call]], cores: Container[Call]) -> bool:
-    """Whether the weights change: in every turn, most of the matrices, or else parameters, are used in no other."""
+    """Whether in every turn most of the trained matrices, or else of the others, are used in no other."""
     in_all = set(inputs_of(turns[0])).intersection(inputs_of(turns[-1]))
     fixed = {x for x in in_all if x not in tape.from_weights and tape.data[x].any()}
     weights = [_matrices_in(tape, calls, cores, fixed) for calls in turns]
-    if not any(weights) and all(parameters := [_parameters_in(tape, calls) for calls in turns]):
-        weights = [own | {x for x in fixed if x.shape} for own in parameters]
+    if not any(weights) and all(others := [_other_weights_in(tape, calls) for calls in turns]):
+        weights = [own | {x for x in fixed if x.shape} for own in others]
     uses = Counter(weight for own in weights for weight in own)
     return bool(uses) and all(2 * sum(uses[weight] > 1 for weight in own) < len(own) for own in weights if own)
 
 
-def _parameters_in(tape: Tape, calls: list[Call]) -> set[Hashable]:
-    given = {value for value in inputs_of(calls) if tape.weight_behind(value) in tape.parameters}
-    return {_what_is_read(call, value) for call in calls for value in given.intersection(call.inputs)}
+def _other_weights_in(tape: Tape, calls: list[Call]) -> set[Hashable]:
+    """The parameters that the turn reads, and the plain matrices that it multiplies by more than once."""
+    factors = Counter(x for call in calls if facts_of(call).is_product for x in call.inputs if x not in tape.producer)
+    return {x for x in inputs_of(calls) if tape.weight_behind(x) in tape.parameters or factors[x] > 1}
 
 
 def _matrices_in(tape: Tape, calls: list[Call], cores: Container[Call], fixed: set[Value]) -> set[Hashable]:
     """The weights of two axes or more that the turn's products read. W[0] and W[1] are different ones.
 
-    A plain tensor that is multiplied by a `fixed` matrix is an input, even if it has a gradient.
+    A plain tensor or a slice that is multiplied by a `fixed` matrix is an input, even if it has a gradient.
     """
     made_of: dict[Value, set[Hashable]] = {
         x: {x} for x in inputs_of(calls) if len(x.shape) > 1 and tape.weight_behind(x)
     }
     fixed = downstream(calls, fixed, lambda call: len(call.inputs) == 1 and not facts_of(call).picks)
-    parameters = downstream(calls, [x for x in made_of if tape.weight_behind(x) in tape.parameters])
+    parameters = downstream(calls, tape.parameters.intersection(made_of), lambda call: not facts_of(call).picks)
     found: set[Hashable] = set()
     for call in calls:
         read = set[Hashable]().union(*(made_of.get(value, ()) for value in call.inputs))
@@ -137,10 +138,10 @@ def _what_is_read(call: Call, value: Value) -> Hashable:
 
 
 def makes_a_weight(states: States) -> bool:
-    """Whether the loop reads no input, and a later line multiplies one value after another by its result."""
-    if new_input(states) == NEW_INPUT:
-        return False
+    """Whether it has no input or activation, and a later line multiplies one value after another by its result."""
     tape, last = states.tape, states.handover.turns[-1]
+    if any(facts_of(call).flat for call in last) or new_input(states) == NEW_INPUT:
+        return False
     made, factors = {value for call in last for value in call.results}, defaultdict[Hashable, set[bytes]](set)
     for call in (call for call in tape.calls if call.order > last[-1].order and not made.isdisjoint(call.inputs)):
         others = [x for x in call.inputs if x.shape and x not in made and not tape.weight_behind(x)]
@@ -160,14 +161,15 @@ def has_targets_later(tape: Tape, executions: Sequence[Handover]) -> bool:
     for call in later:
         result = call.results[0]
         for value in call.inputs:
-            is_data = not (value in tape.from_weights or dependence.reads_cells(value))
+            is_data = not (value in tape.from_weights or value.is_noise or dependence.reads_cells(value))
             if is_data and value.shape and value.shape == result.shape and not facts_of(call).rearranges:
                 numbers = tape.data[value].ravel()
                 for label, elements in by_label(dependence.of(result), np.arange(numbers.size)):
                     if len(turns := dependence.cells(label)) == 1:
                         targets[next(iter(turns))].add(numbers[elements].tobytes())
     scored = [turns for turns in loops if all(turn in targets for turn in turns)]
-    return any(targets[turn] != targets[turns[0]] for turns in scored for turn in turns)
+    are_fixed = len(scored) > 1 and all(targets[turns[0]] == targets[scored[0][0]] for turns in scored)
+    return not are_fixed and any(targets[turn] != targets[turns[0]] for turns in scored for turn in turns)
 
 
 def seen_before(around: States, executions: Sequence[Handover]) -> set[Hashable]:

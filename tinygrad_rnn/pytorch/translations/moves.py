@@ -21,8 +21,12 @@ OF_ANY_DTYPE.update(t=Tensor.t, T=lambda x: x.T, mT=lambda x: x.transpose(-2, -1
 
 @translates(OF_ANY_DTYPE, "detach data deepcopy tensor")
 def _detach(call: TorchCall, input: Any, *others: Any, **options: Any) -> Tensor:
-    is_a_tensor = isinstance(input, Tensor)  # and no list of numbers
-    return in_result_dtype(call, input).detach() if is_a_tensor else wrap(numbers_in(call.results[0]).copy())
+    result = call.results[0]
+    if isinstance(input, Tensor):
+        return in_result_dtype(call, input).detach()
+    if (items := tensors_in(input)) and len(items) == result.numel():  # as in torch.tensor([logits.argmax()])
+        return stack([in_result_dtype(call, item).reshape(()) for item in items]).reshape(*result.shape).detach()
+    return wrap(numbers_in(result).copy())
 
 
 @translates(OF_ANY_DTYPE, "new_tensor")
