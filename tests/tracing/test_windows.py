@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tinygrad_rnn as tr
-from tests.tracing.runs import randn, weight
+from tests.tracing.runs import grads, kept, randn, values, weight
 from tinygrad_rnn import nn, viz
 
 WINDOWS = [1, 2, 3, 4]
@@ -52,3 +52,25 @@ def test_a_diagnosis_counts_windows_within_a_sequence():
             rnn(second, rnn(first)[1].detach())[1].sum().backward()
     (finding,) = [finding for finding in run.diagnose() if finding.kind == "truncated"]
     assert (finding.numbers["window"], finding.numbers["window needed"]) == (3, 6)
+
+
+def test_a_gradient_that_is_handed_across_a_cut_is_no_loss():
+    w, xs, states = weight(3, 3), randn(4, 3), []
+
+    def loss_and_state(xs, h):
+        loss = 0
+        for x in xs:
+            h = kept(tr.tanh(x + h @ w), states)
+            loss = loss + h.sum()
+        return loss, h
+
+    with tr.trace_steps() as run:
+        first, h = loss_and_state(xs[:2], tr.zeros(3, dtype=tr.float64))
+        cut = h.detach().requires_grad_()
+        loss_and_state(xs[2:], cut)[0].backward()
+        first.backward(retain_graph=True)
+        h.backward(cut.grad)
+    states.clear()
+    loss_and_state(xs, tr.zeros(3, dtype=tr.float64))[0].backward()
+    np.testing.assert_allclose(run.losses(), values(states).sum(1))
+    np.testing.assert_allclose(run.state_grads(), grads(states))
