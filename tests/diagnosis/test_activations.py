@@ -187,3 +187,10 @@ def test_dead_units_of_a_head_are_counted_whichever_way_it_holds_the_batch(in_co
 
     finding = only(traced(loss), "dead")
     assert (finding.numbers["dead"], finding.numbers["units"]) == (7, 8)
+
+
+def test_a_batch_as_large_as_the_heads_width_is_not_taken_for_its_units():
+    rnn, wide, narrow = rnn_with_gain(1), nn.Linear(8, 16).double(), nn.Linear(8, 1).double()
+    wide.bias.data[:8] = tr.tensor([-20.0] * 7 + [3.0])
+    run = traced(lambda: narrow(tr.relu(wide(rnn(series(6, 16))[0])[..., :8])).sum())
+    assert (only(run, "dead").numbers["dead"], only(run, "dead").numbers["units"]) == (7, 8)

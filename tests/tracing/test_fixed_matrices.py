@@ -56,3 +56,33 @@ def test_a_slice_of_a_parameter_for_each_step_is_an_input(before, has_matrices):
         x.sum().backward()
     assert run.steps(controls).tolist() == list(range(before, before + T))
     np.testing.assert_allclose(run.weight_grads(controls), np.eye(T)[..., None] * controls.grad.numpy())
+
+
+def test_a_reservoir_that_reads_and_then_forecasts_has_all_its_steps():
+    w, readout, series, h, ys = 0.5 * randn(SIZE, SIZE), weight(SIZE, SIZE), randn(T + 4, SIZE), randn(SIZE), []
+    with tr.trace_steps() as run:
+        for x in series[:T]:
+            ys.append((h := tr.tanh(w @ h + x)) @ readout)
+        for _ in range(3):
+            ys.append((h := tr.tanh(w @ h + ys[-1])) @ readout)
+        (losses := ((tr.stack(ys) - series[1:]) ** 2).sum(1)).sum().backward()
+    np.testing.assert_allclose(run.losses(), losses.tolist())
+
+
+def test_a_loop_over_the_rows_of_a_parameter_that_are_added_to_the_state_is_a_time_loop():
+    controls, x = weight(T, SIZE), randn(SIZE)
+    with tr.trace_steps() as run:
+        for control in controls:
+            x = tr.tanh(0.8 * x + control)
+        x.sum().backward()
+    np.testing.assert_allclose(run.weight_grads(controls), np.eye(T)[..., None] * controls.grad.numpy())
+
+
+def test_the_input_that_every_layer_reads_is_no_fixed_matrix():
+    gates, gru, x = weight(3, SIZE, SIZE), nn.GRU(SIZE, SIZE).double(), randn(T, BATCH, SIZE)
+    with tr.trace_steps() as run:
+        gated = x
+        for depth in range(3):
+            gated = gated + gated * tr.sigmoid(x @ gates[depth])
+        gru(gated)[0].sum().backward()
+    assert len(run.losses()) == T

@@ -126,3 +126,21 @@ def test_a_learned_leak_that_the_loss_reads_too_is_no_input():
             loss = loss + h.sum() + keep
         loss.backward()
     assert inputs(run) == [[x] for x in xs.tolist()]
+
+
+def test_a_constant_that_the_first_step_does_not_use_is_no_input():
+    w, h, xs = weight(3, 3), None, randn(3, 3)
+    with tr.trace_steps() as run:
+        for x in xs:
+            h = tr.tanh(x) if h is None else 0.9 * h + 0.1 * tr.tanh(x + w @ h)
+        h.sum().backward()
+    assert inputs(run) == [[x] for x in xs.tolist()]
+
+
+def test_bits_that_multiply_the_state_are_the_input_if_there_is_no_other():
+    w, h, bits = weight(3, 3), randn(3), [[0, 1, 1], [1, 0, 1], [1, 1, 0]]
+    with tr.trace_steps() as run:
+        for x in tr.tensor(bits, dtype=tr.float64):
+            h = tr.tanh(w @ (x * h))
+        h.sum().backward()
+    assert inputs(run) == [[x] for x in bits]

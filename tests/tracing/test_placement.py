@@ -277,3 +277,21 @@ def test_a_cell_whose_state_is_corrected_from_above_stays_below():
         low.sum().backward()
     np.testing.assert_allclose(run.states(1), values(highs))
     assert {link.kind for link in run.snapshot().links if link[:2] == ("cell_1_2", "cell_0_2")} == {"fed back"}
+
+
+def test_a_layer_that_runs_again_over_every_second_output_stands_above_itself():
+    gru = nn.GRU(SIZE, SIZE).double()
+    with tr.trace_steps() as run:
+        gru(gru(randn(6, BATCH, SIZE))[0][1::2])[0].sum().backward()
+    assert places(run) == [(0, 0, 5), (1, 1, 5)]
+
+
+def test_a_decoder_comes_after_all_that_its_context_is_made_of():
+    encoder, decoder, h = nn.GRU(SIZE, SIZE).double(), nn.GRUCell(SIZE, SIZE).double(), None
+    with tr.trace_steps() as run:
+        states = encoder(randn(T, BATCH, SIZE))[0]
+        context = states[0] + states.mean(0)
+        for _ in range(3):
+            h = decoder(context, h)
+        h.sum().backward()
+    assert places(run) == [(0, 0, T - 1), (0, T, T + 2)]

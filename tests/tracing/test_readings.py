@@ -408,3 +408,23 @@ def test_a_run_under_no_grad_that_goes_on_from_the_last_state_is_left_out():
             target = last_state(randn(2, BATCH, SIZE), h)
         ((h - target) ** 2).sum().backward()
     assert len(run.states()) == T
+
+
+@pytest.mark.parametrize("is_leaky", [False, True])
+def test_two_layers_in_one_function_stay_two_when_their_output_is_fed_back(is_leaky):
+    u, v, w_low, w_high, head = (weight(SIZE, SIZE) for _ in range(5))
+
+    def step(x, low, high):
+        low = 0.9 * low + x @ u if is_leaky else tr.tanh(x @ u + low @ w_low)
+        return low, 0.9 * high + tr.tanh(low) @ v if is_leaky else tr.tanh(low @ v + high @ w_high)
+
+    x, low, high, lows, loss = *randn(3, BATCH, SIZE), [], 0
+    with tr.trace_steps() as run:
+        for _ in range(T):
+            low, high = step(x, low, high)
+            x = tr.tanh(high) @ head + (0 if is_leaky else x)
+            loss = loss + (x**2).sum()
+            lows.append(low)
+        loss.backward()
+    assert len(run.snapshot().layers) == 2
+    np.testing.assert_allclose(run.states(0), values(lows))

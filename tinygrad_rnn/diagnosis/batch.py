@@ -37,7 +37,7 @@ class Batch:
         width, in_columns = self._last_width(value) or (math.prod(top.h.shape) // rows, batch == -1)
         if width == 1 or array.size in (1, rows * len(steps)):
             return array.reshape(-1, 1)
-        if array.ndim > 1 and array.shape[-2] == width and (in_columns or array.shape[-1] != width):
+        if in_columns and array.ndim > 1 and (array.shape[-2] == width or array.shape[-1] != width):
             array = array.mT
         return array.reshape(-1, array.shape[-1])
 

@@ -91,6 +91,7 @@ class Structure:
     def data_inputs(self, cell: Cell) -> list[Value]:
         """What the cell reads that is neither a weight, nor its state, nor made by cells alone."""
         inputs = [cell.x] if cell.x else [value for value in cell.inputs if self._could_be_data(value, cell)]
+        inputs = [x for x in inputs if not self._is_a_mask(x, cell)] or inputs
         return [x for x in inputs if not self.lineage.comes_from_cells(x) or x in self._joined_with_data]
 
     def _links_into(self, cell: Cell) -> list[Link]:
@@ -124,13 +125,13 @@ class Structure:
         return [], frozenset(upstream or [x for x in shared if len(x.shape) > 1])
 
     def _could_be_data(self, value: Value, cell: Cell) -> bool:
-        """Not a weight, a mask or a constant, and not the old state unless it is joined with more."""
+        """Not a weight, noise or a constant, and not the old state unless it is joined with more."""
         data, layer = self.tape.data, self.layer_of[cell]
         if value in cell.before.values():
             is_wider = all(data[value].size > data[x].size for x in cell.computed.values())
             return is_wider or value in self._joined_with_data
         is_a_weight = value in self.tape.parameters or value in layer.weights
-        if is_a_weight or value in cell.copies or self._is_a_mask(value, cell):
+        if is_a_weight or value in cell.copies or value.dtype == bool or value.is_noise:
             return False
         if self._steps_reading[value] >= len(layer.cells) > 1 and value in layer.cells[0].inputs:
             return value not in layer.cells[-1].inputs  # one that is the same at every step is a constant
@@ -142,8 +143,6 @@ class Structure:
 
     def _is_a_mask(self, value: Value, cell: Cell) -> bool:
         """Zeros and ones that only choose among what the cell computes, as in m * new + (1 − m) * old."""
-        if value.dtype == bool or value.is_noise:
-            return True
         if not (value.shape and np.isin(self.tape.data[value], (0, 1)).all()):
             return False
         masks = downstream(cell.calls, [value], lambda call: sum(bool(x.shape) for x in call.inputs) == 1)
@@ -154,11 +153,14 @@ class Structure:
 
     @cached_property
     def _constants(self) -> dict[Layer, set[Hashable]]:
-        """The plain numbers that every step of each layer uses in the same way."""
-        return {
-            layer: set.intersection(*({self._use_of(x) for x in cell.inputs if not x.shape} for cell in layer.cells))
-            for layer in self.layers
-        }
+        """The plain numbers that each layer's steps all use in the same way. A first step may be written otherwise."""
+        found = {}
+        for layer in self.layers:
+            longest = max(len(cell.calls) for cell in layer.cells)
+            full = [cell for cell in layer.cells if len(cell.calls) == longest]
+            uses = [{self._use_of(x) for x in cell.inputs if not x.shape} for cell in full]
+            found[layer] = set.intersection(*uses)
+        return found
 
     def _use_of(self, number: Value) -> Hashable:
         call = self.tape.readers[number][0]

@@ -74,6 +74,7 @@ class Placement:
         else:
             sources = [one for row in rows for one in self._context(self._chain_of[row])]
             sources += [one for own in read.values() for one in own.values()]
+            sources += [link.source for cell in cells for link in self._links[cell] if link.source in placed]
             start = lead + max(map(self._after, sources), default=0)
         start = max(start, earliest, first_t if chain.is_numbered else 0)
         if aligned and min(aligned) >= earliest and not (beside or chain.is_numbered):
@@ -122,11 +123,12 @@ class Placement:
         return read
 
     def _is_read_step_by_step(self, sources: list[Cell], chain: Chain, same: list[Layer]) -> bool:
-        """A layer that has a place keeps it, unless it runs again over the whole of one run, as tied layers do."""
+        """A layer that reads what came of itself keeps its place, unless it reads all from one run, as if tied."""
         (cell, *others), source = chain.cells, sources[-1]
-        if same and same[0].depth <= self.layer_of[source].depth:
-            whole = self._chain_of[source].cells
-            return bool(others) and sources in (whole, whole[::-1])
+        is_fed_back = same and same[0] in self._behind[self._chain_of[source]]
+        reads_one_run = len(sources) == len(chain.cells) > 1 and len(set(map(self._chain_of.get, sources))) == 1
+        if is_fed_back and same[0].depth <= self.layer_of[source].depth and not reads_one_run:
+            return False
         if others:
             changes = [b.column - a.column for a, b in pairwise(sources)]
             return bool(changes) and (min(changes) > 0 or max(changes) < 0)

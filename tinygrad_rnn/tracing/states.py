@@ -119,11 +119,12 @@ class States:
         if (own := self._built_in_cells([part])) and (theirs := self._built_in_cells(cell)):
             return own.isdisjoint(theirs)
         others = set(self.parts) - set(cell)
-        by_way_of = self.parts + self.fed_back if self._only_adds(part) else self.parts  # as a position is no layer
-        feeds_back = self._leads_to([part], cell, by_way_of, avoiding=Met.SOFTMAX)  # a query only chooses
         not_its_own = Met.NOTHING if own else Met.BUILT_IN_CELL
         if self._leads_to([part], [part], others, True, not_its_own) and self.has_recurrent_weights(cell):
-            return not (feeds_back and self.are_one_of_a_stack([*cell, part]))
+            return not (self._leads_to([part], cell, cell) and self.are_one_of_a_stack([*cell, part]))
+        is_a_position = {path.met for path in self.paths_into[part] if path.start == part} == {Met.NOTHING}
+        by_way_of = self.parts + self.fed_back if is_a_position else self.parts
+        feeds_back = self._leads_to([part], cell, by_way_of, avoiding=Met.SOFTMAX)  # a query only chooses
         return self._leads_to(cell, [part], self.parts, True) and not feeds_back
 
     def are_one_of_a_stack(self, parts: list[Part]) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Hashable
 from functools import partial
 from itertools import groupby
 
+from ..tensors import Value
 from ..tensors.watchers import Call
 from .building import CellBuilder, refuse_if_mixed_in
 from .cells import inputs_of
@@ -47,14 +48,23 @@ class Steps:
             self._executions[turn.loop].append(turn)
 
         self._around_steps: set[Turn] = set()
-        for must_learn in True, False:  # beside other steps, a loop with no weight makes data, or is a solver or a norm
-            self._must_learn = must_learn
-            self._time_loops()
-            self._repeated_calls()
-            self._lone_built_in_cells()
-            if self.cells.chains:
-                break
+        # Beside other steps, a loop with no weight makes data or is a solver, unless they continue its state.
+        self._is_alone, self._starts = False, set[Value]()
+        self._find_steps()
+        self._is_alone = not self.cells.chains
+        starts = (value for chain in self.cells.chains for value in chain.cells[0].before.values())
+        self._starts = {value for value in starts if value in tape.producer} - tape.from_weights
+        if self._is_alone or self._starts:
+            self._find_steps()
         self.cells.chains.sort(key=lambda chain: chain.order)
+
+    def _find_steps(self) -> None:
+        self._time_loops()
+        self._repeated_calls()
+        self._lone_built_in_cells()
+
+    def _counts(self, states: States) -> bool:
+        return self._is_alone or states.learns() or not self._starts.isdisjoint(states.values_of(-1))
 
     def _time_loops(self) -> None:
         cells, by_source = self.cells, defaultdict[Hashable, list[Execution]](list)
@@ -66,7 +76,7 @@ class Steps:
         for executions in innermost_first:
             self._around_steps = {turn for chain in cells.chains for turn in cells.around(chain.cells[0])}
             found = [(turns, states) for turns in executions if (states := self._states_of(turns))]
-            if not found or self._are_sub_steps(found) or (self._must_learn and makes_a_weight(found[0][1])):
+            if not found or self._are_sub_steps(found) or (not self._is_alone and makes_a_weight(found[0][1])):
                 continue
             for turns, states in found:
                 cells.readings.append(states)
@@ -111,7 +121,7 @@ class Steps:
             # Around steps, a loop over layers or chunks may carry a residual, or an average.
             return states if any(map(states.has_recurrent_weights, states.cells)) else None
         has_weights = any(facts_of(call).is_product or any(map(tape.weight_behind, call.inputs)) for call in own[-1])
-        return states if not self._must_learn or (states.learns() and (has_weights or new_input(states))) else None
+        return states if self._counts(states) and (self._is_alone or has_weights or new_input(states)) else None
 
     def _are_sub_steps(self, executions: list[tuple[Execution, States]]) -> bool:
         """Whether this loop reads less new input than a time loop around it, or none and nobody reads its turns."""
@@ -142,7 +152,7 @@ class Steps:
                 has_a_matrix = any(facts_of(call).is_product or call in cells.cores for call in turns[-1])
                 if len(turns) > 1 and (has_a_matrix or not cells.chains):  # beside others, it may be a shared norm
                     states = cells.read(turns, cells.settled | cells.cores.keys())
-                    if states.cells and (states.learns() or not self._must_learn):
+                    if states.cells and self._counts(states):
                         cells.add_chains([cells.cells_of_a_turn(calls, states) for calls in turns])
 
     def _lone_built_in_cells(self) -> None:

@@ -27,35 +27,39 @@ def is_over_layers(tape: Tape, turns: Sequence[list[Call]], cores: Container[Cal
     if not any(weights) and all(others := [_other_weights_in(tape, calls) for calls in turns]):
         weights = [own | {x for x in fixed if x.shape} for own in others]
     uses = Counter(weight for own in weights for weight in own)
-    return bool(uses) and all(2 * sum(uses[weight] > 1 for weight in own) < len(own) for own in weights if own)
+    weights = [own for own in weights if own]
+    return len(weights) > 1 and all(2 * sum(uses[weight] > 1 for weight in own) < len(own) for own in weights)
 
 
 def _other_weights_in(tape: Tape, calls: list[Call]) -> set[Hashable]:
-    """The parameters that the turn reads, and the plain matrices that it multiplies by more than once."""
+    """The parameters that the turn reads, slices that scale its vectors, and plain matrices that it uses repeatedly."""
     factors = Counter(x for call in calls if facts_of(call).is_product for x in call.inputs if x not in tape.producer)
-    return {x for x in inputs_of(calls) if tape.weight_behind(x) in tape.parameters or factors[x] > 1}
+    scaling = [call for call in calls if facts_of(call).scales and all(x.shape for x in call.inputs)]
+    slices = {x for call in scaling for x in call.inputs if tape.weight_behind(x) in tape.parameters}
+    return {x for x in inputs_of(calls) if x in tape.parameters or x in slices or factors[x] > 1}
 
 
 def _matrices_in(tape: Tape, calls: list[Call], cores: Container[Call], fixed: set[Value]) -> set[Hashable]:
     """The weights of two axes or more that the turn's products read. W[0] and W[1] are different ones.
 
-    A plain tensor or a slice that is multiplied by a `fixed` matrix is an input, even if it has a gradient.
+    Where a `fixed` matrix carries the state, a plain tensor or a slice that meets another is an input.
     """
     made_of: dict[Value, set[Hashable]] = {
         x: {x} for x in inputs_of(calls) if len(x.shape) > 1 and tape.weight_behind(x)
     }
     fixed = downstream(calls, fixed, lambda call: len(call.inputs) == 1 and not facts_of(call).picks)
     parameters = downstream(calls, tape.parameters.intersection(made_of), lambda call: not facts_of(call).picks)
-    found: set[Hashable] = set()
+    found, may_be_inputs, has_a_fixed_step = set[Hashable](), set[Hashable](), False
     for call in calls:
         read = set[Hashable]().union(*(made_of.get(value, ()) for value in call.inputs))
         if facts_of(call).is_product or call in cores:
-            is_an_input = not fixed.isdisjoint(call.inputs) and parameters.isdisjoint(call.inputs)
-            found |= set() if is_an_input else read
+            is_by_a_fixed_one = not fixed.isdisjoint(call.inputs) and parameters.isdisjoint(call.inputs)
+            (may_be_inputs if is_by_a_fixed_one else found).update(read)
+            has_a_fixed_step |= is_by_a_fixed_one and not read
         elif read:
             own: set[Hashable] = {(one, repr(call.options)) for one in read} if facts_of(call).picks else read
             made_of.update(dict.fromkeys(call.results, own))
-    return found
+    return found if has_a_fixed_step else found | may_be_inputs
 
 
 def by_weights(tape: Tape, cores: Container[Call], turns: Sequence[list[Call]]) -> list[list[list[Call]]]:
