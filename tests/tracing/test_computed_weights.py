@@ -77,3 +77,13 @@ def test_an_encoder_of_single_numbers_makes_no_weight_for_the_attention_that_rea
             h = tr.tanh(d @ h + tr.softmax(tr.stack([key @ h for key in keys]), 0) @ tr.stack(keys))
         h.sum().backward()
     assert [layer.columns for layer in run.snapshot().layers] == [range(T), range(T, T + 3)]
+
+
+def test_a_penalty_that_takes_a_weight_through_several_plain_matrices_has_no_steps():
+    w, other, xs = weight(SIZE, SIZE), weight(SIZE, SIZE), randn(T, BATCH, SIZE)
+    with tr.trace_steps() as run:
+        moments = w
+        for basis in [randn(SIZE, SIZE) for _ in range(3)]:
+            moments = (basis @ moments).T
+        (loss_of(xs, [w] * T, other, True) + (moments**2).sum()).backward()
+    assert run.snapshot().rest == pytest.approx((moments**2).sum().item())

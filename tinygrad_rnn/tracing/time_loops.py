@@ -23,12 +23,13 @@ def is_over_layers(tape: Tape, turns: Sequence[list[Call]], cores: Container[Cal
     """Whether in every turn most of the trained matrices, or else of the others, are used in no other."""
     in_all = set(inputs_of(turns[0])).intersection(inputs_of(turns[-1]))
     fixed = {x for x in in_all if x not in tape.from_weights and tape.data[x].any()}
-    weights = [_matrices_in(tape, calls, cores, fixed) for calls in turns]
+    products = [call for call in turns[-1] if facts_of(call).is_product]
+    has_a_fixed_step = any(not any(map(tape.weight_behind, call.inputs)) for call in products)
+    weights = [_matrices_in(tape, calls, cores, fixed if has_a_fixed_step else set()) for calls in turns]
     if not any(weights) and all(others := [_other_weights_in(tape, calls) for calls in turns]):
         weights = [own | {x for x in fixed if x.shape} for own in others]
     uses = Counter(weight for own in weights for weight in own)
-    weights = [own for own in weights if own]
-    return len(weights) > 1 and all(2 * sum(uses[weight] > 1 for weight in own) < len(own) for own in weights)
+    return bool(uses) and all(2 * sum(uses[weight] > 1 for weight in own) < len(own) for own in weights if own)
 
 
 def _other_weights_in(tape: Tape, calls: list[Call]) -> set[Hashable]:
@@ -42,24 +43,23 @@ def _other_weights_in(tape: Tape, calls: list[Call]) -> set[Hashable]:
 def _matrices_in(tape: Tape, calls: list[Call], cores: Container[Call], fixed: set[Value]) -> set[Hashable]:
     """The weights of two axes or more that the turn's products read. W[0] and W[1] are different ones.
 
-    Where a `fixed` matrix carries the state, a plain tensor or a slice that meets another is an input.
+    A plain tensor or a slice that is multiplied by a `fixed` matrix is an input, even if it has a gradient.
     """
     made_of: dict[Value, set[Hashable]] = {
         x: {x} for x in inputs_of(calls) if len(x.shape) > 1 and tape.weight_behind(x)
     }
     fixed = downstream(calls, fixed, lambda call: len(call.inputs) == 1 and not facts_of(call).picks)
     parameters = downstream(calls, tape.parameters.intersection(made_of), lambda call: not facts_of(call).picks)
-    found, may_be_inputs, has_a_fixed_step = set[Hashable](), set[Hashable](), False
+    found: set[Hashable] = set()
     for call in calls:
         read = set[Hashable]().union(*(made_of.get(value, ()) for value in call.inputs))
         if facts_of(call).is_product or call in cores:
-            is_by_a_fixed_one = not fixed.isdisjoint(call.inputs) and parameters.isdisjoint(call.inputs)
-            (may_be_inputs if is_by_a_fixed_one else found).update(read)
-            has_a_fixed_step |= is_by_a_fixed_one and not read
+            is_an_input = not fixed.isdisjoint(call.inputs) and parameters.isdisjoint(call.inputs)
+            found |= set() if is_an_input else read
         elif read:
             own: set[Hashable] = {(one, repr(call.options)) for one in read} if facts_of(call).picks else read
             made_of.update(dict.fromkeys(call.results, own))
-    return found if has_a_fixed_step else found | may_be_inputs
+    return found
 
 
 def by_weights(tape: Tape, cores: Container[Call], turns: Sequence[list[Call]]) -> list[list[list[Call]]]:
