@@ -89,3 +89,11 @@ def test_one_number_for_each_row_at_its_own_last_step_is_one_feature(shape):
     y = predict().detach() + noise
     share = (noise**2).mean() / y.var(unbiased=False)
     assert f"{share.item():.1%}" in str(traced(lambda: F.mse_loss(predict(), y)).diagnose())
+
+
+def test_features_are_found_where_time_is_the_last_axis():
+    rnn, head, x, noise = rnn_with_gain(0.3), tr.nn.Linear(8, 2).double(), series(6), 0.1 * randn(6, 4, 2)
+    y = head(rnn(x)[0]).detach() + noise
+    share = (noise**2).mean() / y.flatten(0, 1).var(0, unbiased=False).mean()
+    run = traced(lambda: F.mse_loss(head(rnn(x)[0]).permute(1, 2, 0), y.permute(1, 2, 0)))
+    assert f"{share.item():.1%}" in str(run.diagnose())

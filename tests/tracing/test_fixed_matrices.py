@@ -86,3 +86,14 @@ def test_the_input_that_every_layer_reads_is_no_fixed_matrix():
             gated = gated + gated * tr.sigmoid(x @ gates[depth])
         gru(gated)[0].sum().backward()
     assert len(run.losses()) == T
+
+
+def test_a_reservoirs_warm_up_counts_through_chunks_and_a_cut():
+    run_over, cell, h = reservoir(), nn.RNNCell(SIZE, SIZE).double(), randn(BATCH, SIZE)
+    with tr.trace_steps() as run:
+        for chunk in randn(2, 3, BATCH, SIZE):
+            h = run_over(chunk, h)[-1].detach()
+        for x in randn(T, BATCH, SIZE):
+            h = cell(x, h)
+        h.sum().backward()
+    assert run.steps(of=cell).tolist() == list(range(6, 6 + T))

@@ -144,3 +144,21 @@ def test_bits_that_multiply_the_state_are_the_input_if_there_is_no_other():
             h = tr.tanh(w @ (x * h))
         h.sum().backward()
     assert inputs(run) == [[x] for x in bits]
+
+
+def test_a_leak_is_no_input_where_the_first_state_is_learned():
+    w, h, xs = weight(3, 3), weight(3), randn(3, 3)
+    with tr.trace_steps() as run:
+        for x in xs:
+            h = 0.7 * h + 0.3 * tr.tanh(x + w @ h)
+        h.sum().backward()
+    assert inputs(run) == [[x] for x in xs.tolist()]
+
+
+def test_steps_with_no_observation_have_no_input():
+    u, w, h = weight(), weight(), randn()
+    with tr.trace_steps() as run:
+        for x in 0.5, 0.25, None, 0.75, None:
+            h = 0.875 * h if x is None else tr.tanh(w * h + u * x)
+        h.backward()
+    assert inputs(run) == [[0.5], [0.25], [], [0.75], []]

@@ -295,3 +295,11 @@ def test_a_decoder_comes_after_all_that_its_context_is_made_of():
             h = decoder(context, h)
         h.sum().backward()
     assert places(run) == [(0, 0, T - 1), (0, T, T + 2)]
+
+
+def test_a_run_that_scores_the_models_own_choices_comes_after_the_run_that_made_them():
+    gru, table = nn.GRU(SIZE, SIZE).double(), randn(SIZE, SIZE)
+    with tr.trace_steps() as run:
+        chosen = gru(randn(T, BATCH, SIZE))[0].argmax(-1)
+        gru(nn.functional.embedding(chosen, table))[0].sum().backward()
+    assert places(run) == [(0, 0, 2 * T - 1)]

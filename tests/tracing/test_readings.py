@@ -428,3 +428,38 @@ def test_two_layers_in_one_function_stay_two_when_their_output_is_fed_back(is_le
         loss.backward()
     assert len(run.snapshot().layers) == 2
     np.testing.assert_allclose(run.states(0), values(lows))
+
+
+def with_gaps(series, declared=False):
+    u, w, h, hs = weight(SIZE), weight(SIZE, SIZE), weight(SIZE), []
+    with tr.trace_steps() as run:
+        for t, x in enumerate(series):
+            with tr.step(t) if declared else nullcontext() as step:
+                h = kept(0.875 * h if x is None else tr.tanh(w @ h + u * x), hs)
+                if declared:
+                    step.state(h=h)
+        h.sum().backward()
+    return run, hs
+
+
+@pytest.mark.parametrize("series", [(0.5, None, 0.75, None), (None, 0.5, None, 0.75), (0.5, 0.25, None, 0.75)])
+def test_turns_that_take_different_branches_hand_on_one_state(series):
+    run, hs = with_gaps(series)
+    np.testing.assert_allclose(run.states(), values(hs))
+    np.testing.assert_allclose(run.state_grads(), grads(hs))
+
+
+def test_a_branch_that_only_the_last_turn_takes_needs_its_state_declared():
+    with pytest.raises(ValueError, match=r"s.state\(h=h\)"):
+        with_gaps((0.5, 0.75, None))[0].states()
+    run, hs = with_gaps((0.5, 0.75, None), declared=True)
+    np.testing.assert_allclose(run.state_grads(), grads(hs))
+
+
+def test_two_turns_of_which_the_first_has_no_state():
+    u, w, h, hs = weight(SIZE), weight(SIZE, SIZE), None, []
+    with tr.trace_steps() as run:
+        for x in 0.5, 0.25:
+            h = kept(tr.tanh(u * x) if h is None else tr.tanh(w @ h + u * x), hs)
+        h.sum().backward()
+    np.testing.assert_allclose(run.state_grads(), grads(hs))

@@ -109,3 +109,11 @@ def test_attention_with_a_softmax_written_by_hand_is_called_attention():
             h = decoder((powers / powers.sum(0) * keys).sum(0), h)
         h.sum().backward()
     assert {link.kind for link in run.snapshot().links if link[:2] == ("cell_0_0", "cell_0_5")} == {"attention"}
+
+
+def test_a_second_batchs_context_is_not_called_fed_back():
+    encoder, decoder = nn.RNN(2, 2), nn.RNN(2, 2)
+    with tr.trace_steps() as run:
+        for source, target in tr.randn(2, 2, 3, 1, 2):
+            decoder(target + encoder(source)[1])[0].sum().backward()
+    assert {link.kind for link in run.snapshot().links} == {"state", "context", "output"}

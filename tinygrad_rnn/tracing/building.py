@@ -57,9 +57,18 @@ class CellBuilder:
             others = [call for call in calls if call not in self.cell_of and keys[call] not in known]
             refuse_if_mixed_in(others, [value for cell in cells.values() for value in cell.before.values()])
         if states.cells and not cells and any(self.tape.may_reach_the_loss(call) for call in calls if call.vjp):
+            if calls[0] is handover.turns[-1][0]:
+                self._refuse_a_new_branch(handover)
             cells[None] = Cell(turn=calls)
         self.settled.update(calls)
         return cells
+
+    def _refuse_a_new_branch(self, handover: Handover) -> None:
+        """No later turn shows whether code that only the last turn runs makes a state."""
+        seen = {self.tape.sites[call].place for calls in handover.turns[:-1] for call in calls}
+        for call in (call for call in handover.turns[-1] if self.tape.sites[call].place not in seen and call.vjp):
+            if any(x in handover.part_of and x.shape == call.results[0].shape for x in call.inputs):
+                raise Ambiguous(f"The last turn takes the state through code that no other turn runs. {DECLARE}")
 
     def _cell(
         self, turn: list[Call], names: Names, values: dict[Part, Value], old: Old, given: dict[Cell, Names]

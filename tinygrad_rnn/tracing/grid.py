@@ -139,7 +139,8 @@ class Structure:
             return True
         if value in self.tape.producer:
             return value not in self.tape.from_weights or not cell.h.shape
-        return self._use_of(value) not in self._constants[layer]
+        steps = self._numbers_read[self._place_of(value, cell)]
+        return len(set(steps.values())) > 1 or (len(steps) == 1 and not cell.h.shape)
 
     def _is_a_mask(self, value: Value, cell: Cell) -> bool:
         """Zeros and ones that only choose among what the cell computes, as in m * new + (1 − m) * old."""
@@ -152,19 +153,18 @@ class Structure:
         return bool(uses) and all(facts_of(call).scales and not computed.isdisjoint(call.inputs) for call in uses)
 
     @cached_property
-    def _constants(self) -> dict[Layer, set[Hashable]]:
-        """The plain numbers that each layer's steps all use in the same way. A first step may be written otherwise."""
-        found = {}
-        for layer in self.layers:
-            longest = max(len(cell.calls) for cell in layer.cells)
-            full = [cell for cell in layer.cells if len(cell.calls) == longest]
-            uses = [{self._use_of(x) for x in cell.inputs if not x.shape} for cell in full]
-            found[layer] = set.intersection(*uses)
+    def _numbers_read(self) -> dict[Hashable, dict[Cell, tuple[float, ...]]]:
+        """The plain numbers that each place in the program reads in each cell. A constant is the same in all."""
+        found: dict[Hashable, dict[Cell, tuple[float, ...]]] = defaultdict(dict)
+        for cell in self.cells:
+            for value in (x for x in cell.inputs if not x.shape and x not in self.tape.producer):
+                steps = found[self._place_of(value, cell)]
+                steps[cell] = (*steps.get(cell, ()), self.tape.data[value].item())
         return found
 
-    def _use_of(self, number: Value) -> Hashable:
-        call = self.tape.readers[number][0]
-        return self.tape.data[number].item(), call.op, *(x is number or self.tape.weight_behind(x) for x in call.inputs)
+    def _place_of(self, value: Value, cell: Cell) -> Hashable:
+        call = next(call for call in cell.calls if value in call.inputs)
+        return self.layer_of[cell], self.tape.sites[call].place, call.op, call.inputs.index(value)
 
     @cached_property
     def _joined_with_data(self) -> set[Value]:

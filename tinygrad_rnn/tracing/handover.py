@@ -48,8 +48,7 @@ class Handover:
         self.tape, self.turns, self.cores = tape, turns, cores
         self.turn_of = {call: t for t, calls in enumerate(turns) for call in calls}
         self.origins = Origins(tape, self.turn_of, barred, cores)
-        places = [{tape.sites[call].place for call in calls} for calls in turns[-2:]]
-        self._is_written_out = places[0].isdisjoint(places[-1])  # then the op and its rank must do for its place
+        self._is_written_out = _are_written_out(tape, turns[-2:])  # then the op and its rank must do for its place
         self.made_at: dict[Hashable, Part] = {}
         self.read_at: dict[Hashable, Part] = {}  # where a turn reads the latest value of a part
         self.paths_into: dict[Part, set[Path]] = defaultdict(set)
@@ -101,6 +100,9 @@ class Handover:
                         part = self.made_at.setdefault(made[origin], len(self.made_at) if known is None else known)
                         if len(origins) == 1:
                             read.setdefault((keys[t][call], i), part)
+                        if known is not None and known != part:  # two branches make it
+                            for parts in self.made_at, read:
+                                parts.update({key: known for key in parts if parts[key] == part})
 
     def _find_reads(self, keys: list[dict[Call, Key]]) -> None:
         """An exact copy of a part counts if there is one, and otherwise anything that is made of it."""
@@ -156,6 +158,14 @@ class Handover:
         if facts.scales and not (incoming[1 - i] or call.inputs[1 - i] in self.tape.from_weights):
             return Met.CONSTANT_FACTOR
         return Met.SOFTMAX if facts.is_softmax else Met.OTHER
+
+
+def _are_written_out(tape: Tape, turns: Sequence[list[Call]]) -> bool:
+    """Whether they share no code. Two branches of one loop must also end in the same op."""
+    places = [{tape.sites[call].place for call in calls} for calls in turns]
+    first, last = (set(tape.sites[turns[i][0]].turn.and_outer()) for i in (0, -1))
+    loops = {turn.loop for turn in first - last} & {turn.loop for turn in last - first}
+    return places[0].isdisjoint(places[-1]) and (turns[0][-1].op == turns[-1][-1].op or not loops - {None})
 
 
 def _keys_of_results(keys: dict[Call, Key]) -> dict[Value, Hashable]:

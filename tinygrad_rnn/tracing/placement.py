@@ -49,6 +49,8 @@ class Placement:
         starts = [link.source for row in rows for link in self._links[row] if link.as_state and link.source in placed]
         earliest = max([chain.earliest, *map(self._after, starts)])
         read = self._sources(cells)
+        if all(link.passage == "choice" for cell in cells for link in self._links[cell] if not link.as_state):
+            read = {layer: sources for layer, sources in read.items() if layer not in same}  # it scores its own samples
         below = {
             layer: [source.column for source in sources.values()]
             for layer, sources in read.items()

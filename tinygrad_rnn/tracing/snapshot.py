@@ -29,6 +29,7 @@ class Snapshot:
         for layer in self.structure.layers:
             self.ids.update({cell: f"cell_{layer.row}_{cell.column}" for cell in layer.cells})
         self._inputs = {cell: self.structure.data_inputs(cell) for cell in self.structure.cells}
+        self._places = {(layer, cell.column) for cell, layer in self.structure.layer_of.items()}
         self._steps_read: dict[tuple[Cell | Output, Layer], set[int]] = defaultdict(set)
         self._with_a_query = {link.target for link in grid.links if any(QUERY in via for via in link.paths)}
         for link in grid.links:
@@ -86,12 +87,13 @@ class Snapshot:
             return "input" if layer.depth <= self.structure.layer_of[target].depth else "fed back"
         if source.column == target.column:
             return "output"
-        may_be_a_norm = target.column in layer.columns and target not in self._with_a_query
+        may_be_a_norm = (layer, target.column) in self._places and target not in self._with_a_query
         is_mixed = not may_be_a_norm and any(via & Via.MIXING for via in link.paths)
         if isinstance(target, Output):
             return "attention" if is_mixed and link.passage == "open" else "output"
         own = self.structure.layer_of[target]
-        if source.column in own.columns and abs(source.column - target.column) == 1 and layer.depth >= own.depth:
+        is_from_its_last_step = (own, source.column) in self._places and abs(source.column - target.column) == 1
+        if is_from_its_last_step and layer.depth >= own.depth:
             is_query = link.passage != "choice" and all(QUERY in via for via in link.paths)
             return "query" if is_query else "fed back"
         if link.passage == "choice":

@@ -10,7 +10,6 @@ from collections.abc import Hashable
 from functools import partial
 from itertools import groupby
 
-from ..tensors import Value
 from ..tensors.watchers import Call
 from .building import CellBuilder, refuse_if_mixed_in
 from .cells import inputs_of
@@ -49,12 +48,12 @@ class Steps:
 
         self._around_steps: set[Turn] = set()
         # Beside other steps, a loop with no weight makes data or is a solver, unless they continue its state.
-        self._is_alone, self._starts = False, set[Value]()
+        self._is_alone, self._warm_up = False, set[Call]()
         self._find_steps()
+        starts = {value for chain in self.cells.chains for value in chain.cells[0].before.values()}
         self._is_alone = not self.cells.chains
-        starts = (value for chain in self.cells.chains for value in chain.cells[0].before.values())
-        self._starts = {value for value in starts if value in tape.producer} - tape.from_weights
-        if self._is_alone or self._starts:
+        self._warm_up = set(tape.behind(starts - tape.from_weights, lambda call: True))
+        if self._is_alone or self._warm_up:
             self._find_steps()
         self.cells.chains.sort(key=lambda chain: chain.order)
 
@@ -64,7 +63,7 @@ class Steps:
         self._lone_built_in_cells()
 
     def _counts(self, states: States) -> bool:
-        return self._is_alone or states.learns() or not self._starts.isdisjoint(states.values_of(-1))
+        return self._is_alone or states.learns() or not self._warm_up.isdisjoint(states.handover.turns[-1])
 
     def _time_loops(self) -> None:
         cells, by_source = self.cells, defaultdict[Hashable, list[Execution]](list)
