@@ -28,6 +28,8 @@ def is_over_layers(tape: Tape, turns: Sequence[list[Call]], cores: Container[Cal
     weights = [_matrices_in(tape, calls, cores, fixed if has_a_fixed_step else set()) for calls in turns]
     if not any(weights) and all(others := [_other_weights_in(tape, calls) for calls in turns]):
         weights = [own | {x for x in fixed if x.shape} for own in others]
+    if len(turns) == 2 and not weights[0]:  # a first step with no state has no recurrent matrix either
+        return False
     uses = Counter(weight for own in weights for weight in own)
     return bool(uses) and all(2 * sum(uses[weight] > 1 for weight in own) < len(own) for own in weights if own)
 
