@@ -39,12 +39,8 @@ def test_a_memory_that_zigzags_through_a_stack_belongs_to_the_top_cell(depth):
 
 
 def test_the_position_of_a_window_is_no_layer():
-    lower, upper, move, text = (
-        nn.GRUCell(SIZE, SIZE).double(),
-        nn.GRU(SIZE, SIZE).double(),
-        weight(SIZE, 1),
-        randn(5, SIZE),
-    )
+    lower, upper = nn.GRUCell(SIZE, SIZE).double(), nn.GRU(SIZE, SIZE).double()
+    move, text = weight(SIZE, 1), randn(5, SIZE)
     h, place, window, windows = None, 0, 0, []
     with tr.trace_steps() as run:
         for x in randn(T, BATCH, SIZE):

@@ -33,11 +33,13 @@ class Batch:
         """An array like this value outside the cells, as (all its steps' rows, features)."""
         top = self.structure.cells[-1]
         batch = batch_axis(self.structure, self.structure.layer_of[top])
-        rows, steps = 1 if batch is None else top.h.shape[batch], np.asarray(self.structure.columns(value)[1])
+        rows = 1 if batch is None else top.h.shape[batch]
+        steps = np.asarray(self.structure.columns(value)[1])
         width, in_columns = self._last_width(value) or (math.prod(top.h.shape) // rows, batch == -1)
         if width == 1 or array.size in (1, rows * len(np.unique(steps))):
             return array.reshape(-1, 1)
-        if steps.ndim and array.ndim > 2 and np.ptp(steps.reshape(value.shape), axis=-1).any():  # time is the last axis
+        time_is_last = steps.ndim and array.ndim > 2 and np.ptp(steps.reshape(value.shape), axis=-1).any()
+        if time_is_last:
             array = np.moveaxis(array, -1, 0)
         if in_columns and array.ndim > 1 and (array.shape[-2] == width or array.shape[-1] != width):
             array = array.mT

@@ -108,7 +108,8 @@ def _reaches_only_first_steps(batch: Batch, layer: Layer) -> bool:
         grads = [as_table(structure, cell, batch.grads[value]) for value in cell.computed.values()]
         old = [as_table(structure, cell, data[value]) for value in cell.before.values() if value in cell.inputs]
         new = [as_table(structure, cell, data[value]) for value in cell.computed.values()]
-        if _share_a_nonzero_row(grads, old) or not batch.unpadded(cell, data[cell.h]).any(1).all():  # as after a ReLU
+        has_a_row_of_zeros = (batch.unpadded(cell, data[cell.h]) == 0).all(1).any()  # as after a ReLU
+        if has_a_row_of_zeros or _share_a_nonzero_row(grads, old):
             return False
         reaches_a_first_step |= _share_a_nonzero_row(grads, new)  # with weights of 0, every state is 0
     return reaches_a_first_step

@@ -28,7 +28,7 @@ class Cell:
     has_output: bool = True  # False if nothing shows which part of the state is the output
     core: "Cell | None" = None  # the built-in cell inside
 
-    copies: set[Value] = field(default_factory=set)  # of `before`, as each use of a plain 0 is
+    copies: set[Value] = field(default_factory=set)  # of the old state: after h = 0, each use of h makes one
     beside: list[Call] = field(default_factory=list)  # other ops of its step, such as an output layer
     inputs: list[Value] = field(default_factory=list)  # all that `calls` read from outside
     turn: list[Call] = field(default_factory=list)  # all the ops of the user's turn or `tr.step`, if it is in one

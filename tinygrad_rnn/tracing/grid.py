@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -13,14 +12,14 @@ from ..tensors.watchers import Call
 from . import directions
 from .cells import Cell, Chain, Layer, State, steps_from
 from .dependence import Dependence
-from .facts import facts_of
+from .inputs import Inputs
 from .labels import NO_LAST, Label
 from .lineage import Lineage
 from .links import Link, links_into
 from .losses import Losses
 from .placement import Placement
 from .steps import Steps
-from .tape import Tape, downstream
+from .tape import Tape
 
 EMPTY = (
     "The trace is empty: no recurrent step ran inside `with tr.trace_steps()`. A step is one turn of a loop that hands "
@@ -60,6 +59,7 @@ class Structure:
         if directions.correct(chains, placement.layer_of, self.dependence, is_directed):
             placement = Placement(chains, self._weights, into)
         self.layers, self.layer_of = placement.layers, placement.layer_of
+        self._inputs = Inputs(self.lineage, self.layer_of, self._steps_reading)
         self.batch_axes: dict[Layer, int | None] = {}  # see `rows`
         self.steps = max(cell.column for cell in self.layer_of) + 1
         self.sequences = _sequences(self.steps, chains, self.links)
@@ -88,11 +88,13 @@ class Structure:
         """The parts of the cell's old state that no cell made."""
         return {n: x for n, x in cell.before.items() if x in cell.inputs and not self.dependence.reads_cells(x)}
 
+    def whole_starts(self, cell: Cell) -> State:
+        """The starts whose gradient can be shown. Each copy of one gets only a part of it."""
+        return {} if cell.copies else self.starts(cell)
+
     def data_inputs(self, cell: Cell) -> list[Value]:
         """What the cell reads that is neither a weight, nor its state, nor made by cells alone."""
-        inputs = [cell.x] if cell.x else [value for value in cell.inputs if self._could_be_data(value, cell)]
-        inputs = [x for x in inputs if not self._is_a_mask(x, cell)] or inputs
-        return [x for x in inputs if not self.lineage.comes_from_cells(x) or x in self._joined_with_data]
+        return self._inputs.of(cell)
 
     def _links_into(self, cell: Cell) -> list[Link]:
         sources = {x: self.dependence.sources(x) for x in cell.inputs if self.lineage.comes_from_cells(x)}
@@ -123,58 +125,6 @@ class Structure:
         calls = self.tape.behind(chain.cells[0].inputs, lambda call: call not in self.cell_of)
         upstream = [value for call in calls for value in call.inputs if self.tape.is_weight(value)]
         return [], frozenset(upstream or [x for x in shared if len(x.shape) > 1])
-
-    def _could_be_data(self, value: Value, cell: Cell) -> bool:
-        """Not a weight, noise or a constant, and not the old state unless it is joined with more."""
-        data, layer = self.tape.data, self.layer_of[cell]
-        if value in cell.before.values():
-            is_wider = all(data[value].size > data[x].size for x in cell.computed.values())
-            return is_wider or value in self._joined_with_data
-        is_a_weight = value in self.tape.parameters or value in layer.weights
-        if is_a_weight or value in cell.copies or value.dtype == bool or value.is_noise:
-            return False
-        if self._steps_reading[value] >= len(layer.cells) > 1 and value in layer.cells[0].inputs:
-            return value not in layer.cells[-1].inputs  # one that is the same at every step is a constant
-        if value.shape or value.dtype.kind == "i":
-            return True
-        if value in self.tape.producer:
-            return value not in self.tape.from_weights or not cell.h.shape
-        steps = self._numbers_read[self._place_of(value, cell)]
-        return len(set(steps.values())) > 1 or (len(steps) == 1 and not cell.h.shape)
-
-    def _is_a_mask(self, value: Value, cell: Cell) -> bool:
-        """Zeros and ones that only choose among what the cell computes, as in m * new + (1 − m) * old."""
-        if not (value.shape and np.isin(self.tape.data[value], (0, 1)).all()):
-            return False
-        masks = downstream(cell.calls, [value], lambda call: sum(bool(x.shape) for x in call.inputs) == 1)
-        products = [x for call in cell.calls if facts_of(call).is_product for x in call.results]
-        computed = downstream(cell.calls, [*cell.before.values(), *products])
-        uses = [call for call in cell.calls if masks.isdisjoint(call.results) and not masks.isdisjoint(call.inputs)]
-        return bool(uses) and all(facts_of(call).scales and not computed.isdisjoint(call.inputs) for call in uses)
-
-    @cached_property
-    def _numbers_read(self) -> dict[Hashable, dict[Cell, tuple[float, ...]]]:
-        """The plain numbers that each place in the program reads in each cell. A constant is the same in all."""
-        found: dict[Hashable, dict[Cell, tuple[float, ...]]] = defaultdict(dict)
-        for cell in self.cells:
-            for value in (x for x in cell.inputs if not x.shape and x not in self.tape.producer):
-                steps = found[self._place_of(value, cell)]
-                steps[cell] = (*steps.get(cell, ()), self.tape.data[value].item())
-        return found
-
-    def _place_of(self, value: Value, cell: Cell) -> Hashable:
-        call = next(call for call in cell.calls if value in call.inputs)
-        return self.layer_of[cell], self.tape.sites[call].place, call.op, call.inputs.index(value)
-
-    @cached_property
-    def _joined_with_data(self) -> set[Value]:
-        """Where data is set beside what came from cells, as in [h; x], or in a decoder that also reads a context."""
-        joins = []
-        for call in (call for call in self.lineage.outside if facts_of(call).joins):
-            parts = call.inputs[1:] if facts_of(call).fills else call.inputs
-            if len(set(map(self.lineage.comes_from_cells, parts))) > 1:
-                joins += call.results
-        return downstream(self.lineage.outside, joins)
 
 
 def _sequences(steps: int, chains: list[Chain], links: list[Link]) -> list[range]:

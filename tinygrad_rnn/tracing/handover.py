@@ -148,9 +148,9 @@ class Handover:
                     paths[value] = {Path(self.part_of[value], False, Met.NOTHING)}
 
     def _met(self, call: Call, i: int, incoming: list[set[Path]]) -> Met:
-        facts = facts_of(call)
         if call in self.cores:
             return Met.MATRIX | Met.BUILT_IN_CELL
+        facts = facts_of(call)
         if not incoming[i] or facts.collects:
             return Met.NOTHING
         if facts.is_product and not any(incoming[:i] + incoming[i + 1 :]):
@@ -163,9 +163,13 @@ class Handover:
 def _are_written_out(tape: Tape, turns: Sequence[list[Call]]) -> bool:
     """Whether they share no code. Two branches of one loop must also end in the same op."""
     places = [{tape.sites[call].place for call in calls} for calls in turns]
-    first, last = (set(tape.sites[turns[i][0]].turn.and_outer()) for i in (0, -1))
-    loops = {turn.loop for turn in first - last} & {turn.loop for turn in last - first}
-    return places[0].isdisjoint(places[-1]) and (turns[0][-1].op == turns[-1][-1].op or not loops - {None})
+    if not places[0].isdisjoint(places[-1]):
+        return False
+    first, last = turns[0], turns[-1]
+    around_first, around_last = (set(tape.sites[calls[0]].turn.and_outer()) for calls in (first, last))
+    left = {turn.loop for turn in around_first - around_last if turn.loop}
+    are_branches = any(turn.loop in left for turn in around_last - around_first)
+    return not are_branches or first[-1].op == last[-1].op
 
 
 def _keys_of_results(keys: dict[Call, Key]) -> dict[Value, Hashable]:

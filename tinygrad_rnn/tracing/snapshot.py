@@ -118,8 +118,7 @@ class Snapshot:
             states[ids[cell]] = {name: flow.at(v) for name, v in cell.computed.items() if v.dtype.kind == "f"}
             # One tensor in two parts, as in (z, z) or [x; h], has one gradient, which is neither part's.
             parts = Counter([*structure.starts(cell).values(), *own_inputs])
-            starts[ids[cell]] = {name: sent[v] for name, v in structure.starts(cell).items() if parts[v] == 1}
-            starts[ids[cell]] = {} if cell.copies else starts[ids[cell]]  # and each copy has only a part of it
+            starts[ids[cell]] = {name: sent[v] for name, v in structure.whole_starts(cell).items() if parts[v] == 1}
             wanted = [x for x in own_inputs if x.requires_grad and not structure.lineage.comes_from_cells(x)]
             inputs[ids[cell]] = tuple(sent[x] for x in wanted if x not in cell.before.values())
             if cell.carried != cell.computed and (passing := joint_norm(flow.passing_by(cell))):

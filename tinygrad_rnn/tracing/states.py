@@ -12,6 +12,7 @@ from ..tensors.watchers import Call
 from .cells import State, default_names
 from .facts import facts_of
 from .handover import Handover, Key, Met, Names, Part, Path
+from .loops import Turn
 from .tape import downstream
 
 
@@ -129,12 +130,17 @@ class States:
 
     def are_one_of_a_stack(self, parts: list[Part]) -> bool:
         """Whether one call of a function makes them all, and it does not make the whole state."""
-        values = max(self.handover.values, key=len)
-        made_in = {part: self.tape.sites[self.tape.producer[value]].turn for part, value in values.items()}
+        made_in = self._made_in
         call, *others = {made_in.get(part) for part in parts}
         if call is None or call.loop or others:
             return False
         return any(call not in made_in[part].and_outer() for part in self.parts if part in made_in)
+
+    @cached_property
+    def _made_in(self) -> dict[Part, Turn]:
+        """The innermost function call or loop turn that makes each part."""
+        values = max(self.handover.values, key=len)
+        return {part: self.tape.sites[self.tape.producer[value]].turn for part, value in values.items()}
 
     def learns(self) -> bool:
         return any(part in self.parts and x in self.tape.from_weights for x, part in self.handover.part_of.items())

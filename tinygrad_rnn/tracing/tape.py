@@ -142,15 +142,10 @@ class Tape(StepRecorder):
     @cached_property
     def _made_into_weights(self) -> set[Value]:
         """As by `(0.1 * randn(…)).requires_grad_()`. A state that is detached and given a gradient again is not."""
-        given = (value for value in self.data if value.requires_grad and value not in self.producer)
-        found, with_gradients = set[Value](), {*given, *(x for call in self.earlier.values() for x in call.results)}
-        for call in self.calls:
-            if with_gradients.isdisjoint(call.inputs):
-                found.update(made := [value for value in call.results if value.requires_grad])
-                with_gradients.update(made)
-            else:
-                with_gradients.update(call.results)
-        return found
+        earlier = [value for call in self.earlier.values() for value in call.results]
+        with_gradients = downstream(self.calls, [*earlier, *(value for value in self.data if value.requires_grad)])
+        from_data = [call for call in self.calls if with_gradients.isdisjoint(call.inputs)]
+        return {value for call in from_data for value in call.results if value.requires_grad}
 
     def weight_behind(self, value: Value) -> Value | None:
         """The weight that the value is, or is a view of, as W.T is."""

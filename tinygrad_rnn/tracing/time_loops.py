@@ -20,12 +20,12 @@ NO_INPUT, ONE_NUMBER, NEW_INPUT = range(3)  # what a turn reads that the one bef
 
 
 def is_over_layers(tape: Tape, turns: Sequence[list[Call]], cores: Container[Call]) -> bool:
-    """Whether in every turn most of the trained matrices, or else of the others, are used in no other."""
+    """Whether the weights change from turn to turn: most of the trained matrices or, if it has none, of the rest."""
     in_all = set(inputs_of(turns[0])).intersection(inputs_of(turns[-1]))
     fixed = {x for x in in_all if x not in tape.from_weights and tape.data[x].any()}
     products = [call for call in turns[-1] if facts_of(call).is_product]
-    has_a_fixed_step = any(not any(map(tape.weight_behind, call.inputs)) for call in products)
-    weights = [_matrices_in(tape, calls, cores, fixed if has_a_fixed_step else set()) for calls in turns]
+    all_are_trained = all(any(map(tape.weight_behind, call.inputs)) for call in products)
+    weights = [_matrices_in(tape, calls, cores, set() if all_are_trained else fixed) for calls in turns]
     if not any(weights) and all(others := [_other_weights_in(tape, calls) for calls in turns]):
         weights = [own | {x for x in fixed if x.shape} for own in others]
     if len(turns) == 2 and not weights[0]:  # a first step with no state has no recurrent matrix either
@@ -174,7 +174,8 @@ def has_targets_later(tape: Tape, executions: Sequence[Handover]) -> bool:
                     if len(turns := dependence.cells(label)) == 1:
                         targets[next(iter(turns))].add(numbers[elements].tobytes())
     scored = [turns for turns in loops if all(turn in targets for turn in turns)]
-    are_fixed = len(scored) > 1 and all(targets[turns[0]] == targets[scored[0][0]] for turns in scored)
+    firsts = [targets[turns[0]] for turns in scored]
+    are_fixed = len(firsts) > 1 and all(numbers == firsts[0] for numbers in firsts)  # the same in every execution
     return not are_fixed and any(targets[turn] != targets[turns[0]] for turns in scored for turn in turns)
 
 

@@ -211,7 +211,7 @@ class Example:
                 within = _left_over(flow.at(value), [grad for name, grad in arriving[cell] if name == part])
                 self._add(gradients, ("state", stop.id, part), flow.at(value), cell)
                 self._add(gradients, ("within", stop.id, part), within, cell)
-            for part, value in () if cell.copies else self._structure.starts(cell).items():
+            for part, value in self._structure.whole_starts(cell).items():
                 self._add(gradients, ("start", stop.id, part), flow.sent[cell][value], cell)
             for i, value in enumerate(values_in(cell.calls)):
                 if stop.opened and i in stop.opened.by_row:
